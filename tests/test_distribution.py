@@ -41,8 +41,10 @@ def sources(tmp_path_factory):
     return {"wheel": wheel, "sdist": sdist, "git": f"git+{clone.as_uri()}"}
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
-def test_the_installed_command_runs_the_demo(sources, kind, tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "in_the_clone"), [("wheel", False), ("sdist", False), ("git", True)]
+)
+def test_the_installed_command_runs_the_demo(sources, kind, in_the_clone, tmp_path):
     host = tmp_path / "venv"
     venv.create(host, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": host}))
@@ -60,10 +62,12 @@ def test_the_installed_command_runs_the_demo(sources, kind, tmp_path):
         if path.is_file() and path.suffix != ".pyc"
     } <= shipped
 
-    output = run(host / "bin/crucible-timer", "demo", "the demo", cwd=tmp_path)
     repo = tmp_path / "the demo"
+    # In a clone, asv imports the plugin from there and not from where it is installed.
+    cwd = sources["wheel"].with_name("clone") if in_the_clone else tmp_path
+    output = run(host / "bin/crucible-timer", "demo", os.path.relpath(repo, cwd), cwd=cwd)
     report = repo / ".asv/html/crucible"
-    assert f"Report: {report / 'index.html'}" in output
+    assert Path(output.rpartition("Report: ")[2].strip()).samefile(report / "index.html")
     assert "Record peak values in scale_add" in output
     changes = json.loads((report / "changes.json").read_text())
     assert changes["cases"] == 2

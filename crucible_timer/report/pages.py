@@ -1,7 +1,6 @@
 """What every page shares: the templates, the links between pages, and the folder being written."""
 
 import functools
-import importlib.resources
 import traceback
 from pathlib import Path
 from typing import Any
@@ -23,12 +22,19 @@ from crucible_timer.report.sparkline import sparkline
 
 def template_folders(project: Project) -> list[Path]:
     """The project's own folder, if it names one, wins over the built-in one."""
-    built_in = Path(str(importlib.resources.files("crucible_timer.html_templates")))
+    built_in = _built_in_folder()
     if project.templates is None:
         return [built_in]
     if not project.templates.is_dir():
         raise CrucibleError(f'{project.templates} is no folder; mend "templates" in the config')
     return [project.templates, built_in]
+
+
+def _built_in_folder() -> Path:
+    """Inside the installed package, but beside it in a clone, which asv imports from its root."""
+    package = Path(__file__).parents[1]
+    installed = package / "html_templates"
+    return installed if installed.is_dir() else package.with_name("html_templates")
 
 
 class Pages:
