@@ -4,6 +4,7 @@ import functools
 import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import NamedTuple
 
 from crucible_timer.timing.device import SPARE_STREAMS, Device, Trace
@@ -69,6 +70,8 @@ class GpuCase:
         self._flush = method.l2 == "flush"
         self._spread = audit.follows_current_stream and not method.quick
         self._calls_made = 0
+        if self._spread:  # the spare streams' first calls warm it up too
+            method = replace(method, warmups=method.warmups - SPARE_STREAMS)
         self.gate = Gate(warm_up(workload, method, device.drain))
         if self._spread:
             self._warm_spare_streams()

@@ -150,6 +150,13 @@ def test_samples_are_spread_over_streams_only_when_the_audit_allows(device):
     assert device.stream == 7
 
 
+@pytest.mark.parametrize("spread", [False, True])
+def test_a_round_has_as_many_warm_ups_on_any_number_of_streams(device, spread):
+    audit = Audit(follows_current_stream=spread, saw_work=True)
+    take_round(Workload([lambda: device.launch(US)]), Method("cuda"), audit)
+    assert device.log.count("kernel") == 1 + 10 + 30
+
+
 def test_two_sides_alternate(device):
     sides = [Workload([lambda name=name: device.launch(US, name)]) for name in "AB"]
     take_interleaved(sides, Method("cuda", samples=4), [Audit(), Audit()])
