@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import crucible_timer.rounds.worker  # noqa: F401  (imported here so that no worker has to)
+from crucible_timer.rounds.keeper import driver_kept_started
 from crucible_timer.rounds.messages import Exited, Fork, Preload, Printed
 from crucible_timer.rounds.output import take_printed
 from crucible_timer.rounds.parent import die_with
@@ -26,7 +27,7 @@ def serve(descriptor: int, scratch: Path) -> NoReturn:
     """Until the host's end of the connection closes, as it does however the host ends."""
     os.set_inheritable(descriptor, False)
     host = Connection(descriptor)
-    with contextlib.suppress(EOFError, ConnectionError):
+    with driver_kept_started(host), contextlib.suppress(EOFError, ConnectionError):
         while True:
             match host.recv():
                 case Preload(modules):

@@ -4,6 +4,9 @@ import functools
 import io
 import os
 import pty
+import select
+import shutil
+import subprocess
 import sys
 import threading
 import time
@@ -61,6 +64,36 @@ def test_an_import_that_spoils_the_server_is_left_to_the_workers(start, tmp_path
     run(jobs.report_import, "spoiler")
     assert not run(jobs.look, "spoiler")[0].imported
     assert run(jobs.look, "colorsys")[0].imported
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_one_idle_process_keeps_the_driver_started_until_the_server_ends(tmp_path):
+    starts = tmp_path / "starts"
+    os.mkfifo(starts)
+    # Whoever starts this driver writes its pid, and holds the pipe open for as long as it lives.
+    source = f"""
+        #include <fcntl.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        int cuInit(int _) {{ return dprintf(open("{starts}", O_WRONLY), "%d", getpid()) < 0; }}
+        int cuDeviceGetCount(int *count) {{ *count = 1; return 0; }}
+    """
+    compile_it = ["cc", "-shared", "-fPIC", "-x", "c", "-o", tmp_path / "libcuda.so.1", "-"]
+    subprocess.run(compile_it, input=source, text=True, check=True)
+    paths = {"PYTHONPATH": str(Path(__file__).parents[2]), "LD_LIBRARY_PATH": str(tmp_path)}
+    pipe = os.open(starts, os.O_RDONLY | os.O_NONBLOCK)
+    server = Server(sys.executable, os.environ | paths, ())
+    try:
+        assert select.select([pipe], [], [], 90)[0]
+        keeper = int(os.read(pipe, 100))
+        (worker,) = server.run(Site({}), functools.partial(jobs.look, "os"), 90)
+        assert keeper not in (worker.pid, worker.server)
+        with pytest.raises(BlockingIOError):
+            os.read(pipe, 100)
+    finally:
+        server.close()
+    assert os.read(pipe, 100) == b""
+    os.close(pipe)
 
 
 def test_a_crash_is_seen_though_a_child_keeps_the_pipe_open(start):
