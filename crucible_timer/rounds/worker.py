@@ -52,6 +52,7 @@ def time_round(ready: suite.ReadyCase, task: Task) -> Timed:
 def run_tasks(root: Path, step: Step, tasks: Sequence[Task]) -> Iterator[object]:
     """Take `step` for as many tasks as this process is fit for. The host resends the rest."""
     inherited = set(library_modules())
+    scratch = Path.cwd()
     environ = global_state()["environment"]
     if affinity := tasks[0].case.cpu_affinity:
         os.sched_setaffinity(0, affinity)
@@ -76,7 +77,7 @@ def run_tasks(root: Path, step: Step, tasks: Sequence[Task]) -> Iterator[object]
             )
             return
         before_case = global_state()
-        outcome = _take(root, step, task)
+        outcome = _take(root, step, task, scratch)
         yield outcome
         if isinstance(outcome, Stopped) and outcome.status is Status.FAILED:
             return  # CUDA may be unusable now
@@ -91,11 +92,9 @@ def run_tasks(root: Path, step: Step, tasks: Sequence[Task]) -> Iterator[object]
         yield Imported(tuple(name for name in library_modules() if name not in inherited))
 
 
-def _take(root: Path, step: Step, task: Task) -> Audited | Timed | Stopped:
+def _take(root: Path, step: Step, task: Task, scratch: Path) -> Audited | Timed | Stopped:
     with contextlib.ExitStack() as stack:
-        folder = task.cache_dir or stack.enter_context(
-            tempfile.TemporaryDirectory(dir=".", ignore_cleanup_errors=True)
-        )
+        folder = task.cache_dir or stack.enter_context(_empty_folder(scratch))
         stack.enter_context(contextlib.chdir(folder))
         try:
             sampler.resolve_clock(task.case.method.clock)
@@ -105,6 +104,21 @@ def _take(root: Path, step: Step, task: Task) -> Audited | Timed | Stopped:
         except BaseException as error:
             return _stopped(error)
     return outcome
+
+
+@contextlib.contextmanager
+def _empty_folder(scratch: Path) -> Iterator[Path]:
+    """Always at one path: under a new one, cuDNN's compiled kernels miss the driver's cache."""
+    folder = scratch / "crucible-case"
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as trash:
+        with contextlib.suppress(FileNotFoundError):
+            folder.rename(Path(trash, "left by a crash"))
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                folder.rename(Path(trash, "used"))
 
 
 def _stopped(error: BaseException, stage: str = "") -> Stopped:

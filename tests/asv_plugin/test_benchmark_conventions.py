@@ -264,6 +264,34 @@ def test_a_module_that_does_not_import_is_named_in_a_few_lines(tmp_path):
     assert "Traceback" not in output
 
 
+def test_each_case_starts_in_an_empty_folder_and_all_at_one_path(tmp_path):
+    suite = """
+        import os
+
+        class Litters:
+            clock = "host"
+            number = 1
+            rounds = 3
+            params = ["returns", "crashes", "removes its folder"]
+            def setup(self, how):
+                with open(os.environ["EVENTS"], "a") as file:
+                    print(os.getcwd(), os.listdir(), file=file)
+                os.mkdir("litter")
+                if how == "crashes":
+                    os._exit(1)
+                if how == "removes its folder":
+                    os.removedirs(os.path.abspath("litter"))
+            def time_it(self, how, loops):
+                return 1e-3
+    """
+    project = Project(tmp_path / "repo", suite)
+    project.commit(1.0)
+    project.asv("run", "HEAD^!", status=2, environ={"EVENTS": str(tmp_path / "events")})
+    starts = (tmp_path / "events").read_text().splitlines()
+    assert starts == [starts[0]] * 7
+    assert starts[0].endswith(" []")
+
+
 def test_find_takes_a_hang_for_the_slowest_result(tmp_path):
     suite = "clock = 'host'\ndef time_it():\n    import kern, time\n    time.sleep(kern.SECONDS)"
     project = Project(tmp_path, suite, default_benchmark_timeout=3, crucible={"rounds": 1})
