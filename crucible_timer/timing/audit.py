@@ -20,9 +20,9 @@ from crucible_timer.timing.sample import Sample
 _TIMESTAMP_SLACK_NS = 500
 _PROFILER_DELAY_S = 1e-3
 _LOOKS = 3
-# Long calls are steady on one stream, and every further stream needs its own temporaries.
-_LONGEST_SPREAD_S = 300e-6
-_MOST_SPREAD_BYTES = 256 << 20
+# Each stream has an offset of its own, of about 0.1 µs a kernel. It matters less to a longer call.
+_STREAMS_FOR_CALLS_UP_TO_S = {30: 5e-6, 8: 300e-6}
+_MOST_SPREAD_BYTES = 2 << 30  # every stream needs its own temporaries
 _LEFTOVER_S = 50e-6
 _JOIN = "Join it before returning, with torch.cuda.current_stream().wait_stream(stream)"
 
@@ -65,7 +65,7 @@ def _audit_by_profile(device: Device, case: GpuCase) -> Audit:
     _refuse_absent_work(look)
     audit = Audit(saw_work=len(look.elsewhere) < len(look.work))
     if not look.elsewhere:
-        return replace(audit, follows_current_stream=_can_spread(device, case, look))
+        return replace(audit, spare_streams=_streams_to_spread_over(device, case, look))
     if look.early and device.can_hold_all_streams:
         audit = replace(audit, hold_all_streams=True)
         look = _look(device, case, audit)
@@ -123,9 +123,10 @@ def _refuse_absent_work(look: _Look) -> None:
         )
 
 
-def _can_spread(device: Device, case: GpuCase, look: _Look) -> bool:
-    if span_s(look.work) > _LONGEST_SPREAD_S:
-        return False
+def _streams_to_spread_over(device: Device, case: GpuCase, look: _Look) -> int:
+    counts = [n for n, most_s in _STREAMS_FOR_CALLS_UP_TO_S.items() if span_s(look.work) <= most_s]
+    if not counts:
+        return 0
     reserved_before = device.reserved_bytes()
     try:
         with device.on_spare_stream(0):
@@ -133,9 +134,11 @@ def _can_spread(device: Device, case: GpuCase, look: _Look) -> bool:
             moved = _look(device, case, Audit())
     except Exception:  # the call works on its own stream, and so it stays there
         device.drain()
-        return False
-    is_small = device.reserved_bytes() - reserved_before <= _MOST_SPREAD_BYTES
-    return is_small and len(moved.work) == len(look.work) and not moved.elsewhere
+        return 0
+    if moved.elsewhere or len(moved.work) != len(look.work):
+        return 0
+    bytes_each = device.reserved_bytes() - reserved_before
+    return max((n for n in counts if n * bytes_each <= _MOST_SPREAD_BYTES), default=0)
 
 
 def _check_from_host(device: Device, case: GpuCase) -> None:

@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 from crucible_timer.timing import driver
-from crucible_timer.timing.device import SPARE_STREAMS, Trace
+from crucible_timer.timing.device import Trace
 from crucible_timer.timing.flush import L2Flush
 from crucible_timer.timing.trace import record_trace
 
@@ -25,6 +26,7 @@ class CudaDevice:
         self._pairs = itertools.cycle([(_event(), _event()) for _ in range(_EVENT_PAIRS)])
         self._start, self._end = next(self._pairs)
         self._timed_stream = torch.cuda.current_stream(index)
+        self._spare_streams: dict[int, Any] = defaultdict(self._private_stream)
         # Loading a kernel can wait for the card, which must not happen behind a gate.
         self.flush_l2()
         self.hold(0)
@@ -58,17 +60,13 @@ class CudaDevice:
         return self._start.elapsed_time(self._end) / 1e3
 
     def on_spare_stream(self, number: int) -> AbstractContextManager[object]:
-        return torch.cuda.stream(self._spare_streams[number % SPARE_STREAMS])
+        return torch.cuda.stream(self._spare_streams[number])
 
     def reserved_bytes(self) -> int:
         return torch.cuda.memory_reserved(self.index)
 
     def tracing(self) -> AbstractContextManager[Trace]:
         return record_trace(self._marker_stream)
-
-    @functools.cached_property
-    def _spare_streams(self) -> list[Any]:
-        return [self._private_stream() for _ in range(SPARE_STREAMS)]
 
     @functools.cached_property
     def _marker_stream(self) -> Any:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Protocol
 
 EVENT_TICK_S = 32e-9
-SPARE_STREAMS = 8  # the driver spreads streams over this many hardware queues
 
 
 @dataclass(frozen=True)

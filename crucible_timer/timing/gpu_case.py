@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
-from crucible_timer.timing.device import SPARE_STREAMS, Device, Trace
+from crucible_timer.timing.device import Device, Trace
 from crucible_timer.timing.gate import Gate
 from crucible_timer.timing.records import Audit, CannotTimeError, Method, Note, Workload
 from crucible_timer.timing.sample import Sample, take_sample
@@ -68,17 +68,16 @@ class GpuCase:
         self._device = device
         self._workload = workload
         self._flush = method.l2 == "flush"
-        self._spread = audit.follows_current_stream and not method.quick
+        self._streams = 0 if method.quick else min(audit.spare_streams, method.samples)
         self._calls_made = 0
-        if self._spread:  # the spare streams' first calls warm it up too
-            method = replace(method, warmups=method.warmups - SPARE_STREAMS)
+        # The spare streams' first calls warm it up too.
+        method = replace(method, warmups=max(method.warmups - self._streams, 1))
         self.gate = Gate(warm_up(workload, method, device.drain))
-        if self._spread:
-            self._warm_spare_streams()
+        self._warm_spare_streams()
 
     def _warm_spare_streams(self) -> None:
         """torch's allocator and cuBLAS take memory for each stream on its first use."""
-        for number in range(SPARE_STREAMS):
+        for number in range(self._streams):
             with self._device.on_spare_stream(number):
                 self.attempt(None, flush=False)
 
@@ -112,7 +111,9 @@ class GpuCase:
         return sample.seconds
 
     def _stream_of(self, number: int) -> AbstractContextManager[object]:
-        return self._device.on_spare_stream(number) if self._spread else nullcontext()
+        if not self._streams:
+            return nullcontext()
+        return self._device.on_spare_stream(number % self._streams)
 
     def notes(self) -> tuple[Note, ...]:
         return (HOST_TIME,) * (not self.gated) + (WARM_L2,) * (not self._flush)

@@ -56,9 +56,9 @@ def take_gpu_rounds(
     audits: Sequence[Audit],
 ) -> list[Round]:
     # The choice of streams moves a reading a little, so all sides are treated alike.
-    all_follow = all(audit.follows_current_stream for audit in audits)
+    streams = min(audit.spare_streams for audit in audits)
     cases = [
-        GpuCase(device, workload, method, replace(audit, follows_current_stream=all_follow))
+        GpuCase(device, workload, method, replace(audit, spare_streams=streams))
         for workload, audit in zip(workloads, audits, strict=True)
     ]
     take_once = _take_by_cupti if method.clock == "cupti" else _take_by_events

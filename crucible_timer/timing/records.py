@@ -61,7 +61,7 @@ class Note:
 class Audit:
     """What one profiled call showed. Every later round of the case is told."""
 
-    follows_current_stream: bool = False  # so its samples may be spread over several streams
+    spare_streams: int = 0  # to spread its samples over; none unless it follows the current stream
     notes: tuple[Note, ...] = ()
     saw_work: bool = False  # on the timed stream itself
     hold_all_streams: bool = False  # a side stream would otherwise start ahead of the start event

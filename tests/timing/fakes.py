@@ -110,7 +110,7 @@ class FakeDevice:
 
     @contextmanager
     def on_spare_stream(self, number):
-        previous, self.stream = self.stream, 100 + number % 8
+        previous, self.stream = self.stream, 100 + number
         try:
             yield
         finally:

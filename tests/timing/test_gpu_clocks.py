@@ -146,13 +146,13 @@ def test_samples_are_spread_over_streams_only_when_the_audit_allows(device):
         return {a.stream for a in device.activities if a.name == "kernel"}
 
     assert streams(None) == streams(Audit()) == {7}
-    assert streams(Audit(follows_current_stream=True)) == {7, *range(100, 108)}
+    assert streams(Audit(spare_streams=8)) == {7, *range(100, 108)}
     assert device.stream == 7
 
 
-@pytest.mark.parametrize("spread", [False, True])
-def test_a_round_has_as_many_warm_ups_on_any_number_of_streams(device, spread):
-    audit = Audit(follows_current_stream=spread, saw_work=True)
+@pytest.mark.parametrize("streams", [0, 8])
+def test_a_round_has_as_many_warm_ups_on_any_number_of_streams(device, streams):
+    audit = Audit(spare_streams=streams, saw_work=True)
     take_round(Workload([lambda: device.launch(US)]), Method("cuda"), audit)
     assert device.log.count("kernel") == 1 + 10 + 30
 
@@ -165,7 +165,7 @@ def test_two_sides_alternate(device):
 
 def test_two_sides_use_the_same_streams(device):
     sides = [Workload([lambda: device.launch(US)])] * 2
-    take_interleaved(sides, Method("cuda"), [Audit(follows_current_stream=True), Audit()])
+    take_interleaved(sides, Method("cuda"), [Audit(spare_streams=8), Audit()])
     assert {a.stream for a in device.activities} == {7}
 
 

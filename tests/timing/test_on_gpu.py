@@ -347,9 +347,7 @@ def test_a_raw_launch_on_the_default_stream_stays_there(torch):
     arguments = ctypes.c_uint64(x.data_ptr()), 1, ctypes.c_size_t(x.nbytes), None
     audit = audit_call(Workload([lambda: fill(*arguments)]), Method("cuda"))
     assert audit == Audit(saw_work=True)
-    assert audit_call(Workload([x.zero_]), Method("cuda")) == replace(
-        audit, follows_current_stream=True
-    )
+    assert audit_call(Workload([x.zero_]), Method("cuda")) == replace(audit, spare_streams=8)
 
 
 def test_the_card_is_named_as_torch_sees_it_and_can_be_hidden(torch):
