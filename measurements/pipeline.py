@@ -153,7 +153,7 @@ def run_stock(root: Path, count: int, cpu: bool, ours_s: float) -> None:
     print(
         f"\n| Stock asv, 2 rounds | Seconds a commit, over {count} | Times ours |\n|---|---:|---:|"
     )
-    for method in ("forkserver", "auto"):
+    for method in ("auto", "forkserver"):
         total_s = 0.0
         for commit in commits:
             git(root, "checkout", "--quiet", commit)
@@ -176,10 +176,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute()
         commits, ours_s = run_ours(folder / "ours", options.commits, options.cpu)
-        if not options.cpu:
-            print_accuracy(folder / "ours", commits)
         if options.stock_commits:
             run_stock(folder / "stock", options.stock_commits, options.cpu, ours_s)
+        if not options.cpu:
+            print_accuracy(folder / "ours", commits)
 
 
 if __name__ == "__main__":
