@@ -35,7 +35,8 @@ def describe(calibration: Calibration) -> tuple[list[str], Exit]:
         lines += [
             "",
             "Noise is the standard deviation between rounds. The smallest change is the slowdown",
-            "that a check finds 19 times in 20. More `rounds` bring it down towards `min_effect`.",
+            "that a check finds at least 19 times in 20. More `rounds` bring it down towards",
+            "`min_effect`.",
             "",
         ]
     lines += table(worst_first(unjudged)) + left_out_note(calibration.left_out)

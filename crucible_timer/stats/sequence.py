@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
+import numpy as np
+
 from crucible_timer.results.model import CaseResult
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.interval import Z_99, estimate, spread, student_for_rounds
@@ -28,13 +30,14 @@ _MORE_ROUNDS_HELP = (
     Reason.INTERVALS_OVERLAP,
     Reason.NOT_REPRODUCED,
 )
+_RANK_Z = NormalDist().inv_cdf(1 - 0.002 / 2)  # identical code passes 0.2% of the time
 _CAUGHT = 0.95  # how often the smallest visible change is found
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     rounds: int = 8  # before the first look; each later look adds half as many
-    max_rounds: int = 24  # the fresh rounds that confirm a slowdown may come on top
+    max_rounds: int = 24  # the fresh rounds that confirm a change may come on top
     thresholds: Thresholds = field(default_factory=Thresholds)
 
 
@@ -62,18 +65,23 @@ def run_paired(plans: Mapping[str, Plan], measure: Measure) -> dict[str, Judgeme
 class _Trial:
     plan: Plan
     taken: int = 0  # as asked for, so that a case that yields no rounds still ends
-    fresh_from: tuple[int, int] | None = None  # set while a slowdown awaits its fresh rounds
+    fresh_from: tuple[int, int] | None = None  # set while a change awaits its fresh rounds
 
     def recheck(
         self, judgement: Judgement, base: Sequence[float], head: Sequence[float]
     ) -> Judgement:
-        """A slowdown first seen is noted. Seen again, it must show in the rounds taken since."""
+        """A change first seen is noted. Seen again, it must show in the rounds taken since."""
         fresh_from, self.fresh_from = self.fresh_from, None
-        if judgement.verdict is not Verdict.SLOWER:
+        if not judgement.verdict.is_change:
+            if judgement.shows_a_move and self.taken == self.plan.max_rounds:
+                self.fresh_from = len(base), len(head)  # likely at the last look
             return judgement
         if fresh_from is None:
             self.fresh_from = len(base), len(head)
-        elif not _holds_up(judgement, base[fresh_from[0] :], head[fresh_from[1] :]):
+        elif not (
+            _holds_up(judgement, base[fresh_from[0] :], head[fresh_from[1] :])
+            and _ranks_agree(judgement, base, head)
+        ):
             return judgement.withheld(Reason.NOT_REPRODUCED)
         return judgement
 
@@ -95,16 +103,28 @@ def _on_the_edge(judgement: Judgement, thresholds: Thresholds) -> bool:
 
 
 def _holds_up(judgement: Judgement, base: Sequence[float], head: Sequence[float]) -> bool:
-    """Whether the fresh rounds alone show half of the least slowdown that is being claimed."""
+    """Whether the fresh rounds alone show half of the least change that is being claimed."""
     if not base or not head or judgement.ratio_ci is None:
         return False
-    return estimate(head).value / estimate(base).value > math.sqrt(judgement.ratio_ci[0])
+    fresh_ratio = estimate(head).value / estimate(base).value
+    low, high = map(math.sqrt, judgement.ratio_ci)
+    return fresh_ratio > low if judgement.verdict is Verdict.SLOWER else fresh_ratio < high
+
+
+def _ranks_agree(judgement: Judgement, base: Sequence[float], head: Sequence[float]) -> bool:
+    """Mann and Whitney's test, which holds for noise of any shape.
+
+    Where processes fall into two modes, a side that drew few of one gets too narrow an interval.
+    """
+    lead = float(np.sign(np.subtract.outer(head, base)).sum())
+    error = math.sqrt(len(base) * len(head) * (len(base) + len(head) + 1) / 3)
+    return (lead if judgement.verdict is Verdict.SLOWER else -lead) > _RANK_Z * error
 
 
 @dataclass(frozen=True, slots=True)
 class Sensitivity:
     noise: float  # the standard deviation between rounds, as a fraction of the value
-    smallest_change: float  # the smallest slowdown that a check finds 19 times in 20
+    smallest_change: float  # the smallest slowdown that a check finds at least 19 times in 20
 
 
 def sensitivity(rounds: Sequence[float], plan: Plan, tick: float = 0.0) -> Sensitivity | None:

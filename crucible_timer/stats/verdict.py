@@ -79,7 +79,7 @@ _WORDS = {
     Reason.TOO_FEW_ROUNDS: f"too few rounds; a verdict needs {MIN_ROUNDS} on each side",
     Reason.TOO_NOISY: "too noisy to rule a change out; more rounds would narrow it",
     Reason.INTERVALS_OVERLAP: "a change is likely, but the intervals overlap; measure more rounds",
-    Reason.NOT_REPRODUCED: "it looked slower, but not in fresh rounds; measure it again",
+    Reason.NOT_REPRODUCED: "fresh rounds did not show the change; measure it again",
     Reason.BELOW_MIN_EFFECT: "past the margin but short of min_effect; raise margin to allow it",
     Reason.UNUSABLE_VALUES: "a reading is zero, negative or not finite, so there is no ratio",
     Reason.UNSTEADY_CLOCKS: "the card's clocks were unsteady (tier C); measure it again",

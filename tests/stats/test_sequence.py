@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from crucible_timer.stats.sequence import Plan, run_paired, sensitivity
-from crucible_timer.stats.verdict import Reason, Thresholds, Verdict
+from crucible_timer.stats.verdict import Reason, Thresholds, Verdict, judge
 from crucible_timer.timing.records import Tier
 from tests.stats.results import FAILED, SKIPPED, of_rounds, result, spread_evenly, stock
 
@@ -33,29 +33,45 @@ def check(cases, plans=None):
 
 
 def test_only_undecided_cases_get_more_rounds_and_only_up_to_the_limit():
-    judgements, calls = check(
-        {"same": (QUIET, QUIET), "faster": (QUIET, scaled(QUIET, 0.5)), "noisy": (NOISY, NOISY)}
-    )
-    assert [judgement.verdict for judgement in judgements.values()] == [
-        *(Verdict.SAME, Verdict.FASTER, Verdict.INCONCLUSIVE)
-    ]
-    assert calls == [{"same": 8, "faster": 8, "noisy": 8}] + [{"noisy": 4}] * 4
+    judgements, calls = check({"same": (QUIET, QUIET), "noisy": (NOISY, NOISY)})
+    assert [one.verdict for one in judgements.values()] == [Verdict.SAME, Verdict.INCONCLUSIVE]
+    assert calls == [{"same": 8, "noisy": 8}] + [{"noisy": 4}] * 4
 
 
 @pytest.mark.parametrize("max_rounds", [8, 24])
-def test_a_slowdown_is_confirmed_in_fresh_rounds(max_rounds):
-    judgements, calls = check({"a": (QUIET, scaled(QUIET, 1.1))}, {"a": Plan(8, max_rounds)})
-    assert judgements["a"].verdict is Verdict.SLOWER
+@pytest.mark.parametrize(("factor", "verdict"), [(1.1, Verdict.SLOWER), (0.9, Verdict.FASTER)])
+def test_a_change_is_confirmed_in_fresh_rounds(max_rounds, factor, verdict):
+    judgements, calls = check({"a": (QUIET, scaled(QUIET, factor))}, {"a": Plan(8, max_rounds)})
+    assert judgements["a"].verdict is verdict
     assert calls == [{"a": 8}, {"a": 8}]
 
 
-def test_a_slowdown_that_passes_is_not_reported():
-    disturbed = scaled(QUIET[:8], 1.5) + QUIET
+@pytest.mark.parametrize("factor", [1.5, 0.5])
+def test_a_change_that_passes_is_not_reported(factor):
+    disturbed = scaled(QUIET[:8], factor) + QUIET
     judgements, _ = check({"a": (QUIET, disturbed)}, {"a": Plan(8, 8)})
     assert (judgements["a"].verdict, judgements["a"].reason) == (
         *(Verdict.INCONCLUSIVE, Reason.NOT_REPRODUCED),
     )
-    assert check({"a": (QUIET, disturbed)})[0]["a"].verdict is not Verdict.SLOWER
+    assert not check({"a": (QUIET, disturbed)})[0]["a"].verdict.is_change
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_an_uneven_draw_from_two_modes_is_no_change(direction):
+    few_slow = [79.0, 79.1, 78.9, 79.2, 86.0, 78.8, 79.3, 79.0] * 2
+    many_slow = [86.1, 78.9, 85.9, 86.0, 85.8, 79.0, 86.2, 85.9] * 2
+    sides = (few_slow, many_slow)[::direction]
+    assert judge(*sides).verdict.is_change
+    assert check({"a": sides}, {"a": Plan(8, 8)})[0]["a"].reason is Reason.NOT_REPRODUCED
+
+
+def test_a_change_that_is_likely_at_the_last_look_gets_the_fresh_rounds_too():
+    rounds = spread_evenly(1, 0.1, 4) * 10
+    head = scaled(rounds, 1.13)
+    assert judge(rounds[:24], head[:24]).reason is Reason.INTERVALS_OVERLAP
+    judgements, calls = check({"a": (rounds, head)})
+    assert judgements["a"].verdict is Verdict.SLOWER
+    assert [call["a"] for call in calls] == [8, 4, 4, 4, 4, 8]
 
 
 def test_a_case_on_the_edge_of_the_least_effect_is_looked_at_again():

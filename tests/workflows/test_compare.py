@@ -157,7 +157,7 @@ def test_continuous_minds_its_flags(copied):
     flags = ["-m", "one", "-b", r"\(1\)", "-a", "rounds=10", "--append-samples"]
     output = project.asv("continuous", head, base, *flags)
     assert "1 faster" in output and "PERFORMANCE INCREASED" in output
-    assert [len(project.cases(head)[name].rounds) for name in (ONE, TWO)] == [26, 16]
+    assert [len(project.cases(head)[name].rounds) for name in (ONE, TWO)] == [34, 16]
     assert "NOTHING WAS MEASURED" in project.asv("continuous", "HEAD", "-b", "absent", status=3)
 
 
