@@ -71,6 +71,7 @@ def take_gpu_rounds(
     card_notes = (UNSTEADY,) * (tier is Tier.C) + (SHARED_CARD,) * (monitor.other_processes() > 0)
     if device.index:
         card_notes += (Note("other_card", f"timed on cuda:{device.index}, {device.uuid}"),)
+    clocks_mhz = [reading.sm_clock_mhz for reading in take.readings]
     return [
         Round(
             samples_s=tuple(samples_s),
@@ -80,6 +81,7 @@ def take_gpu_rounds(
             tier=tier,
             telemetry=telemetry,
             notes=case.notes() + budget_notes(len(samples_s), method) + card_notes,
+            sm_clock_mean_mhz=statistics.fmean(clocks_mhz) if clocks_mhz else None,
         )
         for case, samples_s in zip(cases, take.samples_s, strict=True)
     ]

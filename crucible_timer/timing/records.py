@@ -93,6 +93,7 @@ class Round:
     tier: Tier = Tier.B
     telemetry: Telemetry | None = None
     notes: tuple[Note, ...] = ()
+    sm_clock_mean_mhz: float | None = None  # for pooling rounds; it is not stored
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from crucible_timer.timing.telemetry import USER_SET, Reading
 PINNED_RANGE_MHZ = 30
 _UNSTEADY_CV_PCT = 3.0
 _HARDWARE_SLOWDOWNS = frozenset({"hw_thermal_slowdown", "hw_power_brake_slowdown"})
-_ROUNDS_PER_OUTLIER = 8  # a result's trimmed mean drops one round in eight from each end
+_ROUNDS_PER_OUTLIER = 8  # a result pulls in a wild round, which works for one in eight
 
 
 def grade(readings: Sequence[Reading]) -> tuple[Tier, Telemetry | None]:
@@ -41,8 +41,7 @@ def combine(rounds: Sequence[Round], pinned: bool = False) -> tuple[Tier, Teleme
     `pinned` says that the caller itself had locked the clocks.
     """
     tiers = [one.tier for one in rounds]
-    seen = [one.telemetry for one in rounds if one.telemetry]
-    telemetry = _pooled(seen) if seen else None
+    telemetry = _pooled(rounds)
     if tiers.count(Tier.C) > len(tiers) // _ROUNDS_PER_OUTLIER:
         return Tier.C, telemetry
     if telemetry is None:
@@ -50,9 +49,14 @@ def combine(rounds: Sequence[Round], pinned: bool = False) -> tuple[Tier, Teleme
     return _tier(telemetry, pinned or set(tiers) == {Tier.A}), telemetry
 
 
-def _pooled(seen: Sequence[Telemetry]) -> Telemetry:
-    middles_mhz = [(one.sm_clock_min_mhz + one.sm_clock_max_mhz) / 2 for one in seen]
-    between_pct = 100 * statistics.pstdev(middles_mhz) / statistics.fmean(middles_mhz)
+def _pooled(rounds: Sequence[Round]) -> Telemetry | None:
+    seen = [one.telemetry for one in rounds if one.telemetry]
+    if not seen:
+        return None
+    means_mhz = [
+        one.sm_clock_mean_mhz or one.telemetry.sm_clock_max_mhz for one in rounds if one.telemetry
+    ]
+    between_pct = 100 * statistics.pstdev(means_mhz) / statistics.fmean(means_mhz)
     within_pct = math.sqrt(statistics.fmean(one.sm_clock_cv_pct**2 for one in seen))
     return Telemetry(
         min(one.sm_clock_min_mhz for one in seen),

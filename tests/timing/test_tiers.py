@@ -1,4 +1,5 @@
 import itertools
+import statistics
 
 import pytest
 
@@ -131,6 +132,18 @@ def test_the_tier_of_many_rounds(rounds, tier):
 def test_telemetry_is_pooled():
     _, pooled = combine([at(990, reasons=("sw_power_cap",)), at(1010)])
     assert pooled == Telemetry(990, 1010, 1.0, ("sw_power_cap",))
+
+
+def test_a_dip_within_a_round_is_not_counted_again_between_rounds(take, nvml):
+    steady = take(5e-3)
+    clocks_mhz = [1980] * 9 + [1790]
+    nvml.clock = itertools.cycle(clocks_mhz).__next__
+    tier, pooled = combine([steady, take(5e-3)])
+    every_reading = [1980] * 10 + clocks_mhz
+    assert tier is Tier.B
+    assert pooled.sm_clock_cv_pct == pytest.approx(
+        100 * statistics.pstdev(every_reading) / statistics.fmean(every_reading), abs=0.02
+    )
 
 
 def test_an_impossible_bandwidth_names_its_likely_cause():
