@@ -4,7 +4,6 @@ import importlib.metadata
 import os
 import shutil
 import tempfile
-import tomllib
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,6 +12,9 @@ from typing import Any
 from asv import util
 from asv.console import log
 from packaging.requirements import InvalidRequirement, Requirement
+
+from crucible_timer.errors import CrucibleError
+from crucible_timer.packaged import is_packaged, read_pyproject
 
 _BUILD_WHEEL = ["python -m build -w -n -x -o {build_cache_dir} {build_dir}"]
 # For a project's own commands. To pip, "0" here means that there is no isolation.
@@ -37,11 +39,14 @@ def build_target(env: Any, conf: Any, repo: Any, commit: str, target: Path) -> N
     if not source.is_dir():
         log.warning(f'{commit[:8]} has no folder {conf.repo_subdir}, which "repo_subdir" names')
         return  # the project may begin at a later commit
-    if conf.build_command or conf.install_command or _is_packaged(source):
-        log.info(f"Building {commit[:8]} for {env.name}")
-        _build_and_install(env, conf, source, target)
-    else:
-        shutil.copytree(source, target, dirs_exist_ok=True, ignore=_not_source)
+    try:
+        if conf.build_command or conf.install_command or is_packaged(source):
+            log.info(f"Building {commit[:8]} for {env.name}")
+            _build_and_install(env, conf, source, target)
+        else:
+            shutil.copytree(source, target, dirs_exist_ok=True, ignore=_not_source)
+    except CrucibleError as error:
+        raise BuildError(f"the build failed: {error}") from error
     for found in importlib.metadata.distributions(path=[str(target)]):
         for missing in set(unmet_requirements(found.requires or ())) - _warned_of:
             _warned_of.add(missing)
@@ -73,21 +78,6 @@ def _not_source(folder: str, names: list[str]) -> list[str]:
         return name != ".git" and path.exists() and not is_loop
 
     return [name for name in names if not is_source(name)]
-
-
-def _pyproject(source: Path) -> dict[str, Any]:
-    path = source / "pyproject.toml"
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else {}
-    except ValueError as error:
-        raise BuildError(f"the build failed: pyproject.toml is not valid: {error}") from error
-
-
-def _is_packaged(source: Path) -> bool:
-    """A pyproject.toml that only configures tools makes no package."""
-    return (source / "setup.py").is_file() or bool(
-        _pyproject(source).keys() & {"build-system", "project"}
-    )
 
 
 def _build_and_install(env: Any, conf: Any, source: Path, target: Path) -> None:
@@ -129,7 +119,7 @@ def _run(env: Any, commands: Any, source: Path, extra_environ: dict[str, str]) -
 
 def _explain(error: Any, source: Path) -> str:
     output = "\n".join((error.stdout or "").strip().splitlines()[-_KEPT_OUTPUT_LINES:])
-    needs = _pyproject(source).get("build-system", {}).get("requires", [])
+    needs = read_pyproject(source).get("build-system", {}).get("requires", [])
     if missing := unmet_requirements(needs):
         listed = " ".join(f"'{text}'" for text in missing)
         return (

@@ -1,12 +1,10 @@
 """What `init` can tell about a repository by looking at it."""
 
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from crucible_timer.errors import CrucibleError
-from crucible_timer.results.files import read_text
+from crucible_timer.packaged import is_packaged, read_pyproject
 
 _NOT_THE_PRODUCT = re.compile(
     r"(bench|test|conftest|setup|noxfile|doc|example|script|tool|tutorial)(mark)?s?(_.*)?"
@@ -53,30 +51,16 @@ def finds_every_package(project_folder: Path, folder: Path) -> bool:
 
 
 def _packaged_folder(root: Path) -> Path:
-    if _is_packaged(root):
+    if is_packaged(root):
         return root
     # Such as python/. A lone packaged folder beside other Python code is more likely a side tool.
-    packaged = [folder for folder in _candidates(root) if _is_packaged(folder)]
+    packaged = [folder for folder in _candidates(root) if is_packaged(folder)]
     has_other_code = any(_is_module(path) for path in _candidates(root) if path not in packaged)
     return packaged[0] if len(packaged) == 1 and not has_other_code else root
 
 
-def _is_packaged(folder: Path) -> bool:
-    """A pyproject.toml may hold nothing but the settings of linters."""
-    declares = _pyproject(folder).keys() & {"project", "build-system"}
-    return bool(declares) or (folder / "setup.py").is_file()
-
-
-def _pyproject(folder: Path) -> dict[str, object]:
-    path = folder / "pyproject.toml"
-    try:
-        return tomllib.loads(read_text(path)) if path.is_file() else {}
-    except tomllib.TOMLDecodeError as error:
-        raise CrucibleError(f"{path}: syntax error, {error}; mend the file there") from error
-
-
 def _declared_name(folder: Path) -> str | None:
-    match _pyproject(folder):
+    match read_pyproject(folder):
         case {"project": {"name": str(name)}} | {"tool": {"poetry": {"name": str(name)}}}:
             return name
     for file, pattern in (

@@ -115,6 +115,7 @@ def test_a_build_is_reused_until_the_package_changes_and_a_broken_one_fails_alon
         "setuptools.build", "lost.build"
     )
     broken = project.commit(1e-3, {"pyproject.toml": no_backend})
+    garbled = project.commit(files={"pyproject.toml": "[oops"})
     first = project.commit(files={"pyproject.toml": needs_more})
     docs = project.commit(files={"README.md": "words", "docs/guide.md": "more"})
     data = project.commit(files={"kern/table.md": "read at run time"})
@@ -123,6 +124,7 @@ def test_a_build_is_reused_until_the_package_changes_and_a_broken_one_fails_alon
     assert len(list(tmp_path.glob(".asv/env/*/targets/*.built"))) == 2
     assert "kern depends on absent, which this Python lacks" in output
     assert "needs lost, which this Python lacks" in project.cases(broken)[ONE].facts.why
+    assert "pyproject.toml: syntax error" in project.cases(garbled)[ONE].facts.why
 
 
 def test_the_project_s_own_commands_cannot_touch_the_host(tmp_path):
