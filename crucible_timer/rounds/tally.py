@@ -9,13 +9,14 @@ from pathlib import Path
 from crucible_timer.results.model import CaseResult, Facts, RawSamples, Sampling, Status
 from crucible_timer.rounds.messages import Audited, Case, Stopped, Timed
 from crucible_timer.stats.interval import estimate, summarize_round
-from crucible_timer.stats.verdict import MIN_ROUNDS
+from crucible_timer.stats.verdict import MIN_ROUNDS, Thresholds
 from crucible_timer.timing.gpu_case import WARM_L2
 from crucible_timer.timing.plausibility import bandwidth_note
 from crucible_timer.timing.records import Audit, Context, Note
 from crucible_timer.timing.tiers import combine
 
 _FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
+_WILD_ROUNDS = Note("wild_rounds", "the value discounts rounds that read far from the rest")
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,9 @@ def appended(old: Measured, new: Measured) -> Measured | None:
 
 def _estimated(rounds: tuple[float, ...], version: str | None, facts: Facts) -> CaseResult:
     found = estimate(rounds, facts.tick_s)
-    notes: list[Note | None] = [note for note in facts.notes if note != _FEW_ROUNDS]
+    notes: list[Note | None] = [n for n in facts.notes if n not in (_FEW_ROUNDS, _WILD_ROUNDS)]
+    if abs(statistics.fmean(rounds) - found.value) > Thresholds().margin * abs(found.value):
+        notes.append(_WILD_ROUNDS)
     if len(rounds) < MIN_ROUNDS and not facts.sampling.quick:
         notes.append(_FEW_ROUNDS)
     if facts.bytes_moved and not facts.sampling.cpu_timing:

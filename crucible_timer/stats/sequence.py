@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 
-import numpy as np
-
 from crucible_timer.results.model import CaseResult
 from crucible_timer.stats.cases import judge_results
+from crucible_timer.stats.doubts import beats_shuffling, holds_up, wild_rounds_differ
 from crucible_timer.stats.interval import Z_99, estimate, spread, student_for_rounds
 from crucible_timer.stats.verdict import (
     MIN_ROUNDS,
@@ -17,6 +16,7 @@ from crucible_timer.stats.verdict import (
     Thresholds,
     Verdict,
     all_positive,
+    too_little,
 )
 
 Pair = tuple[CaseResult | None, CaseResult | None]  # base, head
@@ -29,8 +29,8 @@ _MORE_ROUNDS_HELP = (
     Reason.TOO_NOISY,
     Reason.INTERVALS_OVERLAP,
     Reason.NOT_REPRODUCED,
+    Reason.WILD_ROUNDS,
 )
-_RANK_Z = NormalDist().inv_cdf(1 - 0.002 / 2)  # identical code passes 0.2% of the time
 _CAUGHT = 0.95  # how often the smallest visible change is found
 
 
@@ -72,6 +72,9 @@ class _Trial:
     ) -> Judgement:
         """A change first seen is noted. Seen again, it must show in the rounds taken since."""
         fresh_from, self.fresh_from = self.fresh_from, None
+        margin = self.plan.thresholds.margin
+        if judgement.verdict is Verdict.SAME and wild_rounds_differ(base, head, margin):
+            return too_little(judgement, Reason.WILD_ROUNDS)
         if not judgement.verdict.is_change:
             if judgement.shows_a_move and self.taken == self.plan.max_rounds:
                 self.fresh_from = len(base), len(head)  # likely at the last look
@@ -79,15 +82,16 @@ class _Trial:
         if fresh_from is None:
             self.fresh_from = len(base), len(head)
         elif not (
-            _holds_up(judgement, base[fresh_from[0] :], head[fresh_from[1] :])
-            and _ranks_agree(judgement, base, head)
+            holds_up(judgement, base[fresh_from[0] :], head[fresh_from[1] :])
+            and beats_shuffling(judgement, base, head)
         ):
             return judgement.withheld(Reason.NOT_REPRODUCED)
         return judgement
 
     def rounds_wanted(self, judgement: Judgement) -> int:
         if self.fresh_from is not None:
-            return MIN_ROUNDS
+            # The more rounds it took to see a change, the smaller it is.
+            return max(MIN_ROUNDS, 2 * (self.taken // 6))
         if judgement.reason in _MORE_ROUNDS_HELP or _on_the_edge(judgement, self.plan.thresholds):
             whole_abbas = 2 * (max(self.plan.rounds, MIN_ROUNDS) // 4)
             return min(max(whole_abbas, MIN_ROUNDS - self.taken), self.plan.max_rounds - self.taken)
@@ -100,25 +104,6 @@ def _on_the_edge(judgement: Judgement, thresholds: Thresholds) -> bool:
         return False
     error = (judgement.ratio_ci[1] - judgement.ratio) / Z_99
     return judgement.ratio + error > 1 + thresholds.min_effect
-
-
-def _holds_up(judgement: Judgement, base: Sequence[float], head: Sequence[float]) -> bool:
-    """Whether the fresh rounds alone show half of the least change that is being claimed."""
-    if not base or not head or judgement.ratio_ci is None:
-        return False
-    fresh_ratio = estimate(head).value / estimate(base).value
-    low, high = map(math.sqrt, judgement.ratio_ci)
-    return fresh_ratio > low if judgement.verdict is Verdict.SLOWER else fresh_ratio < high
-
-
-def _ranks_agree(judgement: Judgement, base: Sequence[float], head: Sequence[float]) -> bool:
-    """Mann and Whitney's test, which holds for noise of any shape.
-
-    Where processes fall into two modes, a side that drew few of one gets too narrow an interval.
-    """
-    lead = float(np.sign(np.subtract.outer(head, base)).sum())
-    error = math.sqrt(len(base) * len(head) * (len(base) + len(head) + 1) / 3)
-    return (lead if judgement.verdict is Verdict.SLOWER else -lead) > _RANK_Z * error
 
 
 @dataclass(frozen=True, slots=True)

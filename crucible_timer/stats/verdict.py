@@ -46,6 +46,7 @@ class Reason(StrEnum):
     TOO_NOISY = "too_noisy"
     INTERVALS_OVERLAP = "intervals_overlap"
     NOT_REPRODUCED = "not_reproduced"
+    WILD_ROUNDS = "wild_rounds"
     BELOW_MIN_EFFECT = "below_min_effect"
     UNUSABLE_VALUES = "unusable_values"
     UNSTEADY_CLOCKS = "unsteady_clocks"
@@ -79,7 +80,8 @@ _WORDS = {
     Reason.TOO_FEW_ROUNDS: f"too few rounds; a verdict needs {MIN_ROUNDS} on each side",
     Reason.TOO_NOISY: "too noisy to rule a change out; more rounds would narrow it",
     Reason.INTERVALS_OVERLAP: "a change is likely, but the intervals overlap; measure more rounds",
-    Reason.NOT_REPRODUCED: "fresh rounds did not show the change; measure it again",
+    Reason.NOT_REPRODUCED: "the change did not hold up in further rounds; measure it again",
+    Reason.WILD_ROUNDS: "some rounds read far from the rest; look for an autotuner or other load",
     Reason.BELOW_MIN_EFFECT: "past the margin but short of min_effect; raise margin to allow it",
     Reason.UNUSABLE_VALUES: "a reading is zero, negative or not finite, so there is no ratio",
     Reason.UNSTEADY_CLOCKS: "the card's clocks were unsteady (tier C); measure it again",

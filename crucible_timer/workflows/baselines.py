@@ -22,8 +22,9 @@ def with_mover(
 ) -> CaseVerdict:
     if baseline is None:
         return case
-    # The pooled rounds of such a case would show a move that its verdict has withdrawn.
-    if Reason.NOT_REPRODUCED in (case.judgement.reason, baseline.judgement.reason):
+    # The pooled rounds of such a case would show what its verdict has withdrawn.
+    withdrawn = {Reason.NOT_REPRODUCED, Reason.WILD_ROUNDS}
+    if withdrawn & {case.judgement.reason, baseline.judgement.reason}:
         return replace(case, mover=Mover.UNKNOWN)
     mover = what_moved(case.base, case.head, baseline.base, baseline.head, thresholds)
     return replace(case, mover=mover)

@@ -58,11 +58,44 @@ def test_a_change_that_passes_is_not_reported(factor):
 
 @pytest.mark.parametrize("direction", [1, -1])
 def test_an_uneven_draw_from_two_modes_is_no_change(direction):
-    few_slow = [79.0, 79.1, 78.9, 79.2, 86.0, 78.8, 79.3, 79.0] * 2
-    many_slow = [86.1, 78.9, 85.9, 86.0, 85.8, 79.0, 86.2, 85.9] * 2
+    few_slow = [79.0, 79.1, 78.9, 86.0, 78.8, 79.2] * 4
+    many_slow = [86.1, 78.9, 85.9, 79.1, 86.0, 79.0] * 4
     sides = (few_slow, many_slow)[::direction]
     assert judge(*sides).verdict.is_change
-    assert check({"a": sides}, {"a": Plan(8, 8)})[0]["a"].reason is Reason.NOT_REPRODUCED
+    assert check({"a": sides}, {"a": Plan(16, 16)})[0]["a"].reason is Reason.NOT_REPRODUCED
+
+
+def slowed(rounds, numbers, factor=2):
+    return [factor * one if number in numbers else one for number, one in enumerate(rounds)]
+
+
+def test_a_slowdown_in_half_of_the_processes_is_found():
+    judgements, _ = check({"a": (QUIET, slowed(QUIET, range(0, 32, 2)))})
+    assert judgements["a"].verdict is Verdict.SLOWER
+
+
+def test_wild_rounds_do_not_hide_a_slowdown_of_all_the_others():
+    sides = slowed(QUIET, {2, 11}, 10), slowed(scaled(QUIET, 1.05), {5}, 10)
+    assert check({"a": sides})[0]["a"].verdict is Verdict.SLOWER
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_case_with_one_process_in_eight_far_slower_is_not_called_the_same(direction):
+    sides = (QUIET, slowed(QUIET, range(3, 32, 8), 3))[::direction]
+    assert judge(*sides).verdict is Verdict.SAME
+    judgement = check({"a": sides})[0]["a"]
+    assert (judgement.reason, judgement.could_hide) == (Reason.WILD_ROUNDS, None)
+
+
+def test_one_hiccup_costs_rounds_but_not_the_verdict():
+    judgements, calls = check({"a": (QUIET, slowed(QUIET, {3}, 50))})
+    assert (judgements["a"].verdict, [call["a"] for call in calls]) == (Verdict.SAME, [8, 4, 4])
+
+
+def test_a_change_seen_after_many_rounds_gets_more_fresh_ones():
+    rounds = spread_evenly(1, 0.01, 8) * 20
+    _, calls = check({"a": (rounds, scaled(rounds, 1.1))}, {"a": Plan(96, 96)})
+    assert calls == [{"a": 96}, {"a": 32}]
 
 
 def test_a_change_that_is_likely_at_the_last_look_gets_the_fresh_rounds_too():
