@@ -10,7 +10,9 @@ HOST_PACKAGES = import site; print("import site; " + "; ".join(f"site.addsitedir
 demo: $(VENV)/.installed
 	$(BIN)/crucible-timer demo
 
+# The tests start hundreds of Pythons, which would each compile the package where none may save it.
 test: lint
+	$(BIN)/python -m compileall -q crucible_timer
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
