@@ -75,17 +75,13 @@ class _Trial:
         margin = self.plan.thresholds.margin
         if judgement.verdict is Verdict.SAME and wild_rounds_differ(base, head, margin):
             return too_little(judgement, Reason.WILD_ROUNDS)
-        if not judgement.verdict.is_change:
-            if judgement.shows_a_move and self.taken == self.plan.max_rounds:
-                self.fresh_from = len(base), len(head)  # likely at the last look
-            return judgement
-        if fresh_from is None:
+        if judgement.verdict.is_change and fresh_from is not None:
+            fresh = base[fresh_from[0] :], head[fresh_from[1] :]
+            stands = holds_up(judgement, *fresh) and beats_shuffling(judgement, base, head)
+            return judgement if stands else judgement.withheld(Reason.NOT_REPRODUCED)
+        likely_at_last_look = judgement.shows_a_move and self.taken == self.plan.max_rounds
+        if judgement.verdict.is_change or likely_at_last_look:
             self.fresh_from = len(base), len(head)
-        elif not (
-            holds_up(judgement, base[fresh_from[0] :], head[fresh_from[1] :])
-            and beats_shuffling(judgement, base, head)
-        ):
-            return judgement.withheld(Reason.NOT_REPRODUCED)
         return judgement
 
     def rounds_wanted(self, judgement: Judgement) -> int:
