@@ -5,8 +5,6 @@ import io
 import os
 import pty
 import select
-import shutil
-import subprocess
 import sys
 import threading
 import time
@@ -18,6 +16,7 @@ from crucible_timer.rounds.client import Server, WorkerLostError
 from crucible_timer.rounds.messages import Site
 from crucible_timer.rounds.preload import guess_preloads
 from crucible_timer.rounds.progress import show_progress
+from tests.fake_libcuda import build_libcuda
 from tests.rounds import jobs
 
 
@@ -66,7 +65,6 @@ def test_an_import_that_spoils_the_server_is_left_to_the_workers(start, tmp_path
     assert run(jobs.look, "colorsys")[0].imported
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_one_idle_process_keeps_the_driver_started_until_the_server_ends(tmp_path):
     starts = tmp_path / "starts"
     os.mkfifo(starts)
@@ -78,8 +76,7 @@ def test_one_idle_process_keeps_the_driver_started_until_the_server_ends(tmp_pat
         int cuInit(int _) {{ return dprintf(open("{starts}", O_WRONLY), "%d", getpid()) < 0; }}
         int cuDeviceGetCount(int *count) {{ *count = 1; return 0; }}
     """
-    compile_it = ["cc", "-shared", "-fPIC", "-x", "c", "-o", tmp_path / "libcuda.so.1", "-"]
-    subprocess.run(compile_it, input=source, text=True, check=True)
+    build_libcuda(tmp_path, source)
     paths = {"PYTHONPATH": str(Path(__file__).parents[2]), "LD_LIBRARY_PATH": str(tmp_path)}
     pipe = os.open(starts, os.O_RDONLY | os.O_NONBLOCK)
     server = Server(sys.executable, os.environ | paths, ())

@@ -1,20 +1,16 @@
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.fake_libcuda import build_libcuda
 from tests.sweep.clusters import Cluster
 
 
 @pytest.fixture(scope="session")
 def fake_driver(tmp_path_factory):
     """The environment of a host whose driver shows the cards that FAKE_CARDS lists."""
-    if not shutil.which("cc"):
-        pytest.skip("needs a C compiler")
     folder = tmp_path_factory.mktemp("driver")
-    source = Path(__file__).with_name("fake_cards.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libcuda.so.1", source], check=True)
+    build_libcuda(folder, Path(__file__).with_name("fake_cards.c").read_text())
     # These benchmarks use no torch, and importing it would take longer than all of them.
     (folder / "torch.py").write_text("raise ImportError('not in this test')")
     return {"LD_LIBRARY_PATH": str(folder), "ASV_PYTHONPATH": str(folder)}
