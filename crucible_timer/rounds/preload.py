@@ -17,6 +17,12 @@ from crucible_timer.rounds.messages import Preloaded
 LIBRARIES = ("torch", "triton", "numpy", "sympy", "networkx", "cuda", "pynvml")
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _CUDA_SUCCESS = 0
+# On a process's first call, Triton hashes its own files and runs `file`, and keeps the answers.
+_TRITON_MEMOS = (
+    ("triton.runtime.cache", "triton_key"),
+    ("triton.compiler.compiler", "triton_key"),
+    ("triton.runtime.build", "platform_key"),
+)
 
 
 def guess_preloads(benchmark_dir: Path, default_clock: str | None) -> tuple[str, ...]:
@@ -43,7 +49,7 @@ def preload(modules: Iterable[str]) -> Preloaded:
             importlib.import_module(name)
     if not was_set:
         del os.environ[_NVML_CHECK]
-    _hash_triton()
+    _fill_triton_memos()
     gc.freeze()
     return Preloaded(
         frozenset(name.partition(".")[0] for name in sys.modules),
@@ -51,12 +57,11 @@ def preload(modules: Iterable[str]) -> Preloaded:
     )
 
 
-def _hash_triton() -> None:
-    """Triton hashes its own files on a process's first call, and remembers the answer."""
-    for home in ("triton.runtime.cache", "triton.compiler.compiler"):
-        if triton_key := getattr(sys.modules.get(home), "triton_key", None):
+def _fill_triton_memos() -> None:
+    for home, name in _TRITON_MEMOS:
+        if memoized := getattr(sys.modules.get(home), name, None):
             with contextlib.suppress(Exception):
-                triton_key()
+                memoized()
 
 
 def _cuda_has_started() -> bool:
