@@ -6,7 +6,6 @@ the end event would. Work that starts before the gate ends, or ends after the fe
 
 import statistics
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import perf_counter
 
@@ -24,6 +23,7 @@ _LOOKS = 3
 _STREAMS_FOR_CALLS_UP_TO_S = {30: 5e-6, 8: 300e-6}
 _MOST_SPREAD_BYTES = 2 << 30  # every stream needs its own temporaries
 _LEFTOVER_S = 50e-6
+_LONG_CALL_S = 0.5e-3
 _JOIN = "Join it before returning, with torch.cuda.current_stream().wait_stream(stream)"
 
 
@@ -55,15 +55,18 @@ def audit_call(workload: Workload, method: Method) -> Audit:
     try:
         return _audit_by_profile(device, case)
     except NoProfilerError as error:
-        _check_from_host(device, case)
+        _refuse_leftover_work(device, case)
+        is_long = _reading_s(device, case) >= _LONG_CALL_S
         text = f"the audit did not run ({error}), so work on other streams may have been missed"
-        return Audit(notes=(Note("not_audited", text),))
+        return Audit(notes=(Note("not_audited", text),), is_long=is_long)
 
 
 def _audit_by_profile(device: Device, case: GpuCase) -> Audit:
     look = _look(device, case, Audit())
     _refuse_absent_work(look)
-    audit = Audit(saw_work=len(look.elsewhere) < len(look.work))
+    audit = Audit(
+        saw_work=len(look.elsewhere) < len(look.work), is_long=span_s(look.work) >= _LONG_CALL_S
+    )
     if not look.elsewhere:
         return replace(audit, spare_streams=_streams_to_spread_over(device, case, look))
     if look.early and device.can_hold_all_streams:
@@ -141,8 +144,8 @@ def _streams_to_spread_over(device: Device, case: GpuCase, look: _Look) -> int:
     return max((n for n in counts if n * bytes_each <= _MOST_SPREAD_BYTES), default=0)
 
 
-def _check_from_host(device: Device, case: GpuCase) -> None:
-    """Catches a timed stream with nothing on it, and stray work that outlasts it by far."""
+def _refuse_leftover_work(device: Device, case: GpuCase) -> None:
+    """Without a profile, only stray work that outlasts the timed stream by far can be seen."""
 
     def drain_s() -> float:
         began = perf_counter()
@@ -157,5 +160,13 @@ def _check_from_host(device: Device, case: GpuCase) -> None:
         raise CannotTimeError(
             f"work on another stream goes on after the timed stream has finished. {_JOIN}"
         )
-    with suppress(GateGaveWayError):
-        require_work(device, statistics.median(case.sample_s(n) for n in range(_LOOKS)))
+
+
+def _reading_s(device: Device, case: GpuCase) -> float:
+    """Refuses a timed stream with nothing on it."""
+    try:
+        reading_s = statistics.median(case.sample_s(n) for n in range(_LOOKS))
+    except GateGaveWayError:
+        return case.sample_s(0)
+    require_work(device, reading_s)
+    return reading_s

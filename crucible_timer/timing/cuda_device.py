@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from crucible_timer.timing import driver
+from crucible_timer.timing.cycle_counter import CycleCounter
 from crucible_timer.timing.device import Trace
 from crucible_timer.timing.flush import L2Flush
 from crucible_timer.timing.trace import record_trace
@@ -31,6 +32,13 @@ class CudaDevice:
         self.flush_l2()
         self.hold(0)
         self.drain()
+
+    @functools.cached_property
+    def cycle_counter(self) -> CycleCounter | None:
+        try:
+            return CycleCounter(self.index)
+        except driver.DriverError:
+            return None
 
     def drain(self) -> None:
         torch.cuda.synchronize(self.index)

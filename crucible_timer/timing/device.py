@@ -39,12 +39,24 @@ class Trace(Protocol):
         """In launch order. Known once the recording has ended."""
 
 
+class Counter(Protocol):
+    """Counts the card's cycles."""
+
+    def start(self) -> None: ...
+
+    def stop_mhz(self) -> float | None:
+        """The mean SM clock since the start."""
+
+
 class Device(Hashable, Protocol):
     """Every operation but `drain` and `elapsed_s` only queues work on the current stream."""
 
     index: int
     uuid: str
     can_hold_all_streams: bool
+
+    @property
+    def cycle_counter(self) -> Counter | None: ...
 
     def drain(self) -> None: ...
 

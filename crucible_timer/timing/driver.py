@@ -20,6 +20,7 @@ class Attribute(IntEnum):
     """Values of CUdevice_attribute."""
 
     SM_CLOCK_KHZ = 13
+    MULTIPROCESSORS = 16
     MEMORY_CLOCK_KHZ = 36
     MEMORY_BUS_BITS = 37
     L2_BYTES = 38
@@ -101,6 +102,22 @@ def create_stream() -> int:
     stream = ctypes.c_void_p()
     _call("cuStreamCreate", ctypes.byref(stream), _NON_BLOCKING_STREAM)
     return stream.value or 0
+
+
+def load_kernel(ptx: str, name: str) -> ctypes.c_void_p:
+    module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
+    _call("cuModuleLoadData", ctypes.byref(module), ptx.encode())
+    _call("cuModuleGetFunction", ctypes.byref(kernel), module, name.encode())
+    return kernel
+
+
+def launch(kernel: ctypes.c_void_p, blocks: int, stream: int, address: int) -> None:
+    """One thread a block, of a kernel whose only argument is an address on the card."""
+    argument = ctypes.c_void_p(address)
+    arguments = (ctypes.c_void_p * 1)(ctypes.addressof(argument))
+    grid, block, shared_bytes = (blocks, 1, 1), (1, 1, 1), 0
+    on = ctypes.c_void_p(stream)
+    _call("cuLaunchKernel", kernel, *grid, *block, shared_bytes, on, arguments, None)
 
 
 def release_persisting_lines() -> None:

@@ -70,6 +70,7 @@ class GpuCase:
         self._flush = method.l2 == "flush"
         self._streams = 0 if method.quick else min(audit.spare_streams, method.samples)
         self._calls_made = 0
+        self._counter = device.cycle_counter if audit.is_long else None
         # The spare streams' first calls warm it up too.
         method = replace(method, warmups=max(method.warmups - self._streams, 1))
         self.gate = Gate(warm_up(workload, method, device.drain))
@@ -109,6 +110,13 @@ class GpuCase:
             self.gated = False
             raise GateGaveWayError
         return sample.seconds
+
+    def counted_sample(self, number: int, trace: Trace | None) -> tuple[float, float | None]:
+        """A sample's seconds and, for a long call, the SM clock in MHz while it was taken."""
+        if self._counter is None:
+            return self.sample_s(number, trace), None
+        self._counter.start()
+        return self.sample_s(number, trace), self._counter.stop_mhz()
 
     def _stream_of(self, number: int) -> AbstractContextManager[object]:
         if not self._streams:

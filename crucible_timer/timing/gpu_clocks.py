@@ -26,7 +26,7 @@ from crucible_timer.timing.records import (
 )
 from crucible_timer.timing.schedule import budget_notes, samples_wanted, turns
 from crucible_timer.timing.telemetry import Monitor, Reading
-from crucible_timer.timing.tiers import grade
+from crucible_timer.timing.tiers import grade, mean_clock_mhz
 
 # Heavy kernels back to back reach the power limit, and the clocks then swing. So the card rests
 # after a sample, for this many times its length: on the first take, then on each retake.
@@ -45,7 +45,7 @@ UNSTEADY = Note(
 class _Take(NamedTuple):
     samples_s: list[list[float]]  # for each case
     call_numbers: list[list[int]]  # of each sample in the trace, if there is one
-    readings: list[Reading]
+    readings: list[list[Reading]]  # for each case, since a heavy one has a clock of its own
 
 
 def take_gpu_rounds(
@@ -65,13 +65,12 @@ def take_gpu_rounds(
     for rest_factor in _REST_FACTORS:
         monitor.wait_out_ramp(lambda seconds: keep_busy(device, seconds))
         take = take_once(device, monitor, cases, method, rest_factor)
-        tier, telemetry = grade(take.readings)
-        if tier is not Tier.C or method.quick:
+        grades = [grade(readings) for readings in take.readings]
+        if method.quick or all(tier is not Tier.C for tier, _ in grades):
             break
-    card_notes = (UNSTEADY,) * (tier is Tier.C) + (SHARED_CARD,) * (monitor.other_processes() > 0)
+    card_notes = (SHARED_CARD,) * (monitor.other_processes() > 0)
     if device.index:
         card_notes += (Note("other_card", f"timed on cuda:{device.index}, {device.uuid}"),)
-    clocks_mhz = [reading.sm_clock_mhz for reading in take.readings]
     return [
         Round(
             samples_s=tuple(samples_s),
@@ -80,10 +79,15 @@ def take_gpu_rounds(
             floor_s=floors_of(device).empty_kernel_s if method.clock == "cuda" else 0.0,
             tier=tier,
             telemetry=telemetry,
-            notes=case.notes() + budget_notes(len(samples_s), method) + card_notes,
-            sm_clock_mean_mhz=statistics.fmean(clocks_mhz) if clocks_mhz else None,
+            notes=case.notes()
+            + budget_notes(len(samples_s), method)
+            + (UNSTEADY,) * (tier is Tier.C)
+            + card_notes,
+            sm_clock_mean_mhz=mean_clock_mhz(readings),
         )
-        for case, samples_s in zip(cases, take.samples_s, strict=True)
+        for case, samples_s, readings, (tier, telemetry) in zip(
+            cases, take.samples_s, take.readings, grades, strict=True
+        )
     ]
 
 
@@ -125,17 +129,17 @@ def _take(
 ) -> _Take:
     stride = max(samples_wanted(method) // _READINGS_PER_ROUND, 1)
     while True:  # a case's gate gives way at most once
-        take = _Take([[] for _ in cases], [[] for _ in cases], [])
+        take = _Take([[] for _ in cases], [[] for _ in cases], [[] for _ in cases])
         with suppress(GateGaveWayError):
             for number, side in turns(len(cases), method):
-                seconds = cases[side].sample_s(number, trace)
+                seconds, counted_mhz = cases[side].counted_sample(number, trace)
                 take.samples_s[side].append(seconds)
                 if trace:
                     take.call_numbers[side].append(trace.calls - 1)
                 rest_s = min(rest_factor * seconds, _LONGEST_REST_S)
-                is_long = rest_s >= _SHORTEST_REST_S
-                if (is_long or number % stride == 0) and (reading := monitor.read()):
-                    take.readings.append(reading)
-                if is_long:
+                rests = rest_s >= _SHORTEST_REST_S
+                if (rests or number % stride == 0) and (reading := monitor.read(counted_mhz)):
+                    take.readings[side].append(reading)
+                if rests:
                     sleep(rest_s)
             return take

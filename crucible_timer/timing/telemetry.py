@@ -74,9 +74,12 @@ class Monitor:
     def sm_clock_mhz(self) -> int | None:
         return self._ask("nvmlDeviceGetClockInfo", _SM_CLOCK) or None
 
-    def read(self) -> Reading | None:
+    def read(self, counted_mhz: float | None = None) -> Reading | None:
+        """A clock from counted cycles replaces NVML's, unless the counters stopped or jumped."""
         if (clock_mhz := self.sm_clock_mhz()) is None:
             return None
+        if counted_mhz and clock_mhz / 2 < counted_mhz < clock_mhz * 2:
+            clock_mhz = round(counted_mhz)
         mask = self._ask("nvmlDeviceGetCurrentClocksEventReasons")
         if mask is None:  # its name before driver 535
             mask = self._ask("nvmlDeviceGetCurrentClocksThrottleReasons") or 0

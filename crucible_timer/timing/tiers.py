@@ -27,6 +27,10 @@ def grade(readings: Sequence[Reading]) -> tuple[Tier, Telemetry | None]:
     return _tier(telemetry, pinned), telemetry
 
 
+def mean_clock_mhz(readings: Sequence[Reading]) -> float | None:
+    return statistics.fmean(reading.sm_clock_mhz for reading in readings) if readings else None
+
+
 def _tier(telemetry: Telemetry, pinned: bool) -> Tier:
     slowed = _HARDWARE_SLOWDOWNS.intersection(telemetry.throttle_reasons)
     if slowed or telemetry.sm_clock_cv_pct > _UNSTEADY_CV_PCT:

@@ -40,6 +40,22 @@ class FakeTrace:
         return self._work[number]
 
 
+class FakeCounter:
+    """`clock` is called for each count."""
+
+    def __init__(self, device, clock):
+        self._device = device
+        self._clock = clock
+
+    def start(self):
+        self._device.launch(US, "stamp")
+
+    def stop_mhz(self):
+        self._device.launch(US, "stamp")
+        self._device.drain()
+        return self._clock()
+
+
 class FakeDevice:
     """Each stream runs its queue in order, beside the others. `log` holds every operation."""
 
@@ -50,6 +66,7 @@ class FakeDevice:
         self.time = time
         self.can_hold_all_streams = True
         self.has_profiler = True
+        self.cycle_counter = None
         self.stream = 7
         self.reserved = 0
         self.cache = set()

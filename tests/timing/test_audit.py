@@ -111,7 +111,7 @@ def test_only_short_small_calls_that_follow_the_stream_are_spread(device):
     assert audit_of(lambda: device.launch(US)).spare_streams == 30
     assert audit_of(lambda: device.launch(20 * US)).spare_streams == 8
     assert audit_of(tiny_with_a_workspace).spare_streams == 8
-    for call in (lambda: device.launch(US, stream=7), lambda: device.launch(0.01), hungry, choosy):
+    for call in (lambda: device.launch(US, stream=7), lambda: device.launch(4e-4), hungry, choosy):
         assert audit_of(call) == Audit(saw_work=True)
 
 

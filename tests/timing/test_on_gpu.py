@@ -204,11 +204,21 @@ def test_only_an_impossible_bandwidth_draws_a_warning(torch):
     assert bandwidth_note(seconds, 4 * x.nbytes, context, "flush")
 
 
-@pytest.mark.parametrize("side", [4096, 8192, 16384])
+@pytest.mark.parametrize("side", [4096, 8192, 16384, 32768])
 def test_heavy_matmuls_get_a_verdict(torch, side):
     a = torch.randn(side, side, device="cuda", dtype=torch.float16)
     tier, clocks = combine([timed(lambda: a @ a) for _ in range(2)])
     assert tier is not Tier.C, clocks
+
+
+def test_counted_cycles_give_the_clock_of_a_spin_and_of_an_idle_card(torch):
+    cycles = 10**7
+    one = timed(lambda: torch.cuda._sleep(cycles))
+    assert one.sm_clock_mean_mhz == pytest.approx(cycles / us(one), rel=0.01)
+    counter = sampler.open_device().cycle_counter
+    counter.start()
+    time.sleep(0.01)
+    assert counter.stop_mhz() == pytest.approx(cycles / us(one), rel=0.02)
 
 
 def test_another_process_on_the_card_is_named(spin):

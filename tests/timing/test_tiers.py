@@ -3,11 +3,13 @@ import statistics
 
 import pytest
 
+import crucible_timer
 from crucible_timer.timing import telemetry
+from crucible_timer.timing.cycle_counter import clock_between_mhz
 from crucible_timer.timing.plausibility import bandwidth_note
 from crucible_timer.timing.records import Context, Round, Telemetry, Tier
 from crucible_timer.timing.tiers import combine
-from tests.timing.fakes import US
+from tests.timing.fakes import US, FakeCounter
 from tests.timing.timed import codes, timed
 
 USER_SET, POWER_CAP, SW_THERMAL, HW_THERMAL, POWER_BRAKE = 0x2, 0x4, 0x20, 0x40, 0x80
@@ -76,6 +78,59 @@ def test_a_heavy_kernel_is_rested_until_the_power_limit_lets_go(take, device, ti
 
     nvml.clock = clock
     assert take(5e-3).telemetry == Telemetry(1980, 1980, 0)
+
+
+@pytest.mark.parametrize("has_profiler", [True, False])
+@pytest.mark.parametrize("clock_by_nvml", [[1980], [1980, 1980, 1425]])
+@pytest.mark.parametrize(("counted", "tier"), [([1600, 1610], "B"), ([1600, 1400], "C")])
+def test_a_long_call_is_graded_by_its_counted_cycles(
+    take, device, nvml, has_profiler, clock_by_nvml, counted, tier
+):
+    device.has_profiler = has_profiler
+    device.cycle_counter = FakeCounter(device, itertools.cycle(counted).__next__)
+    nvml.clock, nvml.reasons = itertools.cycle(clock_by_nvml).__next__, POWER_CAP
+    one = take(1e-3)
+    assert (one.tier, one.telemetry.throttle_reasons) == (tier, ("sw_power_cap",))
+    assert one.telemetry.sm_clock_max_mhz == max(counted)
+
+
+@pytest.mark.parametrize("clock", ["cuda", "cupti"])
+def test_counting_cycles_adds_nothing_to_a_sample(take, device, clock):
+    uncounted_s = take(1e-3, clock=clock).samples_s
+    device.cycle_counter = FakeCounter(device, lambda: 1600)
+    assert take(1e-3, clock=clock).samples_s == pytest.approx(uncounted_s, abs=2e-9)
+    assert device.log.count("stamp") == 2 * 30
+
+
+@pytest.mark.parametrize("counted", [None, 12.0, -1e6, 1e9])
+def test_counters_that_stopped_or_jumped_leave_the_clock_to_nvml(take, device, counted):
+    device.cycle_counter = FakeCounter(device, lambda: counted)
+    assert take(1e-3).telemetry == Telemetry(1980, 1980, 0)
+
+
+def test_a_short_calls_cycles_are_not_counted(take, device):
+    device.cycle_counter = FakeCounter(device, lambda: 1600)
+    assert take(400 * US).telemetry == Telemetry(1980, 1980, 0)
+    assert "stamp" not in device.log
+
+
+def test_each_side_of_a_comparison_may_have_a_steady_clock_of_its_own(device):
+    def clock():
+        kernels = [name for name in device.log if name in ("heavy", "light")]
+        return 1500 if kernels[-1] == "heavy" else 1980
+
+    device.cycle_counter = FakeCounter(device, clock)
+    compared = crucible_timer.compare(
+        lambda: device.launch(1e-3, "heavy"), lambda: device.launch(2e-3, "light")
+    )
+    assert (compared.tier, compared.speedup) == ("B", pytest.approx(2, rel=0.01))
+
+
+def test_the_counted_clock_ignores_multiprocessors_that_missed_a_stamp():
+    first = [(0, 0), (500, 9000), (100, 9000), (7000, 9000), (0, 10), (900, 9000)]
+    last = [(0, 0), (2100, 10000), (1700, 10000), (8600, 10000), (19000, 10000), (10, 8000)]
+    assert clock_between_mhz(first, last) == 1600
+    assert clock_between_mhz([(0, 0)], [(1600, 1000)]) is None
 
 
 def test_telemetry_is_the_timed_cards(take, device):
