@@ -49,8 +49,10 @@ class CycleCounter:
     def start(self) -> None:
         self._stamp(0)
 
-    def stop_mhz(self) -> float | None:
+    def stop(self) -> None:
         self._stamp(1)
+
+    def clock_mhz(self) -> float | None:
         torch.cuda.synchronize(self._index)
         return clock_between_mhz(*self._stamps.tolist())
 

@@ -40,12 +40,14 @@ class Trace(Protocol):
 
 
 class Counter(Protocol):
-    """Counts the card's cycles."""
+    """Counts the card's cycles between two points in the current stream."""
 
     def start(self) -> None: ...
 
-    def stop_mhz(self) -> float | None:
-        """The mean SM clock since the start."""
+    def stop(self) -> None: ...
+
+    def clock_mhz(self) -> float | None:
+        """Wait for the card, and return the mean SM clock between the last start and stop."""
 
 
 class Device(Hashable, Protocol):

@@ -99,6 +99,7 @@ class GpuCase:
             reset=self._workload.resets[copy] if self._workload.resets else None,
             flush=flush and self._flush,
             hold_all_streams=self.audit.hold_all_streams,
+            counter=self._counter,
         )
 
     def sample_s(self, number: int, trace: Trace | None = None) -> float:
@@ -111,12 +112,9 @@ class GpuCase:
             raise GateGaveWayError
         return sample.seconds
 
-    def counted_sample(self, number: int, trace: Trace | None) -> tuple[float, float | None]:
-        """A sample's seconds and, for a long call, the SM clock in MHz while it was taken."""
-        if self._counter is None:
-            return self.sample_s(number, trace), None
-        self._counter.start()
-        return self.sample_s(number, trace), self._counter.stop_mhz()
+    def counted_clock_mhz(self) -> float | None:
+        """The SM clock during the last sample of a long call."""
+        return self._counter.clock_mhz() if self._counter else None
 
     def _stream_of(self, number: int) -> AbstractContextManager[object]:
         if not self._streams:

@@ -132,7 +132,8 @@ def _take(
         take = _Take([[] for _ in cases], [[] for _ in cases], [[] for _ in cases])
         with suppress(GateGaveWayError):
             for number, side in turns(len(cases), method):
-                seconds, counted_mhz = cases[side].counted_sample(number, trace)
+                seconds = cases[side].sample_s(number, trace)
+                counted_mhz = cases[side].counted_clock_mhz()
                 take.samples_s[side].append(seconds)
                 if trace:
                     take.call_numbers[side].append(trace.calls - 1)

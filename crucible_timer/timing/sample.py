@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
 
-from crucible_timer.timing.device import Device
+from crucible_timer.timing.device import Counter, Device
 
 
 class Sample(NamedTuple):
@@ -21,6 +21,7 @@ def take_sample(
     reset: Callable[[], object] | None = None,
     flush: bool = True,
     hold_all_streams: bool = False,
+    counter: Counter | None = None,
 ) -> Sample:
     """With no gate the card starts idle, and the reading includes the host's time."""
     if reset:
@@ -33,6 +34,8 @@ def take_sample(
     else:
         device.hold(gate_s)
     began = perf_counter()
+    if counter:
+        counter.start()
     device.record_start()
     if hold_all_streams:
         device.hold_all_streams()
@@ -40,4 +43,6 @@ def take_sample(
     device.record_end()
     gate_held = not device.start_has_fired()
     queueing_s = perf_counter() - began
+    if counter:
+        counter.stop()
     return Sample(device.elapsed_s(), gate_held, queueing_s)

@@ -50,8 +50,9 @@ class FakeCounter:
     def start(self):
         self._device.launch(US, "stamp")
 
-    def stop_mhz(self):
-        self._device.launch(US, "stamp")
+    stop = start
+
+    def clock_mhz(self):
         self._device.drain()
         return self._clock()
 

@@ -218,7 +218,8 @@ def test_counted_cycles_give_the_clock_of_a_spin_and_of_an_idle_card(torch):
     counter = sampler.open_device().cycle_counter
     counter.start()
     time.sleep(0.01)
-    assert counter.stop_mhz() == pytest.approx(cycles / us(one), rel=0.02)
+    counter.stop()
+    assert counter.clock_mhz() == pytest.approx(cycles / us(one), rel=0.02)
 
 
 def test_another_process_on_the_card_is_named(spin):

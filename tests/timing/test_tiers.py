@@ -99,7 +99,8 @@ def test_counting_cycles_adds_nothing_to_a_sample(take, device, clock):
     uncounted_s = take(1e-3, clock=clock).samples_s
     device.cycle_counter = FakeCounter(device, lambda: 1600)
     assert take(1e-3, clock=clock).samples_s == pytest.approx(uncounted_s, abs=2e-9)
-    assert device.log.count("stamp") == 2 * 30
+    last_sample = device.log[-device.log[::-1].index("flush") :]
+    assert last_sample[:7] == ["hold", "stamp", "start", "kernel", "end", "query", "stamp"]
 
 
 @pytest.mark.parametrize("counted", [None, 12.0, -1e6, 1e9])
