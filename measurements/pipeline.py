@@ -6,7 +6,9 @@ It also holds the stored results against CUPTI, and counts the marks on commits 
 """
 
 import argparse
+import importlib.util
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -14,11 +16,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from crucible_timer.config import load_config
+from crucible_timer.config import Settings, load_config
 from crucible_timer.git import git
 from crucible_timer.report import Project, analyse
+from crucible_timer.results.model import CaseResult
 from crucible_timer.results.runs import find_runs
 from crucible_timer.timing.card import describe_context
 from measurements.workload_repo import CPU_WORKLOADS, make_repo
@@ -101,6 +105,16 @@ def asv(root: Path, *arguments: str, **environ: str) -> float:
     return time.perf_counter() - began
 
 
+def stored_cases(root: Path, commits: list[str]) -> list[Mapping[str, CaseResult]]:
+    return [run.cases for commit in commits for run in find_runs(root / ".asv/results", commit)]
+
+
+def torch_has_bytecode() -> bool:
+    """Without it an import of torch takes seconds longer, which stock asv pays for every case."""
+    spec = importlib.util.find_spec("torch")
+    return bool(spec and spec.cached and Path(spec.cached).exists())
+
+
 def run_ours(root: Path, count: int, cpu: bool) -> tuple[list[str], float]:
     suite = _LOGGING_SUITE.format(names=list(CPU_WORKLOADS) if cpu else "list(CASES)")
     commits = make_repo(root, count, cpu=cpu, files={"benchmarks/suite.py": suite})
@@ -123,6 +137,7 @@ def run_ours(root: Path, count: int, cpu: bool) -> tuple[list[str], float]:
     print(f"\n| Phase | Seconds a commit, over {count} |\n|---|---:|")
     for phase, seconds in (*spent.items(), ("total", total_s)):
         print(f"| {phase} | {seconds / count:.2f} |", flush=True)
+    print_sweep_costs(spent, count, len(stored_cases(root, commits)[0]))
     marks = analyse(Project.from_config(load_config(root / "asv.conf.json"))).changes
     print(f"\nMarks on {count} commits that change no kernel: {len(marks)}")
     for mark in marks:
@@ -130,25 +145,43 @@ def run_ours(root: Path, count: int, cpu: bool) -> tuple[list[str], float]:
     return commits, total_s / count
 
 
-def print_accuracy(root: Path, commits: list[str]) -> None:
+def print_sweep_costs(spent_s: Mapping[str, float], commits: int, cases: int) -> None:
+    """Loading libraries is mostly paid once a process, however few cases share it."""
+    rounds = Settings().rounds
+    processes = commits * (1 + rounds)
+    around_case_s = (spent_s["between cases"] + spent_s["set-up"]) / (processes * cases)
+    costs_s = {
+        "build": spent_s["build"] / max(commits - 1, 1),  # the first is not recorded
+        "start": (spent_s["process start"] + spent_s["compile and load"]) / processes,
+        "round": around_case_s + spent_s["sampling"] / (commits * rounds * cases),
+        "audit": around_case_s + spent_s["audit"] / (commits * cases),
+    }
+    options = " ".join(f"--{name}-s {seconds:.3g}" for name, seconds in costs_s.items())
+    print(f"\npython -m measurements.sweep_scaling {options}")
+
+
+def print_accuracy(
+    ours: Sequence[Mapping[str, CaseResult]], stock: Sequence[Mapping[str, CaseResult]]
+) -> None:
     output = subprocess.check_output([sys.executable, "-c", _CUPTI_READINGS], text=True)
-    runs = [run for commit in commits for run in find_runs(root / ".asv/results", commit)]
-    print("\n| Workload | CUPTI, µs | Stored, µs | Worst error, µs | Allowed, µs | Tiers |")
-    print("|---|---:|---:|---:|---:|---|")
+    print("\n| Workload, in µs | CUPTI | Ours | Worst error | Allowed | Stock asv | Tiers |")
+    print("|---|---:|---:|---:|---:|---:|---|")
     for name, truth_s in json.loads(output.splitlines()[-1]).items():
-        results = [run.cases[f"suite.Workloads.time_call({name!r})"] for run in runs]
+        case = f"suite.Workloads.time_call({name!r})"
+        results = [cases[case] for cases in ours]
         values = [result.value or 0.0 for result in results]
         worst_s = max(abs(value - truth_s) for value in values)
-        row = (truth_s, statistics.median(values), worst_s, max(3e-6, 0.05 * truth_s))
+        stock_s = statistics.median(
+            [cases[case].value or math.nan for cases in stock] or [math.nan]
+        )
+        row = (truth_s, statistics.median(values), worst_s, max(3e-6, 0.05 * truth_s), stock_s)
         tiers = "".join(sorted({result.facts.tier for result in results if result.facts}))
         print(f"| {name} | {' | '.join(f'{s * 1e6:.2f}' for s in row)} | {tiers} |", flush=True)
 
 
-def run_stock(root: Path, count: int, cpu: bool, ours_s: float) -> None:
+def run_stock(root: Path, count: int, cpu: bool, ours_s: float) -> list[str]:
     """In this Python, since asv's own environments would download torch: so it builds nothing."""
-    config = {"version": 1, "repo": ".", "environment_type": "existing"}
-    files = {"asv.conf.json": json.dumps(config)}
-    commits = make_repo(root, count, stock=True, cpu=cpu, files=files)
+    commits = make_repo(root, count, stock=True, cpu=cpu)
     asv(root, "machine", "--yes")
     print(
         f"\n| Stock asv, 2 rounds | Seconds a commit, over {count} | Times ours |\n|---|---:|---:|"
@@ -158,11 +191,13 @@ def run_stock(root: Path, count: int, cpu: bool, ours_s: float) -> None:
         for commit in commits:
             git(root, "checkout", "--quiet", commit)
             arguments = ("run", "--python=same", f"--launch-method={method}")
+            stored = (f"--set-commit-hash={commit}",) if method == "auto" else ()
             # asv_runner may itself be found only through PYTHONPATH, which asv drops.
             paths = os.pathsep.join(filter(None, [str(root), os.environ.get("PYTHONPATH")]))
-            total_s += asv(root, *arguments, ASV_PYTHONPATH=paths)
+            total_s += asv(root, *arguments, *stored, ASV_PYTHONPATH=paths)
         name = "default" if method == "auto" else method
         print(f"| {name} | {total_s / count:.1f} | {total_s / count / ours_s:.1f} |", flush=True)
+    return commits
 
 
 def main() -> None:
@@ -176,10 +211,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute()
         commits, ours_s = run_ours(folder / "ours", options.commits, options.cpu)
+        stock: list[str] = []
         if options.stock_commits:
-            run_stock(folder / "stock", options.stock_commits, options.cpu, ours_s)
+            stock = run_stock(folder / "stock", options.stock_commits, options.cpu, ours_s)
+        print(f"\ntorch has {'a' if torch_has_bytecode() else 'no'} bytecode cache")
         if not options.cpu:
-            print_accuracy(folder / "ours", commits)
+            print_accuracy(
+                stored_cases(folder / "ours", commits), stored_cases(folder / "stock", stock)
+            )
 
 
 if __name__ == "__main__":
