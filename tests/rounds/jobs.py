@@ -28,3 +28,9 @@ def print_twice(done):
     print("second", flush=True)
     done.touch()
     yield 2
+
+
+def triton_memos_filled():
+    from triton.runtime import build, cache
+
+    yield tuple(memo.cache_info().currsize > 0 for memo in (cache.triton_key, build.platform_key))

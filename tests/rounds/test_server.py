@@ -42,6 +42,10 @@ def test_workers_are_forked_from_one_server_that_has_imported_the_libraries(star
     assert first.server == second.server != os.getpid()
 
 
+def test_workers_inherit_what_triton_works_out_on_its_first_call(start):
+    assert start("triton")(jobs.triton_memos_filled) == [(True, True)]
+
+
 def test_the_server_imports_what_a_worker_had_to(start):
     run = start()
     assert not run(jobs.look, "colorsys")[0].imported
