@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from time import sleep
+from time import perf_counter, sleep
 from typing import NamedTuple
 
 from crucible_timer.timing.device import EVENT_TICK_S, Device, NoProfilerError, Trace, span_s
@@ -34,6 +34,7 @@ _REST_FACTORS = (2, 4, 8)
 _SHORTEST_REST_S = 1e-3
 _LONGEST_REST_S = 0.5
 _READINGS_PER_ROUND = 5
+_LONGEST_UNREAD_S = 0.05  # a slow round may be cut to a few samples, and so each gets a reading
 
 SHARED_CARD = Note("shared_card", "another process was using the card")
 UNSTEADY = Note(
@@ -128,6 +129,7 @@ def _take(
     trace: Trace | None,
 ) -> _Take:
     stride = max(samples_wanted(method) // _READINGS_PER_ROUND, 1)
+    read_at = [perf_counter()] * len(cases)
     while True:  # a case's gate gives way at most once
         take = _Take([[] for _ in cases], [[] for _ in cases], [[] for _ in cases])
         with suppress(GateGaveWayError):
@@ -139,8 +141,11 @@ def _take(
                     take.call_numbers[side].append(trace.calls - 1)
                 rest_s = min(rest_factor * seconds, _LONGEST_REST_S)
                 rests = rest_s >= _SHORTEST_REST_S
-                if (rests or number % stride == 0) and (reading := monitor.read(counted_mhz)):
+                overdue = perf_counter() - read_at[side] > _LONGEST_UNREAD_S
+                is_due = rests or overdue or number % stride == 0
+                if is_due and (reading := monitor.read(counted_mhz)):
                     take.readings[side].append(reading)
+                    read_at[side] = perf_counter()
                 if rests:
                     sleep(rest_s)
             return take

@@ -18,6 +18,8 @@ _REASONS = {
     0x80: "hw_power_brake_slowdown",
     0x100: "display_clock_setting",
 }
+_SLOWEST_CARD_MHZ = 100
+_FASTEST_CARD_MHZ = 5000
 _RAMP_STEP_S = 0.01
 _RAMP_STEADY_STEPS = 20
 _RAMP_MOST_STEPS = 100
@@ -78,7 +80,7 @@ class Monitor:
         """A clock from counted cycles replaces NVML's, unless the counters stopped or jumped."""
         if (clock_mhz := self.sm_clock_mhz()) is None:
             return None
-        if counted_mhz and clock_mhz / 2 < counted_mhz < clock_mhz * 2:
+        if counted_mhz and _SLOWEST_CARD_MHZ < counted_mhz < _FASTEST_CARD_MHZ:
             clock_mhz = round(counted_mhz)
         mask = self._ask("nvmlDeviceGetCurrentClocksEventReasons")
         if mask is None:  # its name before driver 535

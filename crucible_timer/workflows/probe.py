@@ -1,4 +1,4 @@
-"""Finds out what this machine can measure, by timing a copy and a matmul as any case is timed."""
+"""Finds out what this machine can measure, by timing a copy and a matmul on the `cuda` clock."""
 
 import functools
 from collections.abc import Sequence

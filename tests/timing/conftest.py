@@ -16,7 +16,7 @@ from tests.timing.fakes import FakeDevice, FakeNvml, VirtualTime
 @pytest.fixture
 def time(monkeypatch):
     virtual = VirtualTime()
-    for module in (audit, host_clock, sample, schedule, telemetry):
+    for module in (audit, gpu_clocks, host_clock, sample, schedule, telemetry):
         monkeypatch.setattr(module, "perf_counter", virtual.read)
     monkeypatch.setattr(gpu_clocks, "sleep", virtual.spend)
     monkeypatch.setattr(sampler, "profiler_has_run", lambda: False)

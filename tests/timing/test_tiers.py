@@ -82,7 +82,10 @@ def test_a_heavy_kernel_is_rested_until_the_power_limit_lets_go(take, device, ti
 
 @pytest.mark.parametrize("has_profiler", [True, False])
 @pytest.mark.parametrize("clock_by_nvml", [[1980], [1980, 1980, 1425]])
-@pytest.mark.parametrize(("counted", "tier"), [([1600, 1610], "B"), ([1600, 1400], "C")])
+@pytest.mark.parametrize(
+    ("counted", "tier"),
+    [([1600, 1610], "B"), ([985, 995], "B"), ([1600, 1400], "C"), ([1950, 400], "C")],
+)
 def test_a_long_call_is_graded_by_its_counted_cycles(
     take, device, nvml, has_profiler, clock_by_nvml, counted, tier
 ):
@@ -125,6 +128,20 @@ def test_each_side_of_a_comparison_may_have_a_steady_clock_of_its_own(device):
         lambda: device.launch(1e-3, "heavy"), lambda: device.launch(2e-3, "light")
     )
     assert (compared.tier, compared.speedup) == ("B", pytest.approx(2, rel=0.01))
+
+
+@pytest.mark.parametrize("slow_part", ["the other side", "the host"])
+def test_a_swing_is_seen_in_a_round_that_is_cut_short(device, time, nvml, slow_part):
+    device.cycle_counter = FakeCounter(device, lambda: 1300)
+    nvml.clock = lambda: 1980 - 200 * (device.log.count("light") % 5)
+
+    def light():
+        time.spend(0.15 * (slow_part == "the host"))
+        device.launch(200 * US, "light")
+
+    other = light if slow_part == "the host" else lambda: device.launch(0.15)
+    candidate = crucible_timer.compare(light, other).candidate
+    assert (candidate.n, candidate.tier) == (6, "C")
 
 
 def test_the_counted_clock_ignores_multiprocessors_that_missed_a_stamp():
