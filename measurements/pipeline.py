@@ -22,8 +22,7 @@ from pathlib import Path
 from crucible_timer.config import Settings, load_config
 from crucible_timer.git import git
 from crucible_timer.report import Project, analyse
-from crucible_timer.results.model import CaseResult
-from crucible_timer.results.runs import find_runs
+from crucible_timer.results.runs import Run, find_runs
 from crucible_timer.timing.card import describe_context
 from measurements.workload_repo import CPU_WORKLOADS, make_repo
 
@@ -105,8 +104,8 @@ def asv(root: Path, *arguments: str, **environ: str) -> float:
     return time.perf_counter() - began
 
 
-def stored_cases(root: Path, commits: list[str]) -> list[Mapping[str, CaseResult]]:
-    return [run.cases for commit in commits for run in find_runs(root / ".asv/results", commit)]
+def stored_runs(root: Path, commits: list[str]) -> list[Run]:
+    return [run for commit in commits for run in find_runs(root / ".asv/results", commit)]
 
 
 def torch_has_bytecode() -> bool:
@@ -115,7 +114,7 @@ def torch_has_bytecode() -> bool:
     return bool(spec and spec.cached and Path(spec.cached).exists())
 
 
-def run_ours(root: Path, count: int, cpu: bool) -> tuple[list[str], float]:
+def run_ours(root: Path, count: int, cpu: bool) -> tuple[list[Run], float]:
     suite = _LOGGING_SUITE.format(names=list(CPU_WORKLOADS) if cpu else "list(CASES)")
     commits = make_repo(root, count, cpu=cpu, files={"benchmarks/suite.py": suite})
     log = root.parent / "phases.log"
@@ -126,23 +125,22 @@ def run_ours(root: Path, count: int, cpu: bool) -> tuple[list[str], float]:
         at, _, phase = line.partition(" ")
         spent[phase if spent else "import, first build and discovery"] += float(at) - began
         began = float(at)
+    runs = stored_runs(root, commits)
     # Builds happen in the gaps before a commit's first worker.
     spent["build"] = sum(
-        json.loads(run.path.read_text())["durations"].get("<build>", 0)
-        for commit in commits
-        for run in find_runs(root / ".asv/results", commit)
+        json.loads(run.path.read_text())["durations"].get("<build>", 0) for run in runs
     )
     spent["process start"] -= spent["build"]
     spent["other"] = total_s - sum(spent.values())
     print(f"\n| Phase | Seconds a commit, over {count} |\n|---|---:|")
     for phase, seconds in (*spent.items(), ("total", total_s)):
         print(f"| {phase} | {seconds / count:.2f} |", flush=True)
-    print_sweep_costs(spent, count, len(stored_cases(root, commits)[0]))
+    print_sweep_costs(spent, count, len(runs[0].cases))
     marks = analyse(Project.from_config(load_config(root / "asv.conf.json"))).changes
     print(f"\nMarks on {count} commits that change no kernel: {len(marks)}")
     for mark in marks:
         print(f"  {mark.name}: {mark.judgement}")
-    return commits, total_s / count
+    return runs, total_s / count
 
 
 def print_sweep_costs(spent_s: Mapping[str, float], commits: int, cases: int) -> None:
@@ -160,26 +158,24 @@ def print_sweep_costs(spent_s: Mapping[str, float], commits: int, cases: int) ->
     print(f"\npython -m measurements.sweep_scaling {options}")
 
 
-def print_accuracy(
-    ours: Sequence[Mapping[str, CaseResult]], stock: Sequence[Mapping[str, CaseResult]]
-) -> None:
+def print_accuracy(ours: Sequence[Run], stock: Sequence[Run]) -> None:
     output = subprocess.check_output([sys.executable, "-c", _CUPTI_READINGS], text=True)
     print("\n| Workload, in µs | CUPTI | Ours | Worst error | Allowed | Stock asv | Tiers |")
     print("|---|---:|---:|---:|---:|---:|---|")
     for name, truth_s in json.loads(output.splitlines()[-1]).items():
         case = f"suite.Workloads.time_call({name!r})"
-        results = [cases[case] for cases in ours]
+        results = [run.cases[case] for run in ours]
         values = [result.value or 0.0 for result in results]
         worst_s = max(abs(value - truth_s) for value in values)
         stock_s = statistics.median(
-            [cases[case].value or math.nan for cases in stock] or [math.nan]
+            [run.cases[case].value or math.nan for run in stock] or [math.nan]
         )
         row = (truth_s, statistics.median(values), worst_s, max(3e-6, 0.05 * truth_s), stock_s)
         tiers = "".join(sorted({result.facts.tier for result in results if result.facts}))
         print(f"| {name} | {' | '.join(f'{s * 1e6:.2f}' for s in row)} | {tiers} |", flush=True)
 
 
-def run_stock(root: Path, count: int, cpu: bool, ours_s: float) -> list[str]:
+def run_stock(root: Path, count: int, cpu: bool, ours_s: float) -> list[Run]:
     """In this Python, since asv's own environments would download torch: so it builds nothing."""
     commits = make_repo(root, count, stock=True, cpu=cpu)
     asv(root, "machine", "--yes")
@@ -197,7 +193,7 @@ def run_stock(root: Path, count: int, cpu: bool, ours_s: float) -> list[str]:
             total_s += asv(root, *arguments, *stored, ASV_PYTHONPATH=paths)
         name = "default" if method == "auto" else method
         print(f"| {name} | {total_s / count:.1f} | {total_s / count / ours_s:.1f} |", flush=True)
-    return commits
+    return stored_runs(root, commits)
 
 
 def main() -> None:
@@ -210,15 +206,13 @@ def main() -> None:
     print(describe_context())
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute()
-        commits, ours_s = run_ours(folder / "ours", options.commits, options.cpu)
-        stock: list[str] = []
+        ours, ours_s = run_ours(folder / "ours", options.commits, options.cpu)
+        stock: list[Run] = []
         if options.stock_commits:
             stock = run_stock(folder / "stock", options.stock_commits, options.cpu, ours_s)
         print(f"\ntorch has {'a' if torch_has_bytecode() else 'no'} bytecode cache")
         if not options.cpu:
-            print_accuracy(
-                stored_cases(folder / "ours", commits), stored_cases(folder / "stock", stock)
-            )
+            print_accuracy(ours, stock)
 
 
 if __name__ == "__main__":
