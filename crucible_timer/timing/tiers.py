@@ -20,7 +20,7 @@ def grade(readings: Sequence[Reading]) -> tuple[Tier, Telemetry | None]:
     telemetry = Telemetry(
         min(clocks_mhz),
         max(clocks_mhz),
-        round(100 * statistics.pstdev(clocks_mhz) / statistics.fmean(clocks_mhz), 3),
+        round(_variation_pct(clocks_mhz), 3),
         tuple(sorted({reason for reading in readings for reason in reading.reasons})),
     )
     pinned = all(USER_SET in reading.reasons for reading in readings)
@@ -29,6 +29,10 @@ def grade(readings: Sequence[Reading]) -> tuple[Tier, Telemetry | None]:
 
 def mean_clock_mhz(readings: Sequence[Reading]) -> float | None:
     return statistics.fmean(reading.sm_clock_mhz for reading in readings) if readings else None
+
+
+def _variation_pct(clocks_mhz: Sequence[float]) -> float:
+    return 100 * statistics.pstdev(clocks_mhz) / statistics.fmean(clocks_mhz)
 
 
 def _tier(telemetry: Telemetry, pinned: bool) -> Tier:
@@ -60,7 +64,7 @@ def _pooled(rounds: Sequence[Round]) -> Telemetry | None:
     means_mhz = [
         one.sm_clock_mean_mhz or one.telemetry.sm_clock_max_mhz for one in rounds if one.telemetry
     ]
-    between_pct = 100 * statistics.pstdev(means_mhz) / statistics.fmean(means_mhz)
+    between_pct = _variation_pct(means_mhz)
     within_pct = math.sqrt(statistics.fmean(one.sm_clock_cv_pct**2 for one in seen))
     return Telemetry(
         min(one.sm_clock_min_mhz for one in seen),
