@@ -113,6 +113,7 @@ def test_only_short_small_calls_that_follow_the_stream_are_spread(device):
     assert audit_of(tiny_with_a_workspace).spare_streams == 8
     for call in (lambda: device.launch(US, stream=7), lambda: device.launch(4e-4), hungry, choosy):
         assert audit_of(call) == Audit(saw_work=True)
+    assert audit_of(lambda: device.launch(0.01)) == Audit(saw_work=True, is_long=True)
 
 
 class TestWithoutCupti:
