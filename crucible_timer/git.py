@@ -16,6 +16,9 @@ OUR_NAME = {
     for field, value in (("NAME", "crucible-timer"), ("EMAIL", "crucible-timer@localhost"))
 }
 
+# Settings, such as a CI job's safe.directory. git too keeps them when it enters a submodule.
+_SETTINGS_VARIABLES = ("GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT")
+
 
 class GitError(CrucibleError):
     pass
@@ -36,6 +39,18 @@ def git(repo: Path, *args: str, environ: Mapping[str, str] | None = None) -> str
     if done.returncode:
         raise GitError(f"git {args[0]} failed in {repo}: {done.stderr.strip()}")
     return done.stdout.removesuffix("\n")
+
+
+def forget_calling_repository() -> None:
+    """Remove the variables that tie this process, and all it starts, to one repository.
+
+    git sets them for hooks and `rebase --exec`. Under them, a checkout in any folder would
+    rewrite the user's index and HEAD.
+    """
+    if any(name.startswith("GIT_") for name in os.environ) and shutil.which("git"):
+        for name in git(Path(os.sep), "rev-parse", "--local-env-vars").split():
+            if name not in _SETTINGS_VARIABLES:
+                os.environ.pop(name, None)
 
 
 def repository_root(start: Path) -> Path:

@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 
 from crucible_timer.config import load_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import main_branch
+from crucible_timer.git import forget_calling_repository, main_branch
 
 SUPPORTED = {"asv": ">=0.6.6,<0.7", "asv_runner": ">=0.3.2,<0.4"}
 
@@ -38,6 +38,7 @@ def install() -> None:
     from asv.commands import Command
 
     try:
+        forget_calling_repository()
         require_supported_asv()
     except CrucibleError as error:
         raise util.UserError(str(error)) from None

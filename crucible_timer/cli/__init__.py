@@ -14,6 +14,7 @@ import typer
 
 from crucible_timer.cli import commands
 from crucible_timer.errors import CrucibleError
+from crucible_timer.git import forget_calling_repository
 
 EXIT_ERROR = 2
 _EXIT_INTERRUPTED = 130
@@ -58,6 +59,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
+        forget_calling_repository()
         build_app()(prog_name="crucible-timer")
     except (CrucibleError, OSError) as error:
         _fail(f"error: {error}")
