@@ -5,7 +5,9 @@ BIN := $(VENV)/bin
 HAS_TORCH = $(shell $(PYTHON) -c 'import importlib.util as u; print(1 if u.find_spec("torch") else "")')
 HOST_PACKAGES = import site; print("import site; " + "; ".join(f"site.addsitedir({p!r})" for p in site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)))
 
-.PHONY: demo test lint
+QUICK_TESTS = $(addprefix tests/,engine forge stats store timing workflows/test_table.py workflows/test_check.py)
+
+.PHONY: demo test quick lint
 
 demo: $(VENV)/.installed
 	$(BIN)/crucible-timer demo
@@ -14,6 +16,9 @@ demo: $(VENV)/.installed
 test: lint
 	$(BIN)/python -m compileall -q crucible_timer
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+quick: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(QUICK_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/python -m ruff check .

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crucible_timer.library import compare, measure
     from crucible_timer.stats.verdict import judge
-    from crucible_timer.timing.records import CannotTimeError
+    from crucible_timer.timing.workload import CannotTimeError
 
 __all__ = ["CannotTimeError", "compare", "judge", "measure"]
 
 # Imported on first use: workers load this package where there is no NumPy.
 _HOMES = {
-    "CannotTimeError": "timing.records",
+    "CannotTimeError": "timing.workload",
     "compare": "library",
     "judge": "stats.verdict",
     "measure": "library",

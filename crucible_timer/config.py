@@ -1,6 +1,7 @@
 """Finding and reading asv.conf.json, and its "crucible" section, without importing asv."""
 
 import difflib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -8,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.files import read_text
 from crucible_timer.options import OPTION_NAMES, check_option
-from crucible_timer.results.files import read_text
 
 PLUGIN = ".crucible_timer.asv_plugin"
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
@@ -74,6 +75,10 @@ class Config:
     def folder(self, key: str, default: str) -> Path:
         """A folder named in the file, which asv takes as relative to the file."""
         return self.path.parent / self.asv.get(key, default)
+
+    @property
+    def benchmark_dir(self) -> Path:
+        return Path(os.path.normpath(self.folder("benchmark_dir", "benchmarks")))
 
     def require_plugin(self) -> None:
         plugins = self.asv.get("plugins", [])
@@ -140,7 +145,7 @@ def _parse(path: Path) -> dict[str, Any]:
         raise CrucibleError(f"{path}: nested too deeply") from error
     except ValueError as error:
         cause = str(error).replace("<string>:", "line ")
-        raise CrucibleError(f"{path}: syntax error, {cause}; mend the file there") from error
+        raise CrucibleError(f"{path}: syntax error, {cause}; fix the file there") from error
     if not isinstance(document, dict):
         raise CrucibleError(f"{path}: must hold one JSON object, in braces")
     return document

@@ -2,4 +2,4 @@
 
 
 class CrucibleError(Exception):
-    """Something the user can mend. The message names the cause and the cure."""
+    """Something the user can fix. The message names the cause and the cure."""

@@ -1,10 +1,9 @@
-"""The few questions that we put to git."""
+"""Running git, and the questions that we put to it."""
 
 import os
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
@@ -24,21 +23,36 @@ class GitError(CrucibleError):
     pass
 
 
-def git(repo: Path, *args: str, environ: Mapping[str, str] | None = None) -> str:
+def git_bytes(
+    repo: Path, *args: str, stdin: bytes = b"", environ: Mapping[str, str] | None = None
+) -> bytes:
     try:
         done = subprocess.run(
             ["git", "-C", str(repo), *args],
+            input=stdin,
             capture_output=True,
-            stdin=subprocess.DEVNULL,
-            encoding="utf-8",
-            errors="surrogateescape",
             env={**os.environ, **(environ or {})},
         )
     except FileNotFoundError as error:
         raise CrucibleError("git is not on PATH; install it") from error
     if done.returncode:
-        raise GitError(f"git {args[0]} failed in {repo}: {done.stderr.strip()}")
-    return done.stdout.removesuffix("\n")
+        cause = done.stderr.decode(errors="replace").strip()
+        command = next(word for word in args if word != "-c" and "=" not in word)
+        raise GitError(f"git {command} failed in {repo}: {cause}")
+    return done.stdout
+
+
+def git(repo: Path, *args: str, stdin: str = "", environ: Mapping[str, str] | None = None) -> str:
+    printed = git_bytes(repo, *args, stdin=stdin.encode(errors="surrogateescape"), environ=environ)
+    return printed.decode(errors="surrogateescape").removesuffix("\n")
+
+
+def try_git(repo: Path, *args: str) -> str | None:
+    """For the questions that git answers "no" to by failing."""
+    try:
+        return git(repo, *args)
+    except GitError:
+        return None
 
 
 def forget_calling_repository() -> None:
@@ -66,11 +80,8 @@ def repository_root(start: Path) -> Path:
 
 
 def find_commit(repo: Path, revision: str) -> str | None:
-    try:
-        found = git(repo, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-    except GitError:
-        return None
-    return None if found.startswith("^") else found  # git's way to exclude a commit
+    found = try_git(repo, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    return None if not found or found.startswith("^") else found  # git's way to exclude a commit
 
 
 def resolve_commit(repo: Path, revision: str) -> str:
@@ -83,7 +94,7 @@ def resolve_commit(repo: Path, revision: str) -> str:
     elif find_commit(repo, f"refs/remotes/origin/{revision}"):
         cure = f"did you mean origin/{revision}?"
     else:
-        cure = _if_shallow(repo) or "check the spelling, or fetch it with `git fetch`"
+        cure = cure_if_shallow(repo) or "check the spelling, or fetch it with `git fetch`"
     raise CrucibleError(f"unknown commit {revision!r} in {repo}; {cure}")
 
 
@@ -99,7 +110,7 @@ def merge_base(repo: Path, branch: str, commit: str) -> str:
     try:
         return git(repo, "merge-base", commit, *tips)
     except GitError:
-        cure = _if_shallow(repo) or "name the base yourself"
+        cure = cure_if_shallow(repo) or "name the base yourself"
         raise CrucibleError(f"the head shares no history with {branch}; {cure}") from None
 
 
@@ -108,7 +119,7 @@ def commits_between(repo: Path, old: str, new: str) -> list[str]:
     listed = git(repo, "rev-list", "--ancestry-path", "--parents", f"{old}..{new}")
     parents = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
     if new not in parents:
-        cure = _if_shallow(repo) or "give the older commit first"
+        cure = cure_if_shallow(repo) or "give the older commit first"
         raise CrucibleError(f"{new[:8]} does not come after {old[:8]}; {cure}")
     line = [new]
     while line[-1] != old:
@@ -120,7 +131,7 @@ def is_bare(repo: Path) -> bool:
     return git(repo, "rev-parse", "--is-bare-repository") == "true"
 
 
-def _if_shallow(repo: Path) -> str | None:
+def cure_if_shallow(repo: Path) -> str | None:
     if git(repo, "rev-parse", "--is-shallow-repository") != "true":
         return None
     return "this clone is shallow, so fetch the rest with `git fetch --unshallow`"
@@ -128,7 +139,7 @@ def _if_shallow(repo: Path) -> str | None:
 
 def _fetch_command(repo: Path, branch: str) -> str:
     """A clone of one branch fetches no other unless it is named."""
-    depth = "--unshallow " if _if_shallow(repo) else ""
+    depth = "--unshallow " if cure_if_shallow(repo) else ""
     return f"git fetch {depth}origin {branch}:refs/remotes/origin/{branch}"
 
 
@@ -164,42 +175,24 @@ def _known_main_branch(repo: Path) -> str | None:
 
 
 def _symbolic_ref(repo: Path, name: str) -> str | None:
-    try:
-        return git(repo, "symbolic-ref", "--short", name)
-    except GitError:
-        return None
+    return try_git(repo, "symbolic-ref", "--short", name)
 
 
-def snapshot_working_tree(repo: Path, leave_out: Sequence[Path] = ()) -> str:
-    """An unreferenced commit of the files as they are now. The index and branches are untouched."""
-    head = resolve_commit(repo, "HEAD")
-    root = repository_root(repo).resolve()
-    excluded = [
-        f":(top,literal,exclude){path.resolve().relative_to(root)}"
-        for path in leave_out
-        if root in path.resolve().parents and not _is_ignored(root, path)
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        index = Path(folder, "index")
-        real_index = root / git(root, "rev-parse", "--git-path", "index")
-        if real_index.exists():
-            shutil.copy2(real_index, index)
-        environ = {"GIT_INDEX_FILE": str(index)}
-        # Or `add` would pass over edits to files that are marked assume-unchanged.
-        git(root, "update-index", "-q", "--unmerged", "--really-refresh", environ=environ)
-        git(root, "add", "--all", "--", ":/", *excluded, environ=environ)
-        tree = git(root, "write-tree", environ=environ)
-    if tree == git(root, "rev-parse", f"{head}^{{tree}}"):
-        return head
-    # During a merge the files hold the other side's commits too, which moves the merge base.
-    parents = [f"-p{one}" for one in (head, find_commit(root, "MERGE_HEAD")) if one]
-    return git(
-        root, "commit-tree", "--no-gpg-sign", tree, *parents, "-m", "Working tree", environ=OUR_NAME
-    )
+def is_ignored(repo: Path, path: str, *flags: str) -> bool:
+    return bool(try_git(repo, "check-ignore", *flags, "--", path))
 
 
-def _is_ignored(root: Path, path: Path) -> bool:
-    try:
-        return bool(git(root, "check-ignore", "--", str(path.resolve())))
-    except GitError:
-        return False
+def git_path(repo: Path, name: str) -> Path:
+    """Where the repository keeps `name`, such as "index", wherever its .git folder is."""
+    return (repo / git(repo, "rev-parse", "--git-path", name)).absolute()
+
+
+def tags(repo: Path, *filters: str) -> dict[str, str]:
+    """Each tag's object, by the tag's full name."""
+    listed = git(repo, "tag", *filters, "--format=%(refname) %(objectname)")
+    return dict(line.split(" ") for line in listed.split("\n") if line)
+
+
+def create_refs(repo: Path, refs: Mapping[str, str]) -> None:
+    updates = "".join(f"create {ref} {name}\n" for ref, name in refs.items())
+    git(repo, "update-ref", "--stdin", stdin=updates)

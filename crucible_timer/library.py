@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Round, Tier
 from crucible_timer.options import check_option
+from crucible_timer.present.numbers import format_seconds
 from crucible_timer.timing.audit import audit_call
-from crucible_timer.timing.records import Method, Round, Tier, Workload
 from crucible_timer.timing.sampler import take_interleaved
-from crucible_timer.units import format_seconds
+from crucible_timer.timing.workload import Workload
 
 _WARMUPS = 200
 _FEWEST_SAMPLES = 6  # the range of fewer holds the median less than 95% of the time

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.timing.records import CLOCKS, L2_MODES
+from crucible_timer.model.case import L2_MODES
+from crucible_timer.timing.clocks import CLOCKS
 
 
 class _Rule(NamedTuple):

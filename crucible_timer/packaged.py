@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.results.files import read_text
+from crucible_timer.files import read_text
 
 
 def is_packaged(folder: Path) -> bool:

@@ -54,7 +54,7 @@ class SpeedAssertions:
 def _valid_comparison(candidate: Call, baseline: Call, options: dict[str, Any]) -> "Comparison":
     __tracebackhide__ = True
     from crucible_timer.library import compare
-    from crucible_timer.timing.records import NoGpuError
+    from crucible_timer.timing.workload import NoGpuError
 
     try:
         result = compare(candidate, baseline, **options)

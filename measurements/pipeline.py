@@ -21,8 +21,8 @@ from pathlib import Path
 
 from crucible_timer.config import Settings, load_config
 from crucible_timer.git import git
-from crucible_timer.report import Project, analyse
-from crucible_timer.results.runs import Run, find_runs
+from crucible_timer.report import ReportSetup, analyse
+from crucible_timer.store.runs import Run, find_runs
 from crucible_timer.timing.card import describe_context
 from measurements.workload_repo import CPU_WORKLOADS, make_repo
 
@@ -136,7 +136,7 @@ def run_ours(root: Path, count: int, cpu: bool) -> tuple[list[Run], float]:
     for phase, seconds in (*spent.items(), ("total", total_s)):
         print(f"| {phase} | {seconds / count:.2f} |", flush=True)
     print_sweep_costs(spent, count, len(runs[0].cases))
-    marks = analyse(Project.from_config(load_config(root / "asv.conf.json"))).changes
+    marks = analyse(ReportSetup.from_config(load_config(root / "asv.conf.json"))).changes
     print(f"\nMarks on {count} commits that change no kernel: {len(marks)}")
     for mark in marks:
         print(f"  {mark.name}: {mark.judgement}")

@@ -14,8 +14,8 @@ from statistics import fmean
 import numpy as np
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.judgement import Verdict
 from crucible_timer.stats.steps import Kind
-from crucible_timer.stats.verdict import Verdict
 from measurements import replay_trials as trials
 from measurements.replay_rounds import EVENT_TICK_S, RECORDINGS, Recording, load, synthetic
 

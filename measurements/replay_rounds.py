@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.results.model import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import Floats, estimate, summarize_round
-from crucible_timer.timing.records import Context
 
 RECORDINGS = sorted((Path(__file__).parent / "recordings").glob("*.json.xz"))
 EVENT_TICK_S = 32e-9

@@ -1,25 +1,27 @@
 """The experiments of the replay. Each runs the product's own code on one recording."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
 from numpy.random import Generator
 
+from crucible_timer.model.case import Budget, Thresholds
+from crucible_timer.model.judgement import Verdict
+from crucible_timer.model.result import CaseResult
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.interval import Floats, estimate
-from crucible_timer.stats.sequence import Pair, Plan, run_paired
+from crucible_timer.stats.sequence import PairedPlan
 from crucible_timer.stats.series import Indices
 from crucible_timer.stats.steps import Step, find_steps
-from crucible_timer.stats.verdict import Thresholds, Verdict
 from measurements.replay_rounds import Recording
 
-ROUNDS = Plan().rounds
+ROUNDS = Budget().rounds
 COMMITS = 300
 DRIFT_COMMITS = 50
-_MOST_ROUNDS = Plan().max_rounds + ROUNDS
+_MOST_ROUNDS = Budget().max_rounds + ROUNDS
 
 # Deals a case's rounds to the base and the head.
 Deal = Callable[[Floats, Generator], tuple[Floats, Floats]]
@@ -73,17 +75,16 @@ def paired_checks(
     }
     taken = dict.fromkeys(dealt, 0)
 
-    def measure(wanted: Mapping[str, int]) -> dict[str, Pair]:
-        results: dict[str, Pair] = {}
+    def results_of(name: str) -> tuple[CaseResult, CaseResult]:
+        base, head = (side[: taken[name]] for side in dealt[name])
+        return recording.result(base), recording.result(head * (1 + slowdown))
+
+    plan = PairedPlan(dict.fromkeys(dealt, Budget()))
+    while wanted := plan.next_rounds(results_of):
         for name, count in wanted.items():
             taken[name] += count
-            base, head = (side[: taken[name]] for side in dealt[name])
-            results[name] = recording.result(base), recording.result(head * (1 + slowdown))
-        return results
-
-    judgements = run_paired(dict.fromkeys(dealt, Plan()), measure)
     verdicts = {
-        name: [judgements[f"{name} {trial}"].verdict for trial in range(trials)]
+        name: [plan.judgements[f"{name} {trial}"].verdict for trial in range(trials)]
         for name in recording.cases
     }
     return Checks(verdicts, list(taken.values()))

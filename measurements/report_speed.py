@@ -21,9 +21,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from crucible_timer.results.details import CaseDetails, details_path, write_details
-from crucible_timer.results.model import Facts, Sampling, case_name
-from crucible_timer.timing.records import Context, Telemetry
+from crucible_timer.model.case import case_name
+from crucible_timer.model.result import Facts, Sampling
+from crucible_timer.model.round import Telemetry
+from crucible_timer.model.side import Context
+from crucible_timer.store.details import CaseDetails, details_path, write_details
 
 BENCHMARKS = [f"suite.Kernel{index:02}.time_kernel" for index in range(20)]
 AXES = [[str(2**power) for power in range(16, 26, 2)], ["'triton'", "'torch'"]]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.results.catalog import Catalog, read_catalog
-from crucible_timer.results.model import CaseResult, Status, baseline_params, case_name
-from crucible_timer.results.runs import Run, read_run, results_files
+from crucible_timer.model.case import case_name
+from crucible_timer.model.result import CaseResult, Status
+from crucible_timer.store.catalog import Catalog, read_catalog
+from crucible_timer.store.runs import Run, read_run, results_files
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class SuiteRun:
         for name, benchmark in sorted(self.catalog.items()):
             cases = self.measured(name)
             for params, case in cases.items():
-                other = baseline_params(benchmark.param_names, params, benchmark.baseline)
+                other = tuple(map(benchmark.baseline.get, benchmark.param_names, params))
                 if other != params and other in cases:
                     yield Pair(name, params, case, cases[other])
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.results.model import CaseResult
+from crucible_timer.model.result import CaseResult
+from crucible_timer.present.numbers import format_seconds, format_throughput
 from crucible_timer.stats.baseline import AgainstBaseline, against_baseline
-from crucible_timer.units import format_seconds, format_throughput
 from measurements.suite_results import Pair, SuiteRun
 
 ADD_SIZES = {str(size) for size in (2**12, 1_000_003, 2**24, 2**29)}  # the plot has the rest

@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass, fields
 
 from crucible_timer.config import Settings
-from crucible_timer.sweep.plan import Plan, Share
+from crucible_timer.sweep.plan import Schedule, Share
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def simulate(
 ) -> float:
     """Seconds until the last result. `together` cases share a baseline, and so a card."""
     names, every_commit = [str(case) for case in range(cases)], (1 << commits) - 1
-    plan = Plan[None](
+    plan = Schedule[None](
         Share(dict.fromkeys(names[first : first + together], every_commit))
         for first in range(0, cases, together)
     )

@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import torch
 import triton.testing
 
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit
 from crucible_timer.stats.interval import summarize_round
 from crucible_timer.timing import sampler
 from crucible_timer.timing.audit import audit_call
-from crucible_timer.timing.records import Audit, Method, Workload
+from crucible_timer.timing.workload import Workload
 from measurements.workloads import CASES, Call
 
 NVBENCH_TIMEOUT_S = 0.25  # its default of 15 s would be used up by most small kernels

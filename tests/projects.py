@@ -1,14 +1,20 @@
 """Real git repositories with real asv configs, whose kernels take a scripted time."""
 
+import contextlib
+import io
 import json
 import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
+import pytest
+
+from crucible_timer.cli import main
 from crucible_timer.git import git
-from crucible_timer.results.runs import find_runs
+from crucible_timer.store.runs import find_runs
 
 PYPROJECT = """
 [build-system]
@@ -95,7 +101,22 @@ class Project:
     def asv(self, *args, status=0, **options):
         return finish(self.start("asv", *args, **options), status)
 
-    def crucible(self, *args, status=0, **options):
+    def crucible(self, *args, status=0, environ=None):
+        """The command, run in this process."""
+        printed = io.StringIO()
+        with (
+            mock.patch.dict(os.environ, environ or {}),
+            mock.patch.object(sys, "argv", ["crucible-timer", *map(str, args)]),
+            contextlib.chdir(self.root),
+            contextlib.redirect_stdout(printed),
+            contextlib.redirect_stderr(printed),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+        assert ended.value.code == status, printed.getvalue()
+        return printed.getvalue()
+
+    def crucible_process(self, *args, status=0, **options):
         return finish(self.start("crucible_timer", *args, **options), status)
 
     def run_of(self, commit):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from crucible_timer.results.confirmations import read_confirmations
-from crucible_timer.results.details import read_details
-from crucible_timer.results.model import Status
-from crucible_timer.results.runs import find_runs
+from crucible_timer.model.result import Status
+from crucible_timer.store.confirmations import read_confirmations
+from crucible_timer.store.details import read_details
+from crucible_timer.store.runs import find_runs
 from tests.forge.samples import run_cli
 from tests.projects import ONE
 

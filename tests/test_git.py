@@ -8,8 +8,8 @@ from crucible_timer.git import (
     merge_base,
     require_main_branch,
     resolve_commit,
-    snapshot_working_tree,
 )
+from crucible_timer.sides.snapshot import snapshot_working_tree
 from tests.projects import Project
 
 

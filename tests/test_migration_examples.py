@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from crucible_timer.results.model import Status
+from crucible_timer.model.result import Status
 from tests.projects import Project
 
 PAGE = Path(__file__).parents[1] / "docs" / "migrating.md"

@@ -12,9 +12,9 @@ import crucible_timer
 from crucible_timer.cli import build_app
 from crucible_timer.config import Settings
 from crucible_timer.library import Comparison, Timing
+from crucible_timer.model.judgement import Judgement, Verdict
 from crucible_timer.options import OPTION_NAMES
 from crucible_timer.pytest_plugin import SpeedAssertions
-from crucible_timer.stats.verdict import Judgement, Verdict
 
 # An argument in brackets is optional.
 COMMANDS = {

@@ -43,9 +43,10 @@ jobs:
       - name: Install
         run: |
           : "${CRUCIBLE_TIMER_SOURCE:?is empty; set it in this file to git+https://HOST/PATH@COMMIT}"
-          # The runner's own torch is reused. Install your project's dependencies here too.
           python3 -m venv --clear --system-site-packages "$VENV"
           "$VENV/bin/pip" install --quiet "$CRUCIBLE_TIMER_SOURCE"
+          # The runner's own torch is reused. Install your project's dependencies here too.
+          "$VENV/bin/pip" install --quiet torch
       - name: Check
         env:
           HEAD_SHA: ${{ github.event.pull_request.head.sha }}

@@ -47,10 +47,8 @@ jobs:
       - name: Install
         run: |
           : "${CRUCIBLE_TIMER_SOURCE:?is empty; set it in this file to git+https://HOST/PATH@COMMIT}"
-          # Posting needs neither torch nor asv.
-          python3 -m venv --clear "$VENV"
-          "$VENV/bin/pip" install --quiet --no-deps "$CRUCIBLE_TIMER_SOURCE"
-          "$VENV/bin/pip" install --quiet --no-warn-conflicts httpx typer
+          python3 -m venv --clear --system-site-packages "$VENV"
+          "$VENV/bin/pip" install --quiet "$CRUCIBLE_TIMER_SOURCE"
       - uses: actions/download-artifact@v8
         with:
           name: crucible-${{ matrix.machine }}

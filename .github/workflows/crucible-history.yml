@@ -41,15 +41,16 @@ jobs:
       - name: Install
         run: |
           : "${CRUCIBLE_TIMER_SOURCE:?is empty; set it in this file to git+https://HOST/PATH@COMMIT}"
-          # The runner's own torch is reused. Install your project's dependencies here too.
           python3 -m venv --clear --system-site-packages "$VENV"
           "$VENV/bin/pip" install --quiet "$CRUCIBLE_TIMER_SOURCE"
+          # The runner's own torch is reused. Install your project's dependencies here too.
+          "$VENV/bin/pip" install --quiet torch
       - name: Require a GPU
         run: |
           "$VENV/bin/crucible-timer" probe --quick --json | "$VENV/bin/python" -c '
           import json, sys
           if not json.load(sys.stdin)["gpu_name"]:
-              sys.exit("This runner has no usable GPU; mend it, or choose another in this file.")'
+              sys.exit("This runner has no usable GPU; fix it, or choose another in this file.")'
       - name: Restore the results
         id: restore
         run: |

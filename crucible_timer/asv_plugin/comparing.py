@@ -9,12 +9,16 @@ from asv import results as asv_results
 from asv.commands.compare import Compare
 from asv.console import log
 
-from crucible_timer.asv_plugin.builds import settings_of
+from crucible_timer.asv_plugin.conf import config_of
 from crucible_timer.errors import CrucibleError
-from crucible_timer.results.catalog import read_catalog
-from crucible_timer.results.comparison import CaseVerdict, worst_first
-from crucible_timer.results.runs import find_runs
-from crucible_timer.stats.verdict import Verdict
+from crucible_timer.model.judgement import Verdict
+from crucible_timer.model.verdicts import CaseVerdict, worst_first
+from crucible_timer.present.rows import with_changed_costs
+from crucible_timer.present.terminal import table
+from crucible_timer.present.words import tally
+from crucible_timer.store.catalog import read_catalog
+from crucible_timer.store.runs import find_runs
+from crucible_timer.workflows.stored import judge_runs
 
 # The benchmark, its parameters, values, stats, samples and version, the machine, the environment.
 StockRow = tuple[Any, ...]
@@ -34,8 +38,6 @@ def install() -> None:
 
 
 def _print_table(conf: Any, base: str, head: str, *rest: Any, **options: Any) -> tuple[bool, bool]:
-    from crucible_timer.workflows.stored import judge_runs
-
     if rest or options.get("resultset_1") is not None:  # another plugin, with results of its own
         return _stock_print_table(conf, base, head, *rest, **options)
     machine, env_names = options["machine"], options.get("env_names")
@@ -48,7 +50,9 @@ def _print_table(conf: Any, base: str, head: str, *rest: Any, **options: Any) ->
         ]
         for commit in (base, head)
     )
-    judged = list(judge_runs(base_runs, head_runs, read_catalog(results_dir), settings_of(conf)))
+    judged = list(
+        judge_runs(base_runs, head_runs, read_catalog(results_dir), config_of(conf).settings)
+    )
     clocked = {case.benchmark for case, verdict in judged if _has_clock(verdict)}
     if not clocked:
         return _stock_print_table(conf, base, head, **options)
@@ -62,7 +66,7 @@ def _print_table(conf: Any, base: str, head: str, *rest: Any, **options: Any) ->
 
 
 def _has_clock(case: CaseVerdict) -> bool:
-    return any(result and (result.rounds or result.facts) for result in (case.base, case.head))
+    return any(side.rounds or side.clock for side in case.sides)
 
 
 def stock_rows(
@@ -121,12 +125,11 @@ def _blank(rows: Iterable[StockRow]) -> list[StockRow]:
 
 
 def _our_table(cases: Sequence[CaseVerdict], options: Mapping[str, Any]) -> list[str]:
-    from crucible_timer.cli.verdict_table import table, tally
-
+    cases = with_changed_costs(cases)
     if options["sort"] == "name":
         cases = sorted(cases, key=lambda case: case.name)
     elif options["sort"] == "ratio":
-        cases = sorted(cases, key=lambda case: -(case.judgement.ratio or math.inf))
+        cases = sorted(cases, key=lambda case: -(case.ratio or math.inf))
     else:
         cases = worst_first(cases)
     fold = options["only_changed"]

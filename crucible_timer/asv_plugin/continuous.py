@@ -1,35 +1,31 @@
 """`asv continuous` measures as `check` does where there is a clock, and always prints a table."""
 
+import contextlib
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from asv import environment
 from asv.commands.continuous import Continuous
 from asv.commands.run import Run
 from asv.console import log
 
 from crucible_timer.asv_plugin.comparing import StockRow, print_tables, stock_rows
+from crucible_timer.asv_plugin.project import AsvProject
 from crucible_timer.asv_plugin.rows import names_of
-from crucible_timer.asv_plugin.running import without_clock
 from crucible_timer.config import load_config
-from crucible_timer.errors import CrucibleError
 from crucible_timer.git import resolve_commit
-from crucible_timer.results.comparison import CaseVerdict, Exit, exit_code
-from crucible_timer.stats.verdict import Verdict
+from crucible_timer.model.judgement import Verdict
+from crucible_timer.model.verdicts import CaseVerdict, Exit, exit_code
+from crucible_timer.suites.selection import Selection
 from crucible_timer.workflows.pairing import Pairing
-
-if TYPE_CHECKING:
-    from crucible_timer.asv_plugin.project import Project
 
 _RUN_OPTIONS = (
     *("attribute", "show_stderr", "machine", "env_spec", "record_samples", "append_samples"),
     *("quick", "interleave_rounds", "launch_method"),
 )
 _TABLE_OPTIONS = ("factor", "split", "use_stats", "only_changed", "sort")
-_EXIT_INTERRUPTED = 130
 
 
 def install() -> None:
@@ -38,30 +34,25 @@ def install() -> None:
 
 def _run(conf: Any, args: Any) -> int:
     try:
-        return _measure_and_judge(conf, args)
+        project = AsvProject(load_config(Path(args.config) if args.config else None), args.env_spec)
+        with contextlib.closing(project.engine):
+            return _measure_and_judge(conf, project, args)
     except KeyboardInterrupt:  # asv would exit 1, which here means "something is slower"
         log.error("Interrupted")
-        return _EXIT_INTERRUPTED
+        return int(Exit.INTERRUPTED)
 
 
-def _measure_and_judge(conf: Any, args: Any) -> int:
-    from crucible_timer.asv_plugin.project import Project
+def _measure_and_judge(conf: Any, project: AsvProject, args: Any) -> int:
+    machine = project.describe_machine(args.machine)
+    head = resolve_commit(project.repo, args.branch)
+    base = resolve_commit(project.repo, args.base or f"{args.branch}^")
+    selection = project.select([head, base], args.bench or ())
+    project.save_catalog(selection.entries.values())
 
-    project = Project(load_config(Path(args.config) if args.config else None), args.machine)
-    if args.env_spec:
-        project.environments = list(environment.get_environments(conf, args.env_spec))
-    if not project.environments or not all(e.can_install_project() for e in project.environments):
-        raise CrucibleError("-E must name an environment that can install a commit")
-    project.repo.pull()
-    head = resolve_commit(project.repo_path, args.branch)
-    base = resolve_commit(project.repo_path, args.base or f"{args.branch}^")
-    benchmarks = project.discover([head, base], args.bench or ())
-    benchmarks.save()
-
-    cases = _measure_clocked(project, benchmarks, base, head, args)
-    rows = _measure_others(conf, project, without_clock(benchmarks), base, head, args)
+    cases = _measure_clocked(project, machine, selection, base, head, args)
+    rows = _measure_others(conf, project, machine["machine"], selection, base, head, args)
     options = {name: getattr(args, name) for name in _TABLE_OPTIONS}
-    options["commit_names"] = {c: project.repo.get_name_from_hash(c) for c in (base, head)}
+    options["commit_names"] = {c: project.asv_repo.get_name_from_hash(c) for c in (base, head)}
     worsened, improved = print_tables(conf, base, head, cases, rows, options)
 
     values = [value for _, _, some, *_ in rows[1] for value in some]
@@ -91,51 +82,53 @@ def _no_change(cases: Sequence[CaseVerdict], has_others: bool) -> str:
 
 
 def _measure_clocked(
-    project: "Project", benchmarks: Any, base: str, head: str, args: Any
+    project: AsvProject,
+    machine: Mapping[str, str],
+    selection: Selection,
+    base: str,
+    head: str,
+    args: Any,
 ) -> list[CaseVerdict]:
-    pairing = Pairing(project, benchmarks, overrides=args.attribute, quick=args.quick)
+    pairing = Pairing(project, selection.cases(project.config, args.attribute, args.quick))
     cases = []
     for env in project.environments if pairing.cases else ():
         log.flush()
-        outcomes = pairing.measure(env, base, head, to_store=not args.quick)
-        sides = {
-            base: {name: outcome.base for name, outcome in outcomes.items()},
-            head: {name: outcome.head for name, outcome in outcomes.items()},
-        }
-        for commit, measured in sides.items():
+        outcome = pairing.measure(env, base, head, to_store=not args.quick)
+        for commit, measured in {base: outcome.base, head: outcome.head}.items():
             for name, case in measured.items() if args.show_stderr else ():
                 if case.output:
                     log.warning(f"{name} printed at {commit[:8]}:\n{case.output}")
             if not args.quick:
-                project.store(env, commit, benchmarks, measured, append=args.append_samples)
-        cases += pairing.named_verdicts(env, outcomes)
+                entries = selection.entries
+                project.store(machine, env.spec, commit, entries, measured, args.append_samples)
+        cases += pairing.verdicts(env, outcome)
     return cases
 
 
 def _measure_others(
-    conf: Any, project: "Project", benchmarks: Any, base: str, head: str, args: Any
+    conf: Any,
+    project: AsvProject,
+    machine: str,
+    selection: Selection,
+    base: str,
+    head: str,
+    args: Any,
 ) -> list[list[StockRow]]:
-    """By asv itself. Gives the rows of the base and of the head."""
-    if not benchmarks:
+    """Have asv measure the cases with no clock. Gives the rows of the base and of the head."""
+    if not (cases := selection.without_clock):
         return [[], []]
-    chosen = {name: benchmarks.benchmark_selection.get(name) or [0] for name in benchmarks}
-    names = {name: names_of(name, entry["params"]) for name, entry in benchmarks.items()}
-    exact = "|".join(re.escape(names[name][i]) for name, indices in chosen.items() for i in indices)
+    names, benchmarks = {case.name for case in cases}, {case.benchmark for case in cases}
+    exact = "|".join(map(re.escape, sorted(names)))
     options = {name: getattr(args, name) for name in _RUN_OPTIONS}
     Run.run(conf, range_spec=[head, base], bench=[rf"\A(?:{exact})\Z"], _returns={}, **options)
-    env_names = [env.name for env in project.environments]
+    env_names = [env.spec.name for env in project.environments]
+
+    def only_chosen(name: str, params: Any, values: Any, *rest: Any) -> StockRow:
+        """What -b left out may be there from an earlier run, and is no part of this one."""
+        named = zip(names_of(name, params), values, strict=True)
+        return name, params, [value if case in names else math.nan for case, value in named], *rest
+
     return [
-        [
-            # What -b left out may be there from an earlier run, and is no part of this one.
-            (
-                name,
-                params,
-                [v if i in chosen[name] else math.nan for i, v in enumerate(values)],
-                *rest,
-            )
-            for name, params, values, *rest in stock_rows(
-                conf, project.machine.machine, commit, chosen, env_names
-            )
-        ]
+        [only_chosen(*row) for row in stock_rows(conf, machine, commit, benchmarks, env_names)]
         for commit in (base, head)
     ]

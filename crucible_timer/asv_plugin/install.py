@@ -1,35 +1,16 @@
 """Putting the plugin's parts in place, once, and checking the config before any command runs."""
 
-import contextlib
 import functools
-import importlib.metadata
 import os
 import sys
-import tomllib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from packaging.specifiers import SpecifierSet
-
+from crucible_timer.asv_plugin import require_supported_asv
+from crucible_timer.asv_plugin.conf import name_default_branch, naming_a_broken_pyproject
 from crucible_timer.config import load_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import forget_calling_repository, main_branch
-
-SUPPORTED = {"asv": ">=0.6.6,<0.7", "asv_runner": ">=0.3.2,<0.4"}
-
-
-def require_supported_asv() -> None:
-    for name, versions in SUPPORTED.items():
-        try:
-            found = importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            found = None
-        if not found or not SpecifierSet(versions).contains(found, prereleases=True):
-            raise CrucibleError(
-                f"crucible-timer needs {name}{versions}, but finds {found or 'none'}; "
-                f"run `pip install '{name}{versions}'`"
-            )
+from crucible_timer.git import forget_calling_repository
 
 
 @functools.cache
@@ -48,8 +29,8 @@ def install() -> None:
         continuous,
         dates,
         discovery,
+        environments,  # noqa: F401  (asv finds an environment type as a subclass)
         machine,
-        overlay,  # noqa: F401  (asv finds an environment type as a subclass)
         publishing,
         remarks,
         running,
@@ -75,21 +56,6 @@ def install() -> None:
             command.run_from_conf_args = _guarded(command.run_from_conf_args)
 
 
-def name_default_branch(conf: Any) -> None:
-    """Left to itself, asv guesses "master" without looking."""
-    if conf.branches == [None] and Path(conf.repo, ".git").exists():
-        conf.branches = [main_branch(Path(conf.repo))]
-
-
-@contextlib.contextmanager
-def naming_a_broken_pyproject() -> Iterator[None]:
-    """asv reads the working tree's whenever it makes an environment."""
-    try:
-        yield
-    except tomllib.TOMLDecodeError as error:
-        raise CrucibleError(f"pyproject.toml is not valid: {error}; mend it") from error
-
-
 def _guarded(run: Any) -> Any:
     from asv import util
 
@@ -108,8 +74,9 @@ def _guarded(run: Any) -> Any:
             raise util.UserError(str(error)) from None
         except util.ProcessError as error:
             cause = (error.stderr or "").strip().partition("\n")[0]
-            hint = '; check the range, and "branches" in the config' * ("revision" in cause)
-            raise util.UserError(f"{cause or error}{hint}") from None
+            if "revision" in cause:
+                cause += '; check the range, and "branches" in the config'
+            raise util.UserError(cause or str(error)) from None
         except UnicodeEncodeError as error:
             raise util.UserError(
                 f"this locale cannot encode a name ({error}); set PYTHONUTF8=1"

@@ -1,7 +1,6 @@
 """A machine that nobody has named registers itself, under a name made from its hardware."""
 
 import platform
-import re
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,7 @@ from asv import util
 from asv.machine import Machine, MachineCollection
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.timing.card import describe_context
-from crucible_timer.timing.records import Context
-
-_BRAND_NOISE = re.compile(r"\((r|tm)\)|\b(nvidia|cpu|processor|\d+-core)\b|@.*")
+from crucible_timer.timing.card import describe_context, hardware_name
 
 
 def install() -> None:
@@ -23,23 +19,19 @@ def install() -> None:
             return stock_load(machine_name=machine_name, _path=_path, **options)  # `asv machine`
         machine = Machine()
         # Never saved in the home folder, which other hardware may share.
-        vars(machine).update(_stored(machine_name, _path) or describe_machine(machine_name))
+        vars(machine).update(
+            registered_machine(machine_name, _path) or machine_from_hardware(machine_name)
+        )
         return machine
 
     Machine.load = staticmethod(load)
 
 
-def hardware_name(context: Context) -> str:
-    model = context.gpu or context.cpu or platform.machine()
-    words = re.findall("[a-z0-9]+", _BRAND_NOISE.sub(" ", model.lower()))
-    return "-".join(words if context.gpu else ["cpu", *words])
-
-
-def describe_machine(name: str | None, context: Context | None = None) -> dict[str, str]:
+def machine_from_hardware(name: str | None) -> dict[str, str]:
     """asv splits a history wherever one of these changes, so none is finer than it must be."""
     if name and (Path(name).name != name or name == ".."):
         raise CrucibleError(f"the machine name {name!r} becomes a folder's; leave out / and ..")
-    context = context or describe_context()
+    context = describe_context()
     defaults = Machine.get_defaults()
     return {
         "machine": name or hardware_name(context),
@@ -50,7 +42,7 @@ def describe_machine(name: str | None, context: Context | None = None) -> dict[s
     }
 
 
-def _stored(name: str | None, path: str | None) -> dict[str, str] | None:
+def registered_machine(name: str | None, path: str | None = None) -> dict[str, str] | None:
     if not Path(path or MachineCollection.get_machine_file_path()).is_file():
         return None
     try:

@@ -1,35 +1,28 @@
-"""The `overlay` environment: this Python's packages, with one commit of the project on top."""
+"""The `overlay` environment type, by which asv's own commands use our overlay."""
 
 import hashlib
 import json
 import os
-import shutil
 import sys
-import sysconfig
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from asv import environment, util
-from asv.console import log
-from filelock import FileLock
 
-from crucible_timer.asv_plugin import overlay_guard
-from crucible_timer.asv_plugin.overlay_build import BuildError, build_target, unmet_requirements
-from crucible_timer.asv_plugin.overlay_host import describe_host, host_copy, other_checkouts
-from crucible_timer.asv_plugin.overlay_targets import Target, Targets, build_key
-from crucible_timer.results.files import write_atomically
-from crucible_timer.rounds.messages import Site
+from crucible_timer.errors import CrucibleError
+from crucible_timer.git import GitError
+from crucible_timer.model.side import EnvironmentSpec, Site
+from crucible_timer.sides.host import describe_host
+from crucible_timer.sides.overlay import Overlay
+from crucible_timer.sides.recipe import Command, Recipe
+from crucible_timer.sides.side import BuildError
+from crucible_timer.sides.venv import Venv
 
-_GUARD = overlay_guard.MODULE
 _THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-class Overlay(environment.Environment):
-    """Each commit is built into a folder of its own, and nothing is ever uninstalled.
-
-    So several commits can be measured side by side, and two runs can share the environment.
-    """
-
+class OverlayType(environment.Environment):
     tool_name = "overlay"
     matches_python_fallback = False
 
@@ -40,13 +33,17 @@ class Overlay(environment.Environment):
                 'remove "pythons" from the config'
             )
         self._requirements = requirements
-        self._host = describe_host(conf)
-        self._other_checkouts: list[str] | None = None
+        working_tree = Path(conf.repo, conf.repo_subdir or "")
+        self._host = describe_host(working_tree, map(Path, (conf.env_dir, conf.benchmark_dir)))
+        self._overlay: Overlay | None = None
+        self._commit: str | None = None
+        self._site = Site()
         self.build_failure: str | None = None
-        self._selected: tuple[str, Target] | None = None
         super().__init__(conf, _THIS_PYTHON, requirements, tagged_env_vars)
-        self._site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": self._path}))
-        self._targets = Targets(Path(self._path, "targets"), getattr(conf, "build_cache_size", 2))
+        variables = dict(self._global_env_vars)
+        self._venv = Venv(
+            Path(self._path), self._host, self.requirements, variables, self.build_env_vars
+        )
 
     @property
     def dir_name(self) -> str:
@@ -54,92 +51,78 @@ class Overlay(environment.Environment):
         identity = json.dumps([super().dir_name, self._host, sys.version])
         return hashlib.sha256(identity.encode()).hexdigest()[:20]
 
+    def overlay(self, conf: Any, repo: Any) -> Overlay:
+        if self._overlay is None:
+            self._overlay = Overlay(spec_of(self), self._venv, _recipe(conf, repo))
+        return self._overlay
+
     def create(self) -> None:
-        if not self._is_setup:
-            with self._lock():
-                super().create()
-                guard = Path(overlay_guard.__file__).read_bytes()
-                copy = self._site_packages / f"{_GUARD}.py"
-                if copy.read_bytes() != guard:
-                    write_atomically(copy, guard)
+        self._venv.create()
 
     def check_presence(self) -> bool:
-        return Path(self._path, "ready").exists() and Path(self._path, "bin/python").exists()
-
-    def _setup(self) -> None:
-        # In UTF-8 mode, without which venv fails on an accented path in the C locale.
-        venv = [sys.executable, "-I", "-X", "utf8", "-m", "venv", "--without-pip", self._path]
-        util.check_call(venv, dots=False)
-        shutil.copyfile(overlay_guard.__file__, self._site_packages / f"{_GUARD}.py")
-        (self._site_packages / overlay_guard.HOST_FILE).write_text(json.dumps(self._host))
-        (self._site_packages / f"{_GUARD}.pth").write_text(f"import {_GUARD}; {_GUARD}.start()\n")
-        wanted = [
-            f"{name.removeprefix('pip+')}{'==' * version[:1].isdigit()}{version}"
-            for name, version in self._requirements.items()
-        ]
-        if missing := unmet_requirements(wanted):
-            log.warning(f"Installing what the matrix adds to this Python: {', '.join(missing)}")
-            self.run(["-m", "pip", "install", *missing], env=os.environ | self.build_env_vars)
-        Path(self._path, "ready").touch()
-
-    def _get_installed_commit_hash(self) -> str | None:
-        # In memory, not on disk: another process may be using this folder for another commit.
-        return self._selected[0] if self._selected else None
+        return self._venv.is_ready
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
-        if self.installed_commit_hash == commit_hash:
-            return
-        self._selected = self.build_failure = None
-        self.create()
-        if self._other_checkouts is None:
-            self._other_checkouts = other_checkouts(conf, repo)
-        key = build_key(conf, repo, commit_hash)
+        self._commit = self.build_failure = None
         try:
-            with self._lock():
-                target = self._targets.get(key) or self._targets.add(
-                    key, lambda folder: build_target(self, conf, repo, commit_hash, folder)
-                )
-        except BuildError as error:
+            self._site = self.overlay(conf, repo).install(commit_hash)
+        except (BuildError, GitError) as error:
             self.build_failure = str(error)
-            log.error(self.build_failure)
-            raise
-        self._selected = commit_hash, target
+            raise _NotInstalledError(str(error)) from error
+        self._commit = commit_hash
         self._set_commit_hash(commit_hash)
-
-    def site(self) -> Site:
-        """How a forked worker comes to see the installed commit."""
-        assert self._selected
-        commit, target = self._selected
-        host_modules, host_records = host_copy(*target.distributions)
-        names = target.modules | host_modules
-        described = {
-            "paths": [str(path) for path in target.paths],
-            "names": sorted(names),
-            "working_trees": self._other_checkouts,
-            "host_records": host_records,
-        }
-        environ = {overlay_guard.TARGET_VARIABLE: json.dumps(described), "ASV_COMMIT": commit}
-        return Site(environ, _GUARD, names)
 
     def run(self, args: list[str], **options: Any) -> Any:
         return self.run_executable("python", args, **options)
 
     def run_executable(self, executable: str, args: list[str], **options: Any) -> Any:
-        environ = dict(options.pop("env", os.environ))
-        environ.pop(overlay_guard.TARGET_VARIABLE, None)
-        environ["PATH"] = _host_search_path(environ)
-        if self._selected:
-            environ |= self.site().environ
-        return super().run_executable(executable, args, env=environ, **options)
+        environ = self._venv.environ(options.pop("env", {})) | dict(self._site.environ)
+        options["timeout"] = options.get("timeout") or self._install_timeout
+        return util.check_output([self.find_executable(executable), *args], env=environ, **options)
 
     def find_executable(self, executable: str) -> str:
-        folders = [f"{self._path}/bin", *_host_search_path(os.environ).split(os.pathsep)]
-        return util.which(executable, folders)
+        return util.which(executable, self._venv.search_path(os.environ))
 
-    def _lock(self) -> FileLock:
-        Path(self._path).parent.mkdir(parents=True, exist_ok=True)
-        return FileLock(f"{self._path}.lock")
+    def _get_installed_commit_hash(self) -> str | None:
+        # In memory, not on disk: another process may be using this folder for another commit.
+        return self._commit
 
 
-def _host_search_path(environ: Any) -> str:
-    return os.pathsep.join([sysconfig.get_path("scripts"), environ.get("PATH", os.defpath)])
+class _NotInstalledError(util.ProcessError):
+    """asv goes on to the next commit only after its own kind of error."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__((why,), 1, "", "")
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def spec_of(env: environment.Environment) -> EnvironmentSpec:
+    return EnvironmentSpec(env.name, env.python, env.requirements, env.env_vars)
+
+
+def _recipe(conf: Any, repo: Any) -> Recipe:
+    return Recipe(
+        repo=Path(repo._path),
+        subdir=conf.repo_subdir or "",
+        benchmark_dir=Path(conf.benchmark_dir).absolute(),
+        results_dir=Path(conf.results_dir).absolute(),
+        timeout_s=conf.install_timeout,
+        kept_builds=getattr(conf, "build_cache_size", 2),
+        parse_command=_parse_command,
+        build_commands=None if conf.build_command is None else _listed(conf.build_command),
+        install_commands=_listed(conf.install_command or []),
+        check_out=None if repo.dvcs == "git" else repo.checkout,
+    )
+
+
+def _listed(commands: str | list[str]) -> list[str]:
+    return [commands] if isinstance(commands, str) else commands
+
+
+def _parse_command(text: str, variables: Mapping[str, str]) -> Command:
+    try:
+        return Command(*util.interpolate_command(text, variables))
+    except util.UserError as error:
+        raise CrucibleError(str(error)) from error

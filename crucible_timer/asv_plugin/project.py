@@ -1,12 +1,11 @@
-"""An asv project, for our own commands: its environment, its cases, its builds and its results."""
+"""An asv project, as our own commands see it. Only storing results changes anything in asv."""
 
 import contextlib
 import functools
 import logging
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from asv import environment, util
 from asv.benchmarks import Benchmarks
@@ -16,96 +15,103 @@ from asv.plugin_manager import plugin_manager
 from asv.repo import get_repo
 from asv.results import Results
 
-from crucible_timer.asv_plugin.builds import Build
-from crucible_timer.asv_plugin.install import (
-    install,
-    name_default_branch,
-    naming_a_broken_pyproject,
-)
+from crucible_timer.asv_plugin import setup
+from crucible_timer.asv_plugin.conf import name_default_branch, naming_a_broken_pyproject
+from crucible_timer.asv_plugin.environments import adapt
+from crucible_timer.asv_plugin.machine import machine_from_hardware, registered_machine
 from crucible_timer.asv_plugin.recording import record
-from crucible_timer.config import Config, load_config
+from crucible_timer.config import PLUGIN, Config, load_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import repository_root
-from crucible_timer.patterns import compile_patterns
-from crucible_timer.rounds.tally import Measured
+from crucible_timer.git import forget_calling_repository, repository_root
+from crucible_timer.model.result import Measured
+from crucible_timer.model.side import EnvironmentSpec
+from crucible_timer.sides.side import Environment
+from crucible_timer.suites.suite import Entry
+from crucible_timer.workflows.project import Project
 
 
-class Project:
-    def __init__(self, config: Config, machine_name: str | None) -> None:
-        self.config = config
-        self.conf = AsvConfig.from_json(dict(config.asv))
-        self._machine_name = machine_name
-        for plugin in self.conf.plugins:
+class AsvProject(Project):
+    def __init__(
+        self,
+        config: Config,
+        env_spec: Sequence[str] | None = None,
+        working_tree: Path | None = None,
+    ) -> None:
+        self._conf = conf = AsvConfig.from_json(dict(config.asv))
+        self._env_spec = env_spec
+        for plugin in (plugin for plugin in conf.plugins if plugin != PLUGIN):
             try:
                 plugin_manager.import_plugin(plugin)
             except ImportError as error:
                 raise CrucibleError(
                     f"{config.path}: the plugin {plugin!r} cannot be imported: {error}"
                 ) from error
-        if Path(self.conf.repo).is_dir():
-            self.conf.repo = str(repository_root(Path(self.conf.repo).absolute()))
-        name_default_branch(self.conf)
-        self.repo = get_repo(self.conf)
-        self.repo_path = Path(self.repo._path)
-        self.results_dir = Path(self.conf.results_dir).absolute()
+        if Path(conf.repo).is_dir():
+            conf.repo = str(repository_root(Path(conf.repo).absolute()))
+        name_default_branch(conf)
+        self.asv_repo = get_repo(conf)
+        self.asv_repo.pull()
+        conf.repo = str(
+            working_tree or conf.repo
+        )  # from here on, only the overlay's guard reads it
+        super().__init__(config, Path(self.asv_repo._path), conf.branches)
 
     @functools.cached_property
-    def machine(self) -> Any:
-        return Machine.load(machine_name=self._machine_name)
-
-    @functools.cached_property
-    def environments(self) -> list[Any]:
-        found = list(environment.get_environments(self.conf, None))
-        if not found or not all(env.can_install_project() for env in found):
-            raise CrucibleError(
-                f"{self.config.path}: no environment can install a commit; "
-                'set "environment_type": "overlay"'
-            )
-        return found
-
-    def discover(self, commits: Sequence[str], patterns: Sequence[str] = ()) -> Any:
-        """asv's Benchmarks, imported against the first of `commits` that allows it."""
-        compile_patterns(patterns)
-        return Benchmarks.discover(
-            self.conf, self.repo, self.environments, list(commits), regex=list(patterns)
+    def environments(self) -> list[Environment]:  # type: ignore[override]
+        found = list(environment.get_environments(self._conf, self._env_spec))
+        if found and all(env.can_install_project() for env in found):
+            return [adapt(self._conf, self.asv_repo, env) for env in found]
+        if self._env_spec:
+            raise CrucibleError("-E must name an environment that can install a commit")
+        raise CrucibleError(
+            f"{self.config.path}: no environment can install a commit; "
+            'set "environment_type": "overlay"'
         )
 
-    def build(self, env: Any, commit: str) -> Build:
-        env.create()
-        return Build(self.conf, self.repo, env, commit)
+    def describe_machine(self, name: str | None, by_hardware: bool = False) -> dict[str, str]:
+        return (None if by_hardware else registered_machine(name)) or machine_from_hardware(name)
+
+    def save_catalog(self, entries: Iterable[Entry]) -> None:
+        setup()
+        Benchmarks(self._conf, entries).save()
 
     def store(
         self,
-        env: Any,
+        machine: Mapping[str, str],
+        environment: EnvironmentSpec,
         commit: str,
-        benchmarks: Any,
+        entries: Mapping[str, Entry],
         measured: Mapping[str, Measured],
         append: bool = False,
     ) -> None:
-        """Exactly as `asv run` does."""
-        self.machine.save(self.conf.results_dir)
-        params = {**vars(self.machine), "python": env.python, **env.requirements}
-        date = self.repo.get_date(commit)
+        setup()
+        asv_machine, env = Machine(), environment
+        vars(asv_machine).update(machine)
+        asv_machine.save(self._conf.results_dir)
+        params = {**machine, "python": env.python, **env.requirements}
+        date = self.asv_repo.get_date(commit)
         results = Results(
             params, env.requirements, commit, date, env.python, env.name, env.env_vars
         )
-        results.load_data(self.conf.results_dir)
-        record(results, benchmarks, measured, append)
-        results.save(self.conf.results_dir)
+        results.load_data(self._conf.results_dir)
+        record(results, entries, measured, append)
+        results.save(self._conf.results_dir)
 
 
 @contextlib.contextmanager
-def open_project(config_path: Path | None, machine_name: str | None = None) -> Iterator[Project]:
-    """Works in the config's folder, as asv does, so make paths from the user absolute first."""
+def open_asv_project(config_path: Path | None, working_tree: Path | None) -> Iterator[Project]:
+    """It changes to the config's folder, as asv does, so make the user's paths absolute first."""
     config = load_config(config_path)
     config.require_plugin()
+    forget_calling_repository()
     warnings = logging.StreamHandler(sys.stderr)
     warnings.setLevel(logging.WARNING)
     logging.getLogger().addHandler(warnings)
     try:
-        install()
         with contextlib.chdir(config.path.parent), naming_a_broken_pyproject():
-            yield Project(config, machine_name)
+            project = AsvProject(config, working_tree=working_tree)
+            with contextlib.closing(project.engine):
+                yield project
     except (util.UserError, util.ProcessError, environment.EnvironmentUnavailable) as error:
         raise CrucibleError(str(error)) from error
     finally:

@@ -13,8 +13,9 @@ from asv.repo import get_repo
 from asv.results import Results, iter_results_paths
 from asv.util import UserError, load_json
 
-from crucible_timer.config import CONFIG_NAMES, Config, parse_settings
+from crucible_timer.asv_plugin.conf import config_of
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.amounts import LARGEST, SMALLEST
 
 REPORT_FOLDER = "crucible"
 NAVIGATION_ANCHOR = '<li id="nav-li-graphdisplay">'
@@ -38,17 +39,14 @@ def install() -> None:
 
 def _publish(stock_run: Callable[..., None], conf: Any, range_spec: Any, pull: bool) -> None:
     # Every asv command loads the plugin, and only this one needs NumPy and Jinja for pages.
-    from crucible_timer.report import Project, analyse, write_report
+    from crucible_timer.report import ReportSetup, analyse, write_report
     from crucible_timer.report.staging import staged
 
     repo = get_repo(conf)
     if pull:
         repo.pull()
     commits = repo.get_hashes_from_range(range_spec) if isinstance(range_spec, str) else range_spec
-    # asv has made the config's folder the current one.
-    settings = parse_settings(getattr(conf, "crucible", None), CONFIG_NAMES[0])
-    config = Config(Path.cwd() / CONFIG_NAMES[0], vars(conf), settings)
-    analysis = analyse(Project.from_config(config), commits)
+    analysis = analyse(ReportSetup.from_config(config_of(conf)), commits)
     for problem in analysis.history.problems:
         log.warning(problem)
 
@@ -88,7 +86,7 @@ def _write_asv_pages(stock_run: Callable[..., None], conf: Any, readable: set[Pa
                 too_long.update(filter(_is_too_long, results._results))
                 for key in too_long:
                     results._results.pop(key, None)
-                yield _tamed(results)
+                yield _without_extremes(results)
 
     stock_sources = publish.iter_results, publish.iter_machine_files
     publish.iter_results, publish.iter_machine_files = iter_results, _readable_machine_files
@@ -113,21 +111,23 @@ def _readable_machine_files(results_dir: str) -> Iterator[str]:
                 yield path
 
 
-def _tamed(results: Results) -> Results:
+def _without_extremes(results: Results) -> Results:
     """asv's step search never ends on a value, or a weight, whose sums are not finite."""
     for name, values in results._results.items():
         if values is not None:
-            results._results[name] = [value if _is_tame(value) else None for value in values]
+            results._results[name] = [value if _is_moderate(value) else None for value in values]
     for cases in results._stats.values():
         for index, stats in enumerate(cases or ()):
-            if not all(map(_is_tame, stats.values())):
+            if not all(map(_is_moderate, stats.values())):
                 cases[index] = None
     return results
 
 
-def _is_tame(value: object) -> bool:
-    """NaN is, being asv's mark for a skip."""
-    return isinstance(value, int | float) and not (abs(value) > 1e100 or 0 < abs(value) < 1e-100)
+def _is_moderate(value: object) -> bool:
+    """NaN counts as moderate, since it is asv's mark for a skip."""
+    return isinstance(value, int | float) and not (
+        abs(value) > LARGEST or 0 < abs(value) < SMALLEST
+    )
 
 
 def _link_report(index: Path) -> None:

@@ -4,30 +4,35 @@ import decimal
 import math
 import time
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from asv import util
 from asv.console import log
+from asv.results import Results
 
 from crucible_timer.asv_plugin.rows import Cell, Row, names_of, read_rows, write_row
-from crucible_timer.asv_plugin.storage import books_of, stored_rows
-from crucible_timer.results.details import CaseDetails
-from crucible_timer.results.model import CaseResult, Status
-from crucible_timer.rounds.tally import Measured, appended
+from crucible_timer.asv_plugin.storage import bookkeeping_for, stored_rows
+from crucible_timer.engine.tally import appended
+from crucible_timer.model.result import CaseResult, Measured, Status
+from crucible_timer.store.details import CaseDetails
+from crucible_timer.suites.suite import Entry
 
 _DIGITS_THAT_ASV_KEEPS = 5
 
 
 def record(
-    results: Any, benchmarks: Any, measured: Mapping[str, Measured], append: bool = False
+    results: Results,
+    entries: Mapping[str, Entry],
+    measured: Mapping[str, Measured],
+    append: bool = False,
 ) -> list[str]:
     """Returns the benchmarks that were touched. Their other cases keep what they had."""
-    books = books_of(results)
+    bookkeeping = bookkeeping_for(results)
     rows = read_rows(results, {})
-    stored = stored_rows(books.path) if append and books.path else {}
+    stored = stored_rows(bookkeeping.path) if append and bookkeeping.path else {}
     touched = []
-    for benchmark, entry in sorted(benchmarks.items()):
+    for benchmark, entry in sorted(entries.items()):
         names = names_of(benchmark, entry["params"])
         cases = {name: measured[name] for name in names if name in measured}
         if not cases:
@@ -39,7 +44,7 @@ def record(
         for name, case in cases.items():
             cell = cells[name] = _cell(case)
             assert cell.details
-            books.details[name] = cell.details
+            bookkeeping.details[name] = cell.details
         duration_s = sum(case.duration_s for case in cases.values())
         started_ms = round((time.time() - duration_s) * 1000)
         row = Row(entry["params"], entry["version"], started_ms, duration_s, None, cells)
@@ -56,8 +61,9 @@ def _append(name: str, earlier: Row, new: Measured) -> Measured:
     cell = earlier.cells.get(name)
     if not cell or not cell.samples:
         return new
-    facts = cell.details.facts if cell.details else None
-    old = CaseResult(Status.OK, rounds=cell.samples, version=earlier.version, facts=facts)
+    old = CaseResult(Status.OK, rounds=cell.samples, version=earlier.version)
+    if cell.details:
+        old = replace(old, facts=cell.details.facts, costs=cell.details.costs)
     if both := appended(Measured(old, cell.details.samples if cell.details else ()), new):
         return both
     log.warning(
@@ -70,7 +76,7 @@ def _append(name: str, earlier: Row, new: Measured) -> Measured:
 def _cell(case: Measured) -> Cell:
     result = case.result
     assert result.facts
-    details = CaseDetails(result.version, result.value, result.facts, case.samples)
+    details = CaseDetails(result.version, result.value, result.facts, case.samples, result.costs)
     rounds = list(result.rounds) or None
     if result.ci is None:
         return Cell(None if result.status is Status.FAILED else math.nan, None, rounds, details)

@@ -9,10 +9,9 @@ from asv.commands import show
 from asv.console import log
 
 from crucible_timer.asv_plugin.rows import Cell, read_rows
-from crucible_timer.asv_plugin.storage import books_of
-from crucible_timer.results.details import read_details
-
-_NAMED_CASES = 3
+from crucible_timer.asv_plugin.storage import bookkeeping_for
+from crucible_timer.present.words import some_of
+from crucible_timer.store.details import read_details
 
 
 def install() -> None:
@@ -20,11 +19,11 @@ def install() -> None:
 
     def format_benchmark_result(results: Any, entry: Any) -> tuple[str, str | None]:
         info, table = stock_format(results, entry)
-        books = books_of(results)
-        if "clock" not in entry or not books.path:
+        bookkeeping = bookkeeping_for(results)
+        if "clock" not in entry or not bookkeeping.path:
             return info, table
         if "_rows" not in vars(results):
-            results._rows = read_rows(results, read_details(books.path, with_samples=False))
+            results._rows = read_rows(results, read_details(bookkeeping.path, with_samples=False))
         lines = remarks_on(entry["name"], results._rows[entry["name"]].cells)
         return info, "\n".join(filter(None, [table, *lines]))
 
@@ -52,9 +51,7 @@ def remarks_on(benchmark: str, cells: Mapping[str, Cell], in_full: bool = False)
             texts = facts.labels
         for text in texts:
             cases[text].append(name.removeprefix(benchmark))
-    lines = []
-    for text, names in cases.items():
-        more = f" and {len(names) - _NAMED_CASES} more" * (len(names) > _NAMED_CASES)
-        where = f"{', '.join(names[:_NAMED_CASES])}{more} " * (len(names) < len(cells))
-        lines.append(where + text)
-    return lines
+    return [
+        f"{some_of(names)} {text}" if len(names) < len(cells) else text
+        for text, names in cases.items()
+    ]

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from crucible_timer.results.details import CaseDetails
-from crucible_timer.results.model import case_name
+from crucible_timer.model.case import case_name
+from crucible_timer.store.details import CaseDetails
 
 
 class Cell(NamedTuple):

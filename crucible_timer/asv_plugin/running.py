@@ -10,20 +10,25 @@ from asv.commands import find, run
 from asv.console import log
 from asv.repo import get_repo
 
-from crucible_timer.asv_plugin.builds import Build
-from crucible_timer.asv_plugin.cases import selected_cases
-from crucible_timer.asv_plugin.overlay import Overlay
+from crucible_timer.asv_plugin.conf import config_of, engine_of
+from crucible_timer.asv_plugin.environments import adapt
+from crucible_timer.asv_plugin.overlay import OverlayType
 from crucible_timer.asv_plugin.recording import record
 from crucible_timer.asv_plugin.remarks import remarks_on, say
 from crucible_timer.asv_plugin.rows import read_rows
 from crucible_timer.asv_plugin.stock import run_stock
-from crucible_timer.asv_plugin.storage import books_of, save_early
-from crucible_timer.rounds.journal import Journal
-from crucible_timer.rounds.measurement import Measurement
-from crucible_timer.rounds.messages import Case
-from crucible_timer.rounds.progress import Pace, show_progress
-from crucible_timer.rounds.tally import Measured, failed_before_running
-from crucible_timer.rounds.turns import take_turn
+from crucible_timer.asv_plugin.storage import bookkeeping_for, save_early
+from crucible_timer.engine.journal import Journal
+from crucible_timer.engine.measurement import Measurement
+from crucible_timer.engine.rounds import FixedPlan, take_rounds
+from crucible_timer.engine.tally import failed_before_running
+from crucible_timer.engine.turns import take_turn
+from crucible_timer.model.case import Case
+from crucible_timer.model.result import Measured
+from crucible_timer.present.progress import Pace, show_progress
+from crucible_timer.sides.side import Side
+from crucible_timer.store.asv_file import cases_of
+from crucible_timer.suites.selection import Selection
 
 # With --interleave-rounds, asv comes back to each commit once a round.
 _interleaved: dict[tuple[str, str], tuple[Measurement, bool]] = {}
@@ -37,18 +42,26 @@ def install() -> None:
 
 def run_benchmarks(benchmarks: Any, env: Any, results: Any, **options: Any) -> Any:
     conf = benchmarks._conf
-    books = books_of(results)
-    books.tentative = quick = options.get("quick", False)
-    # asv may have built this commit in another process, which left `env` here none the wiser.
-    commit = results.commit_hash if isinstance(env, Overlay) else None
-    build = Build(conf, get_repo(conf), env, commit)
-    build.install()
-    if cases := selected_cases(benchmarks, options.get("extra_params"), quick):
-        _run_clocked(build, benchmarks, cases, results, options)
+    bookkeeping_for(results).tentative = quick = options.get("quick", False)
+    engine, repo, commit = engine_of(conf), get_repo(conf), None
+    if isinstance(env, OverlayType):
+        # asv may have built this commit in another process, and then `env` does not know of it.
+        env.install_project(conf, repo, commit := results.commit_hash)
+    side = Side(adapt(conf, repo, env), commit)
+    if cases := selection_of(benchmarks).cases(engine.config, options.get("extra_params"), quick):
+        _run_clocked(side, env.can_install_project(), benchmarks, cases, results, options)
     if others := without_clock(benchmarks):
-        with take_turn(build.context, say):
+        with take_turn(engine.context(side), say):
             run_stock(others, env, results, options)
     return results
+
+
+def selection_of(benchmarks: Any) -> Selection:
+    chosen = []
+    for name, entry in sorted(benchmarks.items()):
+        cases = cases_of(name, tuple(map(tuple, entry["params"])))
+        chosen += [cases[index] for index in benchmarks.benchmark_selection.get(name) or [0]]
+    return Selection(benchmarks, chosen)
 
 
 def without_clock(benchmarks: Any) -> Any:
@@ -56,72 +69,70 @@ def without_clock(benchmarks: Any) -> Any:
 
 
 def _run_clocked(
-    build: Build, benchmarks: Any, cases: Sequence[Case], results: Any, options: dict[str, Any]
+    side: Side,
+    is_a_commit: bool,
+    benchmarks: Any,
+    cases: Sequence[Case],
+    results: Any,
+    options: dict[str, Any],
 ) -> None:
     if options.get("profile"):
         log.warning("--profile leaves out benchmarks with a clock; use `asv profile` for them")
     for case in cases:
         benchmarks[case.benchmark]["timeout"] = case.timeout_s  # `asv find` reads it back
     (rounds_left,) = options.get("run_rounds") or [1]
-    key = build.env.name, results.commit_hash
+    key = side.environment.spec.name, results.commit_hash
     measurement, append = _interleaved.pop(key, None) or (
-        Measurement(build, cases),
+        Measurement(engine_of(benchmarks._conf), side, cases),
         options.get("append_samples", False),
     )
-    with take_turn(build.context, say):
-        journal = _journal(build, benchmarks._conf, results)
-        if resumed := measurement.resume(journal):
+    with take_turn(measurement.context, say):
+        # Not where nothing is to be saved, or where the code may change under the same commit.
+        keeps_journal = bookkeeping_for(results).path and is_a_commit
+        journal = _journal(measurement, benchmarks._conf, results) if keeps_journal else None
+        if journal and (resumed := measurement.resume(journal)):
             log.info(f"Going on from {resumed} finished rounds of an interrupted run")
         title = f"commit {results.commit_hash[:8]}" if results.commit_hash else "working tree"
-        _take_rounds(measurement, title, rounds_left - 1, len(benchmarks), journal)
+        _take_rounds(measurement, title, rounds_left - 1, len(benchmarks))
         if rounds_left > 1:
             _interleaved[key] = measurement, append
             return
-        measured = {case.name: measurement.result(case.name) for case in cases}
+        measured = measurement.results()
         touched = record(results, benchmarks, measured, append)
         save_early(results)
-        measurement.close(journal)
+        measurement.close()
     log_results(results, benchmarks, touched, measured, options.get("show_stderr", False))
 
 
-def _take_rounds(
-    measurement: Measurement,
-    title: str,
-    held_back: int,
-    benchmark_count: int,
-    journal: Journal | None,
-) -> None:
-    tallies = measurement.tallies
-    total = max(tally.case.rounds for tally in tallies.values())
-    clocked_count = len({tally.case.benchmark for tally in tallies.values()})
-    rounds_due = max(tally.rounds_due for tally in tallies.values())
-    later_rounds = max(0, (log._total - log._count) / benchmark_count - rounds_due)
+def _take_rounds(measurement: Measurement, title: str, held_back: int, benchmarks: int) -> None:
+    tallies = measurement.tallies.values()
+    total = max(tally.case.budget.rounds for tally in tallies)
+    rounds_due = max(tally.rounds_due for tally in tallies)
+    later_rounds = max(0, (log._total - log._count) / benchmarks - rounds_due)
     log.flush()
-    with show_progress(title, later_rounds, pace=_pace) as show_round:
-        measurement.prepare(tallies)
-        while due := [name for name, tally in tallies.items() if tally.rounds_due > held_back]:
-            show_round(total - max(tallies[name].rounds_due for name in due), total)
-            measurement.add_round(due, journal)
-            for _ in range(clocked_count):
+    with show_progress(title, later_rounds, pace=_pace) as show:
+
+        def show_round(finished: int, _: int) -> None:
+            show(finished, total)
+            for _benchmark in {tally.case.benchmark for tally in tallies}:
                 log.step()
 
+        take_rounds([measurement], FixedPlan(measurement, held_back), show_round)
 
-def _journal(build: Build, conf: Any, results: Any) -> Journal | None:
-    """None where nothing is to be saved, or where the code may change under the same commit."""
-    path = books_of(results).path
-    if not path or not build.env.can_install_project():
-        return None
-    sources = sorted(file for file in build.benchmark_dir.rglob("*.py") if file.is_file())
-    suite = [hashlib.sha256(file.read_bytes()).hexdigest() for file in sources]
+
+def _journal(measurement: Measurement, conf: Any, results: Any) -> Journal:
+    path = Path(conf.results_dir, results._filename).absolute()
+    suite = [hashlib.sha256(file.read_bytes()).hexdigest() for file in engine_of(conf).sources()]
     recipe = conf.repo_subdir, conf.build_command, conf.install_command
-    identity = str(path.absolute()), results.commit_hash, recipe, build.context, suite
-    return Journal(Path(build.env._path, "unfinished"), identity)
+    identity = str(path), results.commit_hash, recipe, measurement.context, suite
+    return Journal(measurement.side.environment.folder / "unfinished", identity)
 
 
 def _fail_unbuilt(benchmarks: Any, env: Any, results: Any) -> Any:
     why = getattr(env, "build_failure", None) or "the build failed; asv's output shows why"
-    measured = {case.name: failed_before_running(case, why) for case in selected_cases(benchmarks)}
-    books_of(results).tentative = True  # a commit that once built is not at fault now
+    cases = selection_of(benchmarks).cases(config_of(benchmarks._conf))
+    measured = {case.name: failed_before_running(case, why) for case in cases}
+    bookkeeping_for(results).tentative = True  # a commit that once built is not at fault now
     record(results, benchmarks, measured)
     return runner.skip_benchmarks(without_clock(benchmarks), env, results=results)
 
@@ -133,17 +144,16 @@ def log_results(
     measured: Mapping[str, Measured],
     show_stderr: bool = False,
 ) -> None:
-    rows = read_rows(results, books_of(results).details)
+    rows = read_rows(results, bookkeeping_for(results).details)
     with log.indent():
         for name in names:
             log.info(name, reserve_space=True)
             runner.log_benchmark_result(results, benchmarks[name])
             cells = rows[name].cells
             lines = remarks_on(name, cells, in_full=show_stderr)
-            outputs = {case: measured[case].output for case in cells if case in measured}
-            lines += [
-                f"{case} printed:\n{out}" for case, out in outputs.items() if out
-            ] * show_stderr
+            for case in cells if show_stderr else ():
+                if case in measured and (output := measured[case].output):
+                    lines.append(f"{case} printed:\n{output}")
             with log.indent():
                 for line in lines:
                     log.warning(line)

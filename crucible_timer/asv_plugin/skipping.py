@@ -13,9 +13,9 @@ from asv.repo import get_repo
 from asv.results import Results, iter_results
 
 from crucible_timer.asv_plugin.rows import Row, names_of
-from crucible_timer.asv_plugin.storage import books_of, finish_interrupted_saves, stored_rows
-from crucible_timer.results.details import read_details
-from crucible_timer.results.unfinished import note_unfinished, unfinished_commits
+from crucible_timer.asv_plugin.storage import bookkeeping_for, finish_interrupted_saves, stored_rows
+from crucible_timer.store.details import read_details
+from crucible_timer.store.unfinished import note_unfinished, unfinished_commits
 
 
 def install() -> None:
@@ -24,7 +24,7 @@ def install() -> None:
     def existing_results(results_dir: str, machine: str, commit: str) -> Iterator[Any]:
         finish_interrupted_saves(Path(results_dir, machine))
         for results in stock_existing(results_dir, machine, commit):
-            path = books_of(results).path
+            path = bookkeeping_for(results).path
             rows = stored_rows(path, with_samples=False) if path else {}
             if any(_has_results(row, list(row.cells), any) for row in rows.values()):
                 results.get_result_keys = functools.partial(_complete_benchmarks, results, rows)
@@ -61,7 +61,7 @@ def _run(stock_run: Any, conf: Any, range_spec: Any = None, **options: Any) -> A
 
 def _is_full(results: Any) -> bool:
     counts = [stats.get("repeat") for row in results._stats.values() for stats in row or ()]
-    path = books_of(results).path
+    path = bookkeeping_for(results).path
     if 1 not in counts or not path:  # which spares reading the details of a long history
         return True
     details = read_details(path, with_samples=False).values()

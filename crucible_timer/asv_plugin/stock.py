@@ -7,7 +7,7 @@ from typing import Any
 from asv import runner, util
 
 from crucible_timer.asv_plugin.storage import save_early
-from crucible_timer.rounds.parent import die_with
+from crucible_timer.processes import die_with
 
 
 class _TiedSubprocess:

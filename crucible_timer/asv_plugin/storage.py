@@ -12,9 +12,9 @@ from filelock import FileLock
 
 from crucible_timer.asv_plugin.rows import Row, merge, read_rows, write_row
 from crucible_timer.errors import CrucibleError
-from crucible_timer.results.asv_file import read_asv_file
-from crucible_timer.results.details import CaseDetails, details_path, read_details, write_details
-from crucible_timer.results.files import read_json, write_atomically
+from crucible_timer.files import read_json, write_atomically
+from crucible_timer.store.asv_file import read_asv_file
+from crucible_timer.store.details import CaseDetails, details_path, read_details, write_details
 
 _COLUMNS = (
     *("_results", "_stats", "_samples", "_profiles"),
@@ -36,7 +36,7 @@ class Bookkeeping:
     tentative: bool = False  # must not replace a full result
 
 
-def books_of(results: Any) -> Bookkeeping:
+def bookkeeping_for(results: Any) -> Bookkeeping:
     return vars(results).setdefault("_crucible", Bookkeeping())
 
 
@@ -87,7 +87,7 @@ def save(results: Any, results_dir: str) -> None:
 
 def save_early(results: Any, only: str | None = None) -> None:
     """Now, if asv is going to save these results later. `only` names one finished benchmark."""
-    path = books_of(results).path
+    path = bookkeeping_for(results).path
     if path and only:
         _merge_into(path, results, only)
     elif path:
@@ -101,15 +101,17 @@ def finish_interrupted_saves(machine_dir: Path) -> None:
 
 
 def _merge_into(path: Path, results: Any, only: str | None = None) -> None:
-    books = books_of(results)
-    base = read_rows(books.as_loaded, books.saved_details) if books.as_loaded else {}
-    ours = read_rows(results, books.details)
+    bookkeeping = bookkeeping_for(results)
+    base = (
+        read_rows(bookkeeping.as_loaded, bookkeeping.saved_details) if bookkeeping.as_loaded else {}
+    )
+    ours = read_rows(results, bookkeeping.details)
     if only:
         ours = base | {only: ours[only]}
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.parent / ".lock"):
         _put_drafts_in_place(path.parent)
-        _draft(results, merge(base, ours, stored_rows(path), tentative=books.tentative), path)
+        _draft(results, merge(base, ours, stored_rows(path), tentative=bookkeeping.tentative), path)
         _put_drafts_in_place(path.parent)
 
 
@@ -135,7 +137,7 @@ def _draft(template: Any, rows: dict[str, Row], path: Path) -> None:
         cause = getattr(error.__cause__, "strerror", error)
         raise CrucibleError(
             f"{path}: cannot be written: {cause}. What it held before is unchanged; "
-            "mend that and run again"
+            "fix that and run again"
         ) from error
     if not details:
         details_path(path).unlink(missing_ok=True)
@@ -150,12 +152,12 @@ def _put_drafts_in_place(machine_dir: Path) -> None:
 
 
 def _remember(results: Any, path: Path) -> None:
-    books = books_of(results)
-    books.path, books.saved_details = path, dict(books.details)
-    books.as_loaded = copy.copy(results)
-    del books.as_loaded._crucible  # a cycle would keep every loaded file in memory for longer
+    bookkeeping = bookkeeping_for(results)
+    bookkeeping.path, bookkeeping.saved_details = path, dict(bookkeeping.details)
+    bookkeeping.as_loaded = copy.copy(results)
+    del bookkeeping.as_loaded._crucible  # a cycle would keep every loaded file in memory for longer
     for column in _COLUMNS:
-        setattr(books.as_loaded, column, dict(getattr(results, column)))
+        setattr(bookkeeping.as_loaded, column, dict(getattr(results, column)))
 
 
 def _load_json(path: Path, api_version: int | None) -> Any:

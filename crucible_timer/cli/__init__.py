@@ -15,9 +15,7 @@ import typer
 from crucible_timer.cli import commands
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import forget_calling_repository
-
-EXIT_ERROR = 2
-_EXIT_INTERRUPTED = 130
+from crucible_timer.model.verdicts import Exit
 
 
 def build_app() -> typer.Typer:
@@ -43,7 +41,7 @@ def _never_exit_1_by_accident(command: Callable[..., None]) -> Callable[..., Non
         try:
             command(**arguments)
         except KeyboardInterrupt:
-            sys.exit(_EXIT_INTERRUPTED)
+            sys.exit(Exit.INTERRUPTED)
         except (BrokenPipeError, EOFError) as error:
             raise CrucibleError(f"a pipe or a file ended early: {error}") from error
 
@@ -63,6 +61,8 @@ def main() -> None:
         build_app()(prog_name="crucible-timer")
     except (CrucibleError, OSError) as error:
         _fail(f"error: {error}")
+    except ModuleNotFoundError as error:
+        _fail(f"error: {error}; install it, or install crucible-timer again without --no-deps")
     # Python's own exit status for a crash is 1, which here means "something is slower".
     except Exception as error:
         where = traceback.format_exc() if os.environ.get("CRUCIBLE_TRACEBACK") else ""
@@ -78,4 +78,4 @@ def _fail(message: str) -> NoReturn:
             print(text, end="", file=stream, flush=True)
         except OSError:  # Python would try again as it exits, and change the status
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    sys.exit(EXIT_ERROR)
+    sys.exit(Exit.FAILED)

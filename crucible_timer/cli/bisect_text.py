@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from crucible_timer.cli import text
-from crucible_timer.cli.verdict_table import left_out_note, table
-from crucible_timer.results.comparison import Exit, exit_code, worst_first
-from crucible_timer.stats.verdict import Judgement, Verdict
-from crucible_timer.units import format_change, format_change_interval
+from crucible_timer.model.judgement import Judgement, Verdict
+from crucible_timer.model.verdicts import Exit, exit_code, worst_first
+from crucible_timer.present import text
+from crucible_timer.present.numbers import format_change, format_change_interval
+from crucible_timer.present.terminal import left_out_note, table
+from crucible_timer.present.words import counted
 from crucible_timer.workflows.bisect import Bisection, Cause
 
 _LISTED_SUSPECTS = 20
@@ -28,9 +29,12 @@ def describe(bisection: Bisection) -> tuple[list[str], Exit]:
         return [*lines, "Nothing was measured; -b must match a case that runs"], exit_code(ends)
     if broken := verdicts.count(Verdict.FAILED) + verdicts.count(Verdict.INCOMPARABLE):
         cure = "give two commits at which they run"
-        return [*lines, f"Cannot compare {text.cases(broken)} between {span}; {cure}"], Exit.FAILED
+        return [
+            *lines,
+            f"Cannot compare {counted(broken, 'case')} between {span}; {cure}",
+        ], Exit.FAILED
     if unclear := verdicts.count(Verdict.INCONCLUSIVE):
-        lines.append(f"Cannot tell whether {text.cases(unclear)} got slower between {span}")
+        lines.append(f"Cannot tell whether {counted(unclear, 'case')} got slower between {span}")
     elif not groups:
         lines.append(f"No regression between {span}")
     return lines, Exit.NOTHING_SLOWER

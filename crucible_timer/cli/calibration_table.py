@@ -1,10 +1,10 @@
 """A calibration as a table, the least sensitive case first."""
 
-from crucible_timer.cli import text
-from crucible_timer.cli.verdict_table import label_remarks, left_out_note, table
-from crucible_timer.results.comparison import Exit, exit_code, worst_first
-from crucible_timer.stats.verdict import Verdict
-from crucible_timer.units import format_seconds
+from crucible_timer.model.judgement import Verdict
+from crucible_timer.model.verdicts import Exit, exit_code, worst_first
+from crucible_timer.present import text
+from crucible_timer.present.numbers import format_bound, format_seconds
+from crucible_timer.present.terminal import label_remarks, left_out_note, table
 from crucible_timer.workflows.calibrate import Calibration
 
 _HEADER = ("time", "noise", "smallest change", "false alarms", "inconclusive", "case")
@@ -13,7 +13,7 @@ _HEADER = ("time", "noise", "smallest change", "false alarms", "inconclusive", "
 def describe(calibration: Calibration) -> tuple[list[str], Exit]:
     rows, judged, unjudged = [], [], []
     for case in calibration.cases:
-        if case.checks[-1].judgement.ratio is None or not (case.sensitivity and case.value_s):
+        if case.checks[-1].ratio is None or not (case.sensitivity and case.value_s):
             unjudged.append(case.checks[-1])
             continue
         judged.append(case)
@@ -21,7 +21,7 @@ def describe(calibration: Calibration) -> tuple[list[str], Exit]:
         cells = (
             format_seconds(case.value_s),
             f"{case.sensitivity.noise:.2%}",
-            text.percent(case.sensitivity.smallest_change),
+            format_bound(case.sensitivity.smallest_change),
             f"{sum(verdict.is_change for verdict in verdicts)} of {len(verdicts)}",
             f"{verdicts.count(Verdict.INCONCLUSIVE)} of {len(verdicts)}",
             case.checks[0].name,
@@ -41,7 +41,7 @@ def describe(calibration: Calibration) -> tuple[list[str], Exit]:
         ]
     lines += table(worst_first(unjudged)) + left_out_note(calibration.left_out)
     checks = [check for case in calibration.cases for check in case.checks]
-    if compared := [check.verdict for check in checks if check.judgement.ratio is not None]:
+    if compared := [check.verdict for check in checks if check.ratio is not None]:
         alarms = sum(verdict.is_change for verdict in compared)
         lines.append(f"False alarms: {alarms} in {len(compared):,} comparisons of identical code")
     else:

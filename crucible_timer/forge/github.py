@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.files import read_json
 from crucible_timer.forge.api import Api, RefusedError
 from crucible_timer.forge.thread import Thread, parse_run_id
 from crucible_timer.forge.tokens import GITHUB_TOKEN, read_token
-from crucible_timer.results.files import read_json
 
 _ACTIONS_LOGIN = "github-actions[bot]"
 _CURES = {

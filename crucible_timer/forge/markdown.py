@@ -4,6 +4,8 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from crucible_timer.present.words import some_of
+
 MAX_TEXT_CHARS = 400
 _MAX_LISTED = 4
 _WORD_JOINER = "\u2060"
@@ -24,9 +26,7 @@ def code(text: str) -> str:
 
 def code_list(texts: Iterable[str]) -> str:
     """The first few distinct texts, and how many more there are."""
-    distinct = [text for text in dict.fromkeys(texts) if text.strip()]
-    more = len(distinct) - _MAX_LISTED
-    return ", ".join(map(code, distinct[:_MAX_LISTED])) + (f" and {more} more" if more > 0 else "")
+    return some_of([code(text) for text in dict.fromkeys(texts) if text.strip()], _MAX_LISTED)
 
 
 def table(rows: Sequence[Mapping[str, str]]) -> str:

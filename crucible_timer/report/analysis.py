@@ -7,18 +7,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from crucible_timer.model.judgement import Reason
+from crucible_timer.model.result import Status
+from crucible_timer.present.words import counted
 from crucible_timer.report.changes import Change, State, changes_of, load_confirmations, steps_of
 from crucible_timer.report.history import History, Series, load_history
 from crucible_timer.report.parallel import run_all
-from crucible_timer.report.project import Project
-from crucible_timer.results.model import Status
+from crucible_timer.report.setup import ReportSetup
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
-from crucible_timer.stats.verdict import Reason
 
 
 @dataclass(frozen=True)
 class Analysis:
-    project: Project
+    project: ReportSetup
     history: History
     changes_by_series: Mapping[Series, Sequence[Change]]  # oldest first, breaks included
 
@@ -60,7 +61,8 @@ class Analysis:
     @cached_property
     def cases_with_value(self) -> int:
         values = self.history.points.table["value"]
-        series = self.history.series
+        costs = self.history.points.cost_origins
+        series = [one for one in self.history.series if one.case.benchmark not in costs]
         return len({one.case.name for one in series if np.isfinite(values[one.rows]).any()})
 
     @property
@@ -123,7 +125,7 @@ class Analysis:
         return "there is no earlier result to compare with"
 
 
-def analyse(project: Project, only: Collection[str] | None = None) -> Analysis:
+def analyse(project: ReportSetup, only: Collection[str] | None = None) -> Analysis:
     """Read the results and find their changes. `only` limits it to some commits."""
     history = load_history(project, None if only is None else set(only))
     confirmations, problems = load_confirmations(history)
@@ -142,7 +144,3 @@ def analyse(project: Project, only: Collection[str] | None = None) -> Analysis:
         if entry not in used
     )
     return Analysis(project, history, changes)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from crucible_timer.model.judgement import Mover
+from crucible_timer.model.result import CaseResult
 from crucible_timer.report.changes import Change
 from crucible_timer.report.history import History, Series
-from crucible_timer.results.model import CaseResult, baseline_params, case_name
-from crucible_timer.stats.baseline import AgainstBaseline, Mover, against_baseline, what_moved
+from crucible_timer.stats.baseline import AgainstBaseline, against_baseline, what_moved
 
 _MOST_POINTS = 80
 
@@ -16,12 +17,8 @@ class Baselines:
         self._series = {(series.track, series.case.name): series for series in history.series}
 
     def of(self, series: Series) -> Series | None:
-        benchmark, case = series.benchmark, series.case
-        if len(case.params) != len(benchmark.param_names):
-            return None
-        params = baseline_params(benchmark.param_names, case.params, benchmark.baseline)
-        baseline = self._series.get((series.track, case_name(case.benchmark, params)))
-        return None if baseline is series else baseline
+        name = series.benchmark.baseline_of(series.case.params)
+        return self._series.get((series.track, name)) if name else None
 
     def now(self, series: Series) -> AgainstBaseline | None:
         baseline = self.of(series)

@@ -3,13 +3,14 @@
 import functools
 from typing import Any
 
+from crucible_timer.present.numbers import format_change, format_change_interval
+from crucible_timer.present.words import verdict_word
 from crucible_timer.report.changes import Change, State
-from crucible_timer.report.formats import pack, verdict_word
+from crucible_timer.report.formats import pack
 from crucible_timer.report.history import Series
 from crucible_timer.report.overview import by_benchmark, standing_of, what_broke
 from crucible_timer.report.pages import Pages, benchmark_url
 from crucible_timer.report.scaling import sample_bands, scaling_charts
-from crucible_timer.units import format_change, format_change_interval
 
 _POINT_COLUMNS = ("run", "condition", "value", "low", "high", "round_count")
 

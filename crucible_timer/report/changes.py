@@ -11,13 +11,13 @@ import numpy as np
 
 from crucible_timer.config import Accepted
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import History, Series
 from crucible_timer.report.points import Points
 from crucible_timer.report.stand_ins import with_hosts_as_cards
-from crucible_timer.results.confirmations import Confirmation, read_confirmations
 from crucible_timer.stats.steps import Step, find_steps_in_columns, mark_fixed
-from crucible_timer.stats.verdict import Judgement, Reason, Verdict
+from crucible_timer.store.confirmations import Confirmation, read_confirmations
 
 # The results folder of the machine, the environment, the case, its version, before and after.
 Confirmations = Mapping[tuple[Path, str, str, str | None, str, str], Confirmation]

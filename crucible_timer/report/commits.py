@@ -2,13 +2,14 @@
 
 import bisect
 import itertools
-import os
-import subprocess
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+
+from crucible_timer.errors import CrucibleError
+from crucible_timer.git import git_bytes
 
 
 class Placing(StrEnum):
@@ -117,12 +118,14 @@ def _place_by_date(line: list[Commit], strays: list[Commit]) -> list[Commit]:
 
 
 def _depths(repo: Path, branch: str) -> dict[str, int]:
-    hashes = _git(repo, "rev-list", "--first-parent", "--reverse", "--end-of-options", branch, "--")
+    hashes = _git_or_nothing(
+        repo, "rev-list", "--first-parent", "--reverse", "--end-of-options", branch, "--"
+    )
     return {hash_: depth for depth, hash_ in enumerate(hashes.split())}
 
 
 def _subjects(repo: Path, hashes: list[str]) -> dict[str, str]:
-    listing = _git(
+    listing = _git_or_nothing(
         repo,
         *("rev-list", "--no-walk", "--ignore-missing", "--encoding=UTF-8", "--format=%x00%H %s"),
         "--stdin",
@@ -132,16 +135,11 @@ def _subjects(repo: Path, hashes: list[str]) -> dict[str, str]:
     return {hash_: subject for hash_, _, subject in entries}
 
 
-def _git(repo: Path, *arguments: str, stdin: str = "") -> str:
+def _git_or_nothing(repo: Path, *arguments: str, stdin: str = "") -> str:
     """Empty where there is no git, no repository or no such branch: the report does without."""
     try:
-        done = subprocess.run(
-            ["git", "-C", str(repo), *arguments],
-            input=stdin.encode(),
-            capture_output=True,
-            check=True,
-            env={**os.environ, "GIT_NO_LAZY_FETCH": "1"},
-        )
-    except (OSError, ValueError, subprocess.CalledProcessError):
+        offline = {"GIT_NO_LAZY_FETCH": "1"}
+        printed = git_bytes(repo, *arguments, stdin=stdin.encode(), environ=offline)
+    except (CrucibleError, OSError, ValueError):
         return ""
-    return done.stdout.decode(errors="replace")
+    return printed.decode(errors="replace")

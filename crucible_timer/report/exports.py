@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from crucible_timer.model.judgement import Verdict
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.formats import format_moment, writable
 from crucible_timer.report.overview import what_broke
 from crucible_timer.report.pages import Pages
-from crucible_timer.stats.verdict import Verdict
 
 FORMAT = 1
 _MOST_FEED_ENTRIES = 200

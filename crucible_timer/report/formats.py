@@ -8,30 +8,8 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import ArrayLike
 
-from crucible_timer.stats.verdict import Verdict
-from crucible_timer.units import format_seconds
-
-_BYTE_UNITS = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
 # What XML forbids, and half a surrogate pair, which UTF-8 cannot hold.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-def format_value(value: float, unit: str) -> str:
-    if unit == "seconds":
-        return format_seconds(value)
-    scale = 1
-    if unit == "bytes":
-        scale, unit = next((u for u in _BYTE_UNITS if abs(value) >= u[0]), _BYTE_UNITS[-1])
-    value /= scale
-    number = f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-    return number if unit == "unit" else f"{number} {unit}"
-
-
-def verdict_word(verdict: Verdict, unit: str) -> str:
-    """Memory or a count is not slower, only worse."""
-    if unit == "seconds" or not verdict.is_change:
-        return verdict.value
-    return "worse" if verdict is Verdict.SLOWER else "better"
 
 
 def format_moment(date_ms: float) -> str:

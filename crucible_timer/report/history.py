@@ -1,7 +1,7 @@
 """A results folder as series: one case on one machine, in one environment, along one branch."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 
 from crucible_timer.config import Settings
 from crucible_timer.errors import CrucibleError
+from crucible_timer.files import MAX_CASES
+from crucible_timer.model.case import Benchmark, CaseName, Thresholds
+from crucible_timer.model.result import CaseResult, CostKind
 from crucible_timer.report.commits import Commit, Line, Placing, order_commits, placing_notes
 from crucible_timer.report.machines import machine_labels
-from crucible_timer.report.points import Case, Indices, Points
-from crucible_timer.report.project import Project
+from crucible_timer.report.points import Indices, Points
 from crucible_timer.report.reading import read_points
-from crucible_timer.results.catalog import Benchmark, Catalog, read_catalog
-from crucible_timer.results.files import MAX_CASES
-from crucible_timer.results.judging import higher_is_better, thresholds_for, worth
-from crucible_timer.results.model import CaseResult
-from crucible_timer.results.runs import results_files
-from crucible_timer.stats.verdict import Thresholds
+from crucible_timer.report.setup import ReportSetup
+from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
+from crucible_timer.store.judging import higher_is_better, thresholds_for, worth
+from crucible_timer.store.runs import results_files
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Track:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    case: Case
+    case: CaseName
     benchmark: Benchmark
     track: Track
     rows: Indices  # into the points, oldest first
@@ -60,7 +60,7 @@ class History(NamedTuple):
     notes: list[str]
 
 
-def load_history(project: Project, only: Collection[str] | None = None) -> History:
+def load_history(project: ReportSetup, only: Collection[str] | None = None) -> History:
     """`only` limits it to some commits."""
     try:
         catalog, problems = read_catalog(project.results_dir), []
@@ -155,7 +155,10 @@ class _SeriesBuilder:
     ) -> Series:
         case, settings = self._points.cases[self._points.table["case"][rows[0]]], self._settings
         listed = self._catalog.get(case.benchmark)
-        benchmark = listed or Benchmark.from_name(case.benchmark)
+        benchmark = listed or unlisted_benchmark(case.benchmark)
+        if origin := self._points.cost_origins.get(case.benchmark):
+            listed = self._catalog.get(origin[0])
+            benchmark = _benchmark_of_cost(listed or benchmark, case.benchmark, origin[1])
         thresholds = thresholds_for(benchmark, settings)
         behind = bool(places[~aside].max(initial=-1) < newest)
         retired = bool(self._catalog and places[-1] < newest and not _lists(listed, case))
@@ -165,7 +168,12 @@ class _SeriesBuilder:
         )
 
 
-def _lists(benchmark: Benchmark | None, case: Case) -> bool:
+def _benchmark_of_cost(whole: Benchmark, name: str, kind: CostKind) -> Benchmark:
+    judged_by = {**asdict(kind.thresholds), "higher_is_better": kind.higher_is_better}
+    return replace(whole, name=name, pretty_name=None, unit=kind.unit, baseline={}, **judged_by)
+
+
+def _lists(benchmark: Benchmark | None, case: CaseName) -> bool:
     if benchmark is None or len(benchmark.params) != len(case.params):
         return False
     return all(value in axis for value, axis in zip(case.params, benchmark.params, strict=True))

@@ -5,12 +5,12 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.history import Series, Track
 from crucible_timer.report.points import Indices
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.steps import Kind
-from crucible_timer.stats.verdict import Judgement, Reason, Verdict
 
 # Judging every pair of a long history would take longer than all the rest of the report.
 MOST_PAIRS_JUDGED = 8_000

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from crucible_timer.model.result import CaseResult, Status
+from crucible_timer.present.numbers import format_throughput
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import Series
 from crucible_timer.report.pages import Pages
 from crucible_timer.report.points import Condition, Points
-from crucible_timer.results.model import CaseResult, Status
 from crucible_timer.stats import likeness
 from crucible_timer.stats.steps import Kind
-from crucible_timer.units import format_throughput
 
 
 @dataclass(frozen=True)

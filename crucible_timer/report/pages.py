@@ -9,24 +9,25 @@ from urllib.parse import urlencode
 import jinja2
 from markupsafe import Markup
 
-from crucible_timer import units
 from crucible_timer.errors import CrucibleError
+from crucible_timer.present.numbers import format_change, format_change_interval, format_value
+from crucible_timer.present.words import counted, verdict_word
 from crucible_timer.report import formats
-from crucible_timer.report.analysis import Analysis, counted
+from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.baselines import Baselines
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import Series
-from crucible_timer.report.project import Project
+from crucible_timer.report.setup import ReportSetup
 from crucible_timer.report.sparkline import sparkline
 
 
-def template_folders(project: Project) -> list[Path]:
+def template_folders(project: ReportSetup) -> list[Path]:
     """The project's own folder, if it names one, wins over the built-in one."""
     built_in = _built_in_folder()
     if project.templates is None:
         return [built_in]
     if not project.templates.is_dir():
-        raise CrucibleError(f'{project.templates} is no folder; mend "templates" in the config')
+        raise CrucibleError(f'{project.templates} is no folder; fix "templates" in the config')
     return [project.templates, built_in]
 
 
@@ -72,7 +73,7 @@ class Pages:
             if self.analysis.project.templates is None:
                 raise
             place = _place_of(error) or template
-            raise CrucibleError(f"{place}: {error}; mend the template") from error
+            raise CrucibleError(f"{place}: {error}; fix the template") from error
         self.write(url, text)
 
     def write(self, url: str, text: str) -> None:
@@ -90,7 +91,7 @@ def commit_url(commit: Commit) -> str:
     return f"commit/{commit.hash}.html"
 
 
-def _environment(project: Project) -> jinja2.Environment:
+def _environment(project: ReportSetup) -> jinja2.Environment:
     folders = template_folders(project)
     loader, built_in = (
         jinja2.FileSystemLoader(some, encoding="utf-8-sig") for some in (folders, folders[-1])
@@ -106,12 +107,12 @@ def _environment(project: Project) -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters.update(
-        value=formats.format_value,
-        word=formats.verdict_word,
+        value=format_value,
+        word=verdict_word,
         moment=formats.format_moment,
         digest=formats.digest,
-        change=units.format_change,
-        change_interval=units.format_change_interval,
+        change=format_change,
+        change_interval=format_change_interval,
         counted=counted,
     )
     return environment

@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from crucible_timer.results.model import CaseResult, Facts, Status
-from crucible_timer.stats.steps import Columns
+from crucible_timer.model.case import CaseName
+from crucible_timer.model.result import CaseResult, CostKind, Facts, Status
+from crucible_timer.stats.columns import Columns
 
 Indices = NDArray[np.intp]
 Item = TypeVar("Item", bound=Hashable)
@@ -44,13 +45,6 @@ class Source:
     env_name: str
     params: Mapping[str, str]
     gpu: str  # empty where the details name none
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    benchmark: str
-    params: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -98,12 +92,13 @@ class Points:
     table: NDArray[Any]
     rounds: NDArray[np.float64]
     runs: Sequence[Source]
-    cases: Sequence[Case]
+    cases: Sequence[CaseName]
     conditions: Sequence[Condition]
+    cost_origins: Mapping[str, tuple[str, CostKind]]  # a cost's benchmark and kind, by its title
 
     @classmethod
     def join(cls, parts: Sequence["Points"]) -> "Points":
-        cases, conditions = Numbering[Case](), Numbering[Condition]()
+        cases, conditions = Numbering[CaseName](), Numbering[Condition]()
         runs: list[Source] = []
         table = np.concatenate([part.table for part in parts])
         start = 0
@@ -119,7 +114,8 @@ class Points:
             start += len(piece)
         table["first_round"] = np.cumsum(table["round_count"]) - table["round_count"]
         rounds = np.concatenate([part.rounds for part in parts])
-        return cls(table, rounds, runs, list(cases), list(conditions))
+        origins = {name: one for part in parts for name, one in part.cost_origins.items()}
+        return cls(table, rounds, runs, list(cases), list(conditions), origins)
 
     @property
     def is_large(self) -> bool:

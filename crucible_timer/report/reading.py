@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.case import CaseName, cost_name
+from crucible_timer.model.result import CaseResult, CostKind, Facts
 from crucible_timer.report.parallel import run_all
-from crucible_timer.report.points import POINT, Case, Condition, Numbering, Points, Source
+from crucible_timer.report.points import POINT, Condition, Numbering, Points, Source
 from crucible_timer.report.stand_ins import stand_in_facts, without_needless_stand_ins
-from crucible_timer.results.asv_file import Axes, cases_of
-from crucible_timer.results.catalog import Catalog
-from crucible_timer.results.details import read_details
-from crucible_timer.results.judging import stock_facts
-from crucible_timer.results.model import CaseResult, Facts
-from crucible_timer.results.runs import Run, read_run
-from crucible_timer.stats.steps import Columns
+from crucible_timer.stats.columns import Columns
+from crucible_timer.stats.costs import result_of_cost
+from crucible_timer.store.asv_file import Axes, cases_of
+from crucible_timer.store.catalog import Catalog
+from crucible_timer.store.details import read_details
+from crucible_timer.store.judging import stock_facts
+from crucible_timer.store.runs import Run, read_run
 
 _FILES_IN_A_BATCH = 50
 # What the catalog's clock says of a result that has lost its details.
@@ -55,19 +57,21 @@ class _Batch:
         self._rounds = array("d")
         self._runs: list[Source] = []
         self._shapes: set[tuple[str, Axes]] = set()
-        self._cases: list[Case] = []
+        self._cases: list[CaseName] = []
         self._case_numbers: dict[str, int] = {}
+        self._cost_origins: dict[str, tuple[str, CostKind]] = {}
         self._conditions = Numbering[Condition]()
         # Holds on to the facts, so that their id is never given to others.
         self._by_identity: dict[tuple[object, ...], tuple[int, Facts | None]] = {}
 
     def add(self, run: Run) -> None:
         self._number_cases(run)
-        results = list(run.cases.values())
+        named = {**run.cases, **self._costs_as_cases(run)}
+        results = list(named.values())
         columns = Columns.of(results)
         table = np.zeros(len(results), POINT)
         table["run"] = len(self._runs)
-        table["case"] = cases = [self._case_numbers[name] for name in run.cases]
+        table["case"] = cases = [self._case_numbers[name] for name in named]
         table["condition"] = self._number_conditions(run, cases, results)
         table["round_count"] = columns.rounds
         table["value"], table["low"], table["high"] = columns.value, columns.low, columns.high
@@ -82,15 +86,33 @@ class _Batch:
 
     def points(self) -> Points:
         table, rounds = np.concatenate(self._tables), np.array(self._rounds)
-        return Points(table, rounds, self._runs, self._cases, list(self._conditions))
+        return Points(
+            table, rounds, self._runs, self._cases, list(self._conditions), self._cost_origins
+        )
 
     def _number_cases(self, run: Run) -> None:
         for benchmark, axes in run.axes.items():
             if (benchmark, axes) not in self._shapes:
                 self._shapes.add((benchmark, axes))
-                for name, params in cases_of(benchmark, axes):
-                    self._case_numbers[name] = len(self._cases)
-                    self._cases.append(Case(name, benchmark, params))
+                for case in cases_of(benchmark, axes):
+                    self._case_numbers[case.name] = len(self._cases)
+                    self._cases.append(case)
+
+    def _costs_as_cases(self, run: Run) -> dict[str, CaseResult]:
+        """Each further cost gets a history of its own, as if another benchmark had measured it."""
+        found = {}
+        for name, result in run.cases.items():
+            for cost in result.costs:
+                whole, kind = self._cases[self._case_numbers[name]], cost.kind.name
+                case = CaseName(
+                    cost_name(name, kind), cost_name(whole.benchmark, kind), whole.params
+                )
+                if case.name not in self._case_numbers:
+                    self._case_numbers[case.name] = len(self._cases)
+                    self._cases.append(case)
+                    self._cost_origins[case.benchmark] = whole.benchmark, cost.kind
+                found[case.name] = result_of_cost(cost, result)
+        return found
 
     def _number_conditions(
         self, run: Run, cases: list[int], results: list[CaseResult]
@@ -114,7 +136,7 @@ class _Batch:
             numbers.append(self._by_identity[key][0])
         return numbers
 
-    def _label_without_details(self, case: Case, result: CaseResult) -> str | None:
+    def _label_without_details(self, case: CaseName, result: CaseResult) -> str | None:
         benchmark = self._catalog.get(case.benchmark)
         if benchmark and benchmark.clock and result.value is not None:
             return _CLOCK_LABELS.get(benchmark.clock)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.result import CaseResult, Facts
 from crucible_timer.report.history import Series
 from crucible_timer.report.points import Points
-from crucible_timer.results.details import read_details
-from crucible_timer.results.model import CaseResult, Facts
+from crucible_timer.store.details import read_details
 
 Bands = Mapping[str, tuple[float, float]]
 

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from crucible_timer.model.judgement import Verdict
+from crucible_timer.present.words import verdict_word
 from crucible_timer.report.changes import State
 from crucible_timer.report.neighbours import OUTCOMES
 from crucible_timer.report.pages import Pages
-from crucible_timer.results.details import details_path
+from crucible_timer.store.details import details_path
 
 # All the raw samples of a long history would outgrow what a static host accepts.
 MOST_SAMPLE_BYTES = 32 * 2**20
@@ -25,8 +27,9 @@ def write_script_data(pages: Pages) -> None:
             for track in pages.tracks
         ],
         "series": [
-            [series.case.name, series.benchmark.unit, pages.chart_url(series)]
+            [series.case.name, unit, pages.chart_url(series), _changes_in(unit)]
             for series in history.series
+            for unit in [series.benchmark.unit]
         ],
         "conditions": [
             {
@@ -42,6 +45,10 @@ def write_script_data(pages: Pages) -> None:
         "runsWithSamples": list(_write_samples(pages)),
     }
     pages.write("data/history.js", f"const HISTORY = {json.dumps(document)};\n")
+
+
+def _changes_in(unit: str) -> dict[str, str]:
+    return {change: verdict_word(change, unit) for change in (Verdict.SLOWER, Verdict.FASTER)}
 
 
 def _write_samples(pages: Pages) -> Iterator[int]:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from crucible_timer.model.result import Facts
 from crucible_timer.report.points import Indices, Points
-from crucible_timer.results.model import Facts
+from crucible_timer.stats.columns import Columns
 from crucible_timer.stats.noise import ENOUGH_MOVES
-from crucible_timer.stats.steps import Columns
 
 
 def stand_in_facts(stock: Facts) -> Facts:

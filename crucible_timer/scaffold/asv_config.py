@@ -10,7 +10,7 @@ from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Settings, find_c
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError, git, main_branch
 from crucible_timer.scaffold.config_edit import add_keys, add_to_list
-from crucible_timer.scaffold.project import Project, choose_benchmark_dir
+from crucible_timer.scaffold.layout import Layout, choose_benchmark_dir
 
 _PUBLIC_REMOTE = re.compile(r"[@/](github\.com|gitlab\.com)[:/]([\w./-]+?)(?:\.git)?/?$")
 _BOM_ENCODINGS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
@@ -30,7 +30,7 @@ def find_existing(start: Path, root: Path) -> Path | None:
     return root / found[0] if found else None
 
 
-def new_config(root: Path, project: Project) -> tuple[Config, bytes]:
+def new_config(root: Path, project: Layout) -> tuple[Config, bytes]:
     values = {
         "version": 1,
         "project": project.name,

@@ -8,16 +8,11 @@ from pathlib import Path
 
 from crucible_timer.config import Config, load_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import GitError, find_commit, git, main_branch, repository_root
-from crucible_timer.results.files import write_atomically
+from crucible_timer.files import write_atomically
+from crucible_timer.git import find_commit, is_ignored, main_branch, repository_root
 from crucible_timer.scaffold import ci
 from crucible_timer.scaffold.asv_config import completed_config, find_existing, new_config
-from crucible_timer.scaffold.project import (
-    Project,
-    find_project,
-    finds_every_package,
-    has_benchmarks,
-)
+from crucible_timer.scaffold.layout import Layout, find_layout, finds_every_package, has_benchmarks
 from crucible_timer.scaffold.rendering import render_template
 
 
@@ -40,7 +35,7 @@ class _Plan:
 def set_up(start: Path, forge: str | None, install_from: str | None) -> list[str]:
     """Returns the lines to print. The last is the next command."""
     plan = _Plan(repository_root(start))
-    project = find_project(plan.root)
+    project = find_layout(plan.root)
     config = _plan_config(plan, start, project)
     _plan_example(plan, config, project)
     _plan_gitignore(plan, config)
@@ -53,7 +48,7 @@ def set_up(start: Path, forge: str | None, install_from: str | None) -> list[str
     return [*(done or ["Nothing was missing."]), *plan.advice, "", *_next_step(plan, config, start)]
 
 
-def _plan_config(plan: _Plan, start: Path, project: Project) -> Config:
+def _plan_config(plan: _Plan, start: Path, project: Layout) -> Config:
     path = find_existing(start, plan.root)
     if path is None:
         config, data = new_config(plan.root, project)
@@ -70,7 +65,7 @@ def _plan_config(plan: _Plan, start: Path, project: Project) -> Config:
     return config
 
 
-def _plan_example(plan: _Plan, config: Config, project: Project) -> None:
+def _plan_example(plan: _Plan, config: Config, project: Layout) -> None:
     folder = config.folder("benchmark_dir", "benchmarks")
     if has_benchmarks(folder):
         if plan.writes:
@@ -93,7 +88,11 @@ def _plan_gitignore(plan: _Plan, config: Config) -> None:
     paths = [plan.inside(own if own in folder.parents else folder) for folder in folders]
     patterns = {path: "/" + re.sub(r"([*?\[\\])", r"\\\1", path) + "/" for path in paths if path}
     patterns["__pycache__"] = "__pycache__/"
-    missing = [line for path, line in patterns.items() if not _is_ignored(plan.root, path)]
+    missing = [
+        line
+        for path, line in patterns.items()
+        if not is_ignored(plan.root, f"{path}/", "--no-index")
+    ]
     path = plan.root / ".gitignore"
     before = path.read_bytes() if path.exists() else b""
     lines = [line for line in map(os.fsencode, missing) if line not in before.splitlines()]
@@ -101,13 +100,6 @@ def _plan_gitignore(plan: _Plan, config: Config) -> None:
         newline = b"\r\n" if b"\r\n" in before else b"\n"
         gap = newline if before and not before.endswith(b"\n") else b""
         plan.writes[path] = before + gap + newline.join(lines) + newline
-
-
-def _is_ignored(root: Path, folder: str) -> bool:
-    try:
-        return bool(git(root, "check-ignore", "--no-index", "--", f"{folder}/"))
-    except GitError:
-        return False
 
 
 def _plan_ci(plan: _Plan, config: Config, forge: str, source: str) -> None:

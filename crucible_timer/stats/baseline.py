@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from enum import StrEnum
 
-from crucible_timer.results.model import CaseResult
+from crucible_timer.model.case import Thresholds
+from crucible_timer.model.judgement import Mover, Reason, Verdict
+from crucible_timer.model.result import CaseResult
+from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
 from crucible_timer.stats.interval import Estimate
-from crucible_timer.stats.verdict import Reason, Thresholds, Verdict, judge_estimates
+from crucible_timer.stats.verdict import judge_estimates
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,24 +25,6 @@ class AgainstBaseline:
     @property
     def distinguishable(self) -> bool:
         return self.weakness is None and not self.difference.low <= 0 <= self.difference.high
-
-
-class Mover(StrEnum):
-    KERNEL = "kernel"
-    BASELINE = "baseline"
-    BOTH = "both"
-    NEITHER = "neither"
-    UNKNOWN = "unknown"
-
-    @property
-    def words(self) -> str:
-        return {
-            Mover.KERNEL: "the kernel moved and its baseline did not",
-            Mover.BASELINE: "the baseline moved and the kernel did not",
-            Mover.BOTH: "the kernel and its baseline both moved",
-            Mover.NEITHER: "neither the kernel nor its baseline moved",
-            Mover.UNKNOWN: "the results do not show whether the kernel or its baseline moved",
-        }[self]
 
 
 def against_baseline(
@@ -92,3 +76,13 @@ def _moved(base: CaseResult | None, head: CaseResult | None, thresholds: Thresho
     if judgement.reason in (Reason.INTERVALS_SEPARATE, Reason.UNPROVEN, Reason.ENVIRONMENT_CHANGED):
         return True
     return False if judgement.verdict is Verdict.SAME else None
+
+
+def mover_of(case: JudgedPair, baseline: JudgedPair | None, thresholds: Thresholds) -> Mover | None:
+    if baseline is None:
+        return None
+    # The pooled rounds of such a case would show what its verdict has withdrawn.
+    withdrawn = {Reason.NOT_REPRODUCED, Reason.WILD_ROUNDS}
+    if withdrawn & {case.judgement.reason, baseline.judgement.reason}:
+        return Mover.UNKNOWN
+    return what_moved(case.base, case.head, baseline.base, baseline.head, thresholds)

@@ -1,22 +1,13 @@
 """The one decision about a case that every command, page and comment shows."""
 
-from crucible_timer.results.model import CaseResult, Status
+from crucible_timer.model.amounts import LARGEST, SMALLEST
+from crucible_timer.model.case import Thresholds
+from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
+from crucible_timer.model.result import CaseResult, Status
+from crucible_timer.model.round import Tier
 from crucible_timer.stats import likeness
 from crucible_timer.stats.interval import Estimate, estimate
-from crucible_timer.stats.verdict import (
-    LARGEST,
-    MIN_ROUNDS,
-    SMALLEST,
-    Judgement,
-    Reason,
-    Thresholds,
-    Verdict,
-    all_positive,
-    judge_estimates,
-    separate,
-    too_little,
-)
-from crucible_timer.timing.records import Tier
+from crucible_timer.stats.verdict import all_positive, judge_estimates, separate, too_little
 
 _HEAD_WITHOUT_VALUE = {
     Status.FAILED: Judgement(Verdict.FAILED, Reason.HEAD_FAILED),

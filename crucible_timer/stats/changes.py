@@ -7,12 +7,14 @@ from itertools import groupby
 
 import numpy as np
 
+from crucible_timer.model.case import Thresholds
+from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.stats.cuts import find_bounds
 from crucible_timer.stats.drift import fit_ramp, is_abrupt
 from crucible_timer.stats.interval import Estimate
 from crucible_timer.stats.likeness import BETWEEN_RUNS, Allowance
 from crucible_timer.stats.series import Series
-from crucible_timer.stats.verdict import MIN_ROUNDS, Thresholds, judge_estimates, separate
+from crucible_timer.stats.verdict import judge_estimates, separate
 
 # Cuts far below the least effect are kept, so that no one commit is blamed for their sum.
 _FINEST_CUT = 0.25

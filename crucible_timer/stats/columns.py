@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crucible_timer.results.model import CaseResult, Facts, Status
+from crucible_timer.model.amounts import LARGEST, SMALLEST
+from crucible_timer.model.result import CaseResult, Facts, Status
 from crucible_timer.stats.cases import level_of
 from crucible_timer.stats.interval import Floats
 from crucible_timer.stats.series import Indices
-from crucible_timer.stats.verdict import LARGEST, SMALLEST
 
 _UNMEASURED = CaseResult(Status.SKIPPED)
 
@@ -46,7 +46,7 @@ class Columns:
         return cls(value, low, high, rounds, versions, [result.facts for result in results])
 
     def levels(self, commits: Indices) -> Floats:
-        """Rows of value, low and high, with a bad bound mended as `level_of` mends it."""
+        """Rows of value, low and high, with a bad bound fixed as `level_of` mends it."""
         value, low, high = self.value[commits], self.low[commits], self.high[commits]
         high = np.where((high > value) & (high < LARGEST), high, value)
         low = np.where(low > SMALLEST, np.minimum(low, value), value * (value / high))

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import fmean
 
 import numpy as np
+from scipy import special
 
+from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Verdict
 from crucible_timer.stats.interval import estimate
-from crucible_timer.stats.verdict import MIN_ROUNDS, Judgement, Verdict
 
-_SHUFFLED_Z = NormalDist().inv_cdf(1 - 0.002 / 2)  # identical code passes 0.2% of the time
+_SHUFFLED_Z = float(special.ndtri(1 - 0.002 / 2))  # identical code passes 0.2% of the time
 
 
 def holds_up(judgement: Judgement, base: Sequence[float], head: Sequence[float]) -> bool:

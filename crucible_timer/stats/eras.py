@@ -7,13 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from crucible_timer.results.model import Facts
+from crucible_timer.model.amounts import LARGEST, SMALLEST
+from crucible_timer.model.judgement import Reason
+from crucible_timer.model.result import Facts
+from crucible_timer.model.round import Tier
 from crucible_timer.stats import likeness
 from crucible_timer.stats.columns import Columns
 from crucible_timer.stats.noise import ENOUGH_MOVES
 from crucible_timer.stats.series import Indices, Points, Series
-from crucible_timer.stats.verdict import LARGEST, SMALLEST, Reason
-from crucible_timer.timing.records import Tier
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 Floats = NDArray[np.float64]
 
 ALPHA = 0.01
-Z_99 = NormalDist().inv_cdf(1 - ALPHA / 2)
+Z_99 = float(special.ndtri(1 - ALPHA / 2))
 
 # A round is wild beyond Tukey's outer fences, but rounds that nearly agree never are.
 _FENCE_IN_IQRS = 3.0
@@ -44,7 +44,7 @@ def estimate(rounds: Sequence[float], tick: float = 0.0) -> Estimate:
     ordered = _sorted(rounds)
     count = len(ordered)
     middle = float(ordered[count // 2])
-    offsets = _tamed(ordered) - middle
+    offsets = winsorize(ordered) - middle
     shift = float(offsets.mean())
     below, above = _bootstrap_reach(offsets - shift)
     # A few rounds understate their own spread, so a plain percentile interval is too narrow.
@@ -58,7 +58,7 @@ def estimate(rounds: Sequence[float], tick: float = 0.0) -> Estimate:
 
 def spread(rounds: Sequence[float]) -> float:
     """The standard deviation between two or more rounds, wild ones pulled in."""
-    return float(_tamed(_sorted(rounds)).std(ddof=1))
+    return float(winsorize(_sorted(rounds)).std(ddof=1))
 
 
 def student_for_rounds(count: int) -> float:
@@ -76,19 +76,8 @@ def at_least_a_tick(level: Estimate, tick: float) -> Estimate:
 
 
 def student_99(degrees: int) -> float:
-    """Student's two-sided 99% point by Fisher's series, since SciPy is slow to import.
-
-    The series fails below 3 degrees of freedom, which count as 3.
-    """
-    z = Z_99
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
-    return sum(term / max(degrees, 3) ** power for power, term in enumerate(terms))
+    """Student's two-sided 99% point. Fewer than 3 degrees of freedom count as 3."""
+    return float(special.stdtrit(max(degrees, 3), 1 - ALPHA / 2))
 
 
 def _sorted(readings: Sequence[float]) -> Floats:
@@ -99,8 +88,11 @@ def _sorted(readings: Sequence[float]) -> Floats:
     return numbers
 
 
-def _tamed(ordered: Floats) -> Floats:
-    """Processes often fall into two modes, where a median or a trimmed mean wastes rounds."""
+def winsorize(ordered: Floats) -> Floats:
+    """Pull wild rounds in to the fences, and leave the others as they are.
+
+    A median or a trimmed mean would waste rounds where processes fall into two modes.
+    """
     last = len(ordered) - 1
     lower, upper = np.interp((last / 4, 3 * last / 4), np.arange(last + 1), ordered)
     reach = max(_FENCE_IN_IQRS * (upper - lower), _NEAREST_FENCE * abs(lower))

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from crucible_timer.results.model import Facts
-from crucible_timer.stats.verdict import Reason
+from crucible_timer.model.judgement import Reason
+from crucible_timer.model.result import Facts
 
 
 class Allowance(NamedTuple):

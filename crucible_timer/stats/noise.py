@@ -1,11 +1,11 @@
 """How much a history moves from commit to commit when the code has not changed."""
 
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from crucible_timer.stats.interval import Floats, student_99
 
@@ -13,7 +13,7 @@ from crucible_timer.stats.interval import Floats, student_99
 ENOUGH_MOVES = 5
 _OUTLYING_DEVIATIONS = 4.0
 _STEP_DEVIATIONS = 3.5
-_MEDIAN_SIZE = NormalDist().inv_cdf(0.75)  # of a standard normal number
+_MEDIAN_SIZE = float(special.ndtri(0.75))  # of a standard normal number
 
 
 class Noise(NamedTuple):

@@ -2,27 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import NormalDist
+from dataclasses import dataclass
 
-from crucible_timer.results.model import CaseResult
+from scipy import special
+
+from crucible_timer.model.case import Budget, Thresholds
+from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
+from crucible_timer.model.result import CaseResult
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.doubts import beats_shuffling, holds_up, wild_rounds_differ
 from crucible_timer.stats.interval import Z_99, estimate, spread, student_for_rounds
-from crucible_timer.stats.verdict import (
-    MIN_ROUNDS,
-    Judgement,
-    Reason,
-    Thresholds,
-    Verdict,
-    all_positive,
-    too_little,
-)
-
-Pair = tuple[CaseResult | None, CaseResult | None]  # base, head
-# Takes that many more ABBA rounds of each named case. Returns, for those cases at least, all
-# their rounds so far, in the order taken.
-Measure = Callable[[Mapping[str, int]], Mapping[str, Pair]]
+from crucible_timer.stats.verdict import all_positive, too_little
 
 _MORE_ROUNDS_HELP = (
     Reason.TOO_FEW_ROUNDS,
@@ -34,36 +24,38 @@ _MORE_ROUNDS_HELP = (
 _CAUGHT = 0.95  # how often the smallest visible change is found
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    rounds: int = 8  # before the first look; each later look adds half as many
-    max_rounds: int = 24  # the fresh rounds that confirm a change may come on top
-    thresholds: Thresholds = field(default_factory=Thresholds)
+class PairedPlan:
+    """Asks for rounds of each case until its verdict is settled, or its budget is spent."""
 
+    def __init__(self, budgets: Mapping[str, Budget]) -> None:
+        self._trials = {name: _Trial(budget) for name, budget in budgets.items()}
+        self._asked: dict[str, int] | None = None
+        self.judgements: dict[str, Judgement] = {}
 
-def run_paired(plans: Mapping[str, Plan], measure: Measure) -> dict[str, Judgement]:
-    """Measure each case until its verdict is settled, or its rounds are spent."""
-    trials = {name: _Trial(plan) for name, plan in plans.items()}
-    judgements: dict[str, Judgement] = {}
-    wanted = {name: plan.rounds for name, plan in plans.items()}
-    while wanted:
-        results = measure(wanted)
-        more = {}
-        for name, count in wanted.items():
-            base, head = results.get(name, (None, None))
-            judgements[name] = judge_results(base, head, plans[name].thresholds, paired=True)
-            if base and head and base.rounds:
-                trial = trials[name]
-                trial.taken += count
-                judgements[name] = trial.recheck(judgements[name], base.rounds, head.rounds)
-                more[name] = trial.rounds_wanted(judgements[name])
-        wanted = {name: count for name, count in more.items() if count > 0}
-    return judgements
+    def next_rounds(self, results_of: Callable[[str], Sequence[CaseResult]]) -> dict[str, int]:
+        """`results_of` gives a case's base and head, with all their rounds in the order taken."""
+        if self._asked is None:
+            wanted = {name: trial.budget.rounds for name, trial in self._trials.items()}
+        else:
+            wanted = {
+                name: self._look(name, count, *results_of(name))
+                for name, count in self._asked.items()
+            }
+        self._asked = {name: count for name, count in wanted.items() if count > 0}
+        return self._asked
+
+    def _look(self, name: str, added: int, base: CaseResult, head: CaseResult) -> int:
+        """Judge a case on its rounds so far, and say how many more it should get."""
+        trial = self._trials[name]
+        judgement = judge_results(base, head, trial.budget.thresholds, paired=True)
+        trial.taken += added
+        self.judgements[name] = trial.recheck(judgement, base.rounds, head.rounds)
+        return trial.rounds_wanted(self.judgements[name]) if base.rounds else 0
 
 
 @dataclass
 class _Trial:
-    plan: Plan
+    budget: Budget
     taken: int = 0  # as asked for, so that a case that yields no rounds still ends
     fresh_from: tuple[int, int] | None = None  # set while a change awaits its fresh rounds
 
@@ -72,14 +64,14 @@ class _Trial:
     ) -> Judgement:
         """A change first seen is noted. Seen again, it must show in the rounds taken since."""
         fresh_from, self.fresh_from = self.fresh_from, None
-        margin = self.plan.thresholds.margin
+        margin = self.budget.thresholds.margin
         if judgement.verdict is Verdict.SAME and wild_rounds_differ(base, head, margin):
             return too_little(judgement, Reason.WILD_ROUNDS)
         if judgement.verdict.is_change and fresh_from is not None:
             fresh = base[fresh_from[0] :], head[fresh_from[1] :]
             stands = holds_up(judgement, *fresh) and beats_shuffling(judgement, base, head)
             return judgement if stands else judgement.withheld(Reason.NOT_REPRODUCED)
-        likely_at_last_look = judgement.shows_a_move and self.taken == self.plan.max_rounds
+        likely_at_last_look = judgement.shows_a_move and self.taken == self.budget.max_rounds
         if judgement.verdict.is_change or likely_at_last_look:
             self.fresh_from = len(base), len(head)
         return judgement
@@ -88,9 +80,11 @@ class _Trial:
         if self.fresh_from is not None:
             # The more rounds it took to see a change, the smaller it is.
             return max(MIN_ROUNDS, 2 * (self.taken // 6))
-        if judgement.reason in _MORE_ROUNDS_HELP or _on_the_edge(judgement, self.plan.thresholds):
-            whole_abbas = 2 * (max(self.plan.rounds, MIN_ROUNDS) // 4)
-            return min(max(whole_abbas, MIN_ROUNDS - self.taken), self.plan.max_rounds - self.taken)
+        if judgement.reason in _MORE_ROUNDS_HELP or _on_the_edge(judgement, self.budget.thresholds):
+            whole_abbas = 2 * (max(self.budget.rounds, MIN_ROUNDS) // 4)
+            return min(
+                max(whole_abbas, MIN_ROUNDS - self.taken), self.budget.max_rounds - self.taken
+            )
         return 0
 
 
@@ -108,15 +102,17 @@ class Sensitivity:
     smallest_change: float  # the smallest slowdown that a check finds at least 19 times in 20
 
 
-def sensitivity(rounds: Sequence[float], plan: Plan, tick: float = 0.0) -> Sensitivity | None:
-    """From rounds of one commit. None where they, or the plan, are too few for any verdict."""
-    most = max(plan.rounds, plan.max_rounds)
+def sensitivity(rounds: Sequence[float], budget: Budget, tick: float = 0.0) -> Sensitivity | None:
+    """From rounds of one commit. None where they, or the budget, are too few for any verdict."""
+    most = max(budget.rounds, budget.max_rounds)
     if min(len(rounds), most) < MIN_ROUNDS or not all_positive(rounds):
         return None
     value = estimate(rounds).value
     noise = spread(rounds) / value
-    luck = NormalDist().inv_cdf(_CAUGHT) * noise * math.sqrt(2)
+    noise_allowance = float(special.ndtri(_CAUGHT)) * noise * math.sqrt(2)
     # A check can end as "same" at its first look, but has until its last to part the intervals.
-    to_matter = plan.thresholds.min_effect + luck / math.sqrt(max(plan.rounds, MIN_ROUNDS))
+    to_matter = budget.thresholds.min_effect + noise_allowance / math.sqrt(
+        max(budget.rounds, MIN_ROUNDS)
+    )
     width = max(2 * student_for_rounds(most) * noise / math.sqrt(most), tick / value)
-    return Sensitivity(noise, max(to_matter, width + luck / math.sqrt(most)))
+    return Sensitivity(noise, max(to_matter, width + noise_allowance / math.sqrt(most)))

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from crucible_timer.stats.interval import ALPHA, Z_99, Estimate, Floats, at_least_a_tick
 from crucible_timer.stats.noise import card_offsets, history_noise, wander
@@ -48,7 +48,7 @@ class Series:
         self.noise = history_noise(moves, stated, has_rounds=self.has_rounds)
         self._wander = wander(moves, self.noise)
         # Every commit is a chance of a false mark, so the 1% is shared among them all.
-        self.least_score = NormalDist().inv_cdf(1 - ALPHA / 2 / max(len(self) - 1, 1))
+        self.least_score = float(special.ndtri(1 - ALPHA / 2 / max(len(self) - 1, 1)))
 
         self._reaches = np.maximum((below, above), self.noise.reach)
         deviations = np.maximum(self._reaches / Z_99, _LEAST_DEVIATION)

@@ -5,20 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from crucible_timer.results.model import CaseResult
+from crucible_timer.model.case import Thresholds
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.result import CaseResult
 from crucible_timer.stats import likeness
 from crucible_timer.stats.changes import Change, Changes
 from crucible_timer.stats.columns import Columns
 from crucible_timer.stats.eras import Era, eras
 from crucible_timer.stats.interval import Estimate
-from crucible_timer.stats.verdict import (
-    Judgement,
-    Reason,
-    Thresholds,
-    Verdict,
-    judge_estimates,
-    separate,
-)
+from crucible_timer.stats.verdict import judge_estimates, separate
 
 __all__ = ["Columns", "Kind", "Step", "find_steps", "find_steps_in_columns", "mark_fixed"]
 

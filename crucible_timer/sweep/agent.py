@@ -12,19 +12,29 @@ import shutil
 import signal
 import sys
 import threading
+import time
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from crucible_timer.asv_plugin import remote
-from crucible_timer.asv_plugin.builds import stop_servers
-from crucible_timer.asv_plugin.project import Project, open_project
+from crucible_timer.engine.measurement import Measurement
+from crucible_timer.engine.rounds import FixedPlan, take_rounds
+from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
-from crucible_timer.sweep.messages import Describe, Discover, Measure, Request, Trouble
+from crucible_timer.sides.side import Side
+from crucible_timer.sweep.messages import (
+    Describe,
+    Discover,
+    Done,
+    Measure,
+    Request,
+    Station,
+    Trouble,
+)
 from crucible_timer.sweep.shipment import unpack_project
-
-_QUOTED_LOG_BYTES = 4_000
+from crucible_timer.timing.card import describe_context, hardware_name
+from crucible_timer.workflows.project import Project
 
 
 def serve(worker: Connection, scratch: Path) -> NoReturn:
@@ -34,16 +44,17 @@ def serve(worker: Connection, scratch: Path) -> NoReturn:
     try:
         threading.Thread(target=_listen, args=(worker, inbox), daemon=True).start()
         shipment = pickle.loads(inbox.get())
-        origin, config = shipment.origin, unpack_project(shipment, scratch)
+        # An editable install of the client's working tree must not be timed in a commit's place.
+        origin = shipment.origin if os.access(shipment.origin, os.R_OK) else None
+        opened = shipment.open_project(unpack_project(shipment, scratch), origin)
         del shipment
-        with open_project(config) as project:
+        with opened as project:
             while True:
-                worker.send(_answer(project, pickle.loads(inbox.get()), origin))
+                worker.send(_answer(project, pickle.loads(inbox.get())))
     except (CrucibleError, OSError) as error:
         sys.exit(str(error))
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        stop_servers()
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -61,24 +72,39 @@ def _leave(*_: object) -> NoReturn:
     sys.exit("it was told to end")
 
 
-def _answer(project: Project, request: Request, origin: Path) -> object:
-    log = sys.stdout.fileno()  # a file of the worker's
-    os.ftruncate(log, 0)
+def _answer(project: Project, request: Request) -> object:
     try:
-        with remote.plain_errors():
-            match request:
-                case Describe():
-                    return remote.describe(project, request, origin)
-                case Discover(commits):
-                    return remote.discover(project, commits)
-                case Measure():
-                    return remote.measure(project, request)
+        match request:
+            case Describe():
+                return _describe(project, request)
+            case Discover(commits):
+                return list(project.select(commits).entries.values())
+            case Measure():
+                return _measure(project, request)
     except (CrucibleError, OSError) as error:
-        start = max(0, os.fstat(log).st_size - _QUOTED_LOG_BYTES)
-        said = os.pread(log, _QUOTED_LOG_BYTES, start).decode(errors="replace")
-        return Trouble(f"{error}\n{said}".strip())
+        return Trouble(str(error))
     except Exception:
         return Trouble(f"internal error; please report it\n{traceback.format_exc()}")
+
+
+def _describe(project: Project, request: Describe) -> Station:
+    context = describe_context()
+    # On a cluster, the home folder's machine file may describe any host that shares it.
+    by_hardware = not (request.is_local or request.machine_name)
+    machine = project.describe_machine(request.machine_name, by_hardware)
+    environments = tuple(env.spec for env in project.environments)
+    return Station(context, hardware_name(context), machine, environments)
+
+
+def _measure(project: Project, request: Measure) -> Done:
+    began = time.monotonic()
+    (env,) = [env for env in project.environments if env.spec.name == request.env_name]
+    measurement = Measurement(project.engine, Side(env, request.commit), request.cases)
+    setup_s = time.monotonic() - began
+    with contextlib.closing(measurement), take_turn(measurement.context, print):
+        began = time.monotonic()
+        take_rounds([measurement], FixedPlan(measurement))
+        return Done(measurement.results(), setup_s + time.monotonic() - began)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Which commits a sweep measures, and in what order."""
 
+import itertools
 import shlex
 import sys
 from collections import deque
@@ -7,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from crucible_timer.asv_plugin.project import Project
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import GitError, find_commit, git, resolve_commit
-from crucible_timer.results.asv_file import read_asv_file
-from crucible_timer.results.files import read_text
-from crucible_timer.results.runs import results_files
-from crucible_timer.results.unfinished import unfinished_commits
+from crucible_timer.files import read_text
+from crucible_timer.git import GitError, cure_if_shallow, git, resolve_commit
+from crucible_timer.store.asv_file import read_asv_file
+from crucible_timer.store.runs import results_files
+from crucible_timer.store.unfinished import unfinished_commits
+from crucible_timer.workflows.project import Project
 
 _Item = TypeVar("_Item")
 
@@ -33,17 +34,18 @@ def coarse_to_fine(items: Sequence[_Item]) -> list[_Item]:
 
 def select_commits(project: Project, spec: str) -> list[str]:
     """The commits that `asv run` would take, the newest first."""
-    repo, branches = project.repo_path, project.conf.branches
+    repo = project.repo
     if spec == "ALL":
-        return list(project.repo.get_new_branch_commits(branches, []))
+        return _newer_than(project, set())
     if spec == "NEW":
-        measured = _measured(project) - unfinished_commits(project.results_dir)
-        return list(project.repo.get_new_branch_commits(branches, measured))
+        return _newer_than(project, _measured(project) - unfinished_commits(project.results_dir))
     if spec == "EXISTING":
-        present = [commit for commit in sorted(_measured(project)) if find_commit(repo, commit)]
-        return sorted(present, key=project.repo.get_date, reverse=True)
+        asked = "".join(f"{commit}\n" for commit in _measured(project))
+        return git(
+            repo, "rev-list", "--no-walk", "--ignore-missing", "--stdin", stdin=asked
+        ).split()
     if spec == "TAGS":
-        return list(dict.fromkeys(reversed(project.repo.get_tags().values())))
+        return git(repo, "rev-list", "--no-walk", "--tags").split()
     if spec == "HEAD":
         return [resolve_commit(repo, "HEAD")]
     if (file := spec.removeprefix("HASHFILE:")) != spec:
@@ -52,12 +54,19 @@ def select_commits(project: Project, spec: str) -> list[str]:
     try:
         return git(repo, "rev-list", "--first-parent", *shlex.split(spec), "--").split()
     except (GitError, ValueError) as error:
-        is_shallow = git(repo, "rev-parse", "--is-shallow-repository") == "true"
-        cure = "this clone is shallow, so try `git fetch --unshallow`, or " * is_shallow
+        cure = cure_if_shallow(repo) or "write it as A..B, ALL or NEW"
         raise CrucibleError(
-            f"{spec!r} is no range of commits ({str(error).splitlines()[0]}); "
-            f"{cure}write it as A..B, ALL or NEW"
+            f"{spec!r} is no range of commits ({str(error).splitlines()[0]}); {cure}"
         ) from error
+
+
+def _newer_than(project: Project, measured: set[str]) -> list[str]:
+    commits: list[str] = []
+    for branch in project.branches:
+        tip = resolve_commit(project.repo, branch or "HEAD")
+        line = git(project.repo, "rev-list", "--first-parent", tip).split()
+        commits += itertools.takewhile(lambda commit: commit not in measured, line)
+    return list(dict.fromkeys(commits))
 
 
 def _measured(project: Project) -> set[str]:

@@ -8,7 +8,6 @@ import operator
 import pickle
 import pkgutil
 import secrets
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +19,7 @@ from crucible_timer.sweep.messages import Describe, Lost, Request, Station, Trou
 
 _DISTRIBUTION = "crucible-timer"
 _SCHEDULER_TIMEOUT_S = 60
-_MOST_RESTARTS = 3  # of one worker's agent, with no answer but Describe's in between
+_ATTEMPTS = 3
 
 
 @dataclass(eq=False)
@@ -52,7 +51,7 @@ class Crew:
         self._describe = Describe(machine, cluster.is_local)
         self._sweep = secrets.token_hex(8)
         self._shipment = self._client.submit(bytes, shipment, key=f"project-{self._sweep}")
-        self._restarts: Counter[str] = Counter()
+        self._lost: set[str] = set()  # which the scheduler may still list for a while
         self.members: dict[str, Member] = {}
         self.refused: dict[str, str] = {}  # why, by address
 
@@ -73,7 +72,8 @@ class Crew:
     def poll(self, timeout_s: float) -> list[Reply]:
         """The answers that have come, after waiting that long at most for the first."""
         present = self._addresses()
-        for address in sorted(present - self.members.keys() - self.refused.keys()):
+        self._lost &= present
+        for address in sorted(present - self._lost - self.members.keys() - self.refused.keys()):
             self.members[address] = Member(address)
             self._await(self.members[address], importlib.metadata.version, _DISTRIBUTION)
         # One that never ends, since waiting on none would return at once.
@@ -87,8 +87,6 @@ class Crew:
                 self._lose(member, answer.why)
             elif answer is not None and not member.station:
                 self._enlist(member, answer)
-            elif answer is not None:
-                del self._restarts[member.address]
             if answer is not None and request and not isinstance(request, Describe):
                 replies.append((member, request, answer))
         return replies
@@ -117,7 +115,9 @@ class Crew:
 
     def _submit(self, member: Member, function: Any, *arguments: Any) -> Any:
         key = f"crucible-{secrets.token_hex(16)}"
-        return self._client.submit(function, *arguments, key=key, workers=[member.address])
+        return self._client.submit(
+            function, *arguments, key=key, workers=[member.address], retries=_ATTEMPTS - 1
+        )
 
     def _await(self, member: Member, function: Any, *arguments: Any) -> None:
         """On the client's own loop: waiting here would never end if the worker died."""
@@ -127,6 +127,8 @@ class Crew:
                 return await self._client.gather(task, asynchronous=True)
             except importlib.metadata.PackageNotFoundError:
                 return "not installed"
+            except ChildProcessError as error:
+                return Trouble(f"the measuring process ended {_ATTEMPTS} times\n{error}".strip())
             except Exception as error:
                 return Lost(f"{type(error).__name__}: {error}")
 
@@ -139,8 +141,6 @@ class Crew:
             return None if member.address in present else Lost("it left the cluster")
         member.answer = member.request = None
         answer = Lost("Dask cancelled its task") if awaited.cancelled() else awaited.result()
-        if isinstance(answer, str) and member.agent is not None:
-            return Lost(f"its measuring process ended\n{answer}".strip())
         return pickle.loads(answer) if isinstance(answer, bytes) else answer
 
     def _enlist(self, member: Member, answer: object) -> None:
@@ -163,13 +163,9 @@ class Crew:
             self.ask(member, self._describe)
 
     def _lose(self, member: Member, why: str) -> None:
-        """If the worker is still there, the next poll starts a new agent on it."""
         if member.answer:
             member.answer.cancel()
         member.agent = None
         del self.members[member.address]
-        self._restarts[member.address] += 1
-        if self._restarts[member.address] > _MOST_RESTARTS:
-            self.refuse(member, why)
-        else:
-            self._say(f"Lost the worker {member.address}: {why}")
+        self._lost.add(member.address)
+        self._say(f"Lost the worker {member.address}: {why}")

@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from crucible_timer.results.model import Status
-from crucible_timer.rounds.messages import Case
-from crucible_timer.rounds.tally import Measured
+from crucible_timer.model.case import Case
+from crucible_timer.model.result import Measured, Status
+from crucible_timer.present.words import some_of
 from crucible_timer.sweep.messages import Done, Lost, Measure, Trouble
-from crucible_timer.sweep.plan import Plan
+from crucible_timer.sweep.plan import Schedule
 from crucible_timer.sweep.roster import Roster
 
 # A commit and an environment's name.
 Slot = tuple[str, str]
-_MOST_LOSSES = 3  # or a commit that takes its worker down would take them all
+# Or a commit that takes its worker down would take them all. Dask cannot count these losses, as
+# each task is bound to one worker.
+_MOST_LOSSES = 3
 
 
 @dataclass
@@ -27,7 +29,7 @@ class Dispatcher:
     def __init__(
         self,
         roster: Roster,
-        plan: Plan[Measured | None],  # None for a case that is given up
+        plan: Schedule[Measured | None],  # None for a case that is given up
         slots: Sequence[Slot],
         cases: Sequence[Case],
         store: Callable[[Slot, Mapping[str, Measured]], None],
@@ -122,7 +124,4 @@ def _failures(measured: Mapping[str, Measured]) -> list[str]:
     for name, one in sorted(measured.items()):
         if one.result.status is Status.FAILED and one.result.facts:
             names.setdefault((one.result.facts.why or "").partition("\n")[0], []).append(name)
-    return [
-        f"{first}{f' and {len(rest)} more' * bool(rest)} failed: {why}"
-        for why, (first, *rest) in names.items()
-    ]
+    return [f"{some_of(some, 1)} failed: {why}" for why, some in names.items()]

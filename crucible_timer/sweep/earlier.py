@@ -1,14 +1,14 @@
 """What is stored already: which cases still lack which commits, and whose card each is."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.results.model import CaseResult, Status, baseline_params
-from crucible_timer.results.runs import read_run, results_files
-from crucible_timer.rounds.messages import Case
+from crucible_timer.model.case import Case
+from crucible_timer.model.result import CaseResult, Status
+from crucible_timer.store.runs import read_run, results_files
 from crucible_timer.sweep.messages import Station
 from crucible_timer.sweep.plan import Share
 
@@ -39,12 +39,10 @@ class Earlier:
                 if result.facts and result.facts.context.card and result.status is Status.OK:
                     self._cards[case.name][result.facts.context.card] += 1
 
-    def shares(self, benchmarks: Mapping[str, Any]) -> list[Share[Any]]:
+    def shares(self) -> list[Share[Any]]:
         together = defaultdict(list)
         for case in self._cases:
-            entry = benchmarks[case.benchmark]
-            params = baseline_params(entry["param_names"], case.params, entry.get("baseline", {}))
-            together[case.benchmark, params].append(case.name)
+            together[case.baseline or case.name].append(case.name)
         shares: list[Share[Any]] = []
         for names in together.values():
             cards = sum((self._cards[name] for name in names), Counter[str]())

@@ -15,6 +15,8 @@ from typing import Any
 import psutil
 from distributed import Status, get_worker
 
+from crucible_timer.processes import Output
+
 # What a nanny sets for Dask's own sake. Each can move a reading.
 _SET_BY_NANNY = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
@@ -23,45 +25,53 @@ _SET_BY_NANNY = {
 }
 _POLL_S = 0.5
 _STOP_GRACE_S = 30
-_QUOTED_LOG_BYTES = 2_000
 
 
 class Agent:
     """The result of a task. Dask drops it when the client goes, which ends the process."""
 
     def __init__(self, sweep: str, shipment: bytes, environ: Mapping[str, str]) -> None:
-        self.sweep = sweep
+        self.sweep, self._shipment, self._environ = sweep, shipment, environ
+        self._is_dismissed = False
+        self._start()
+        _agents.add(self)
+
+    def ask(self, request: bytes) -> bytes:
+        """The pickled answer. If the process ends, Dask's retry of this task starts another."""
+        if not self._stop.alive and not self._is_dismissed:
+            self._start()
+        try:
+            self._connection.send_bytes(request)
+            while not self._connection.poll(_POLL_S):
+                if _is_abandoned():
+                    self.dismiss()
+            return self._connection.recv_bytes()
+        except (EOFError, OSError):
+            self._stop()
+            raise ChildProcessError(self._output.take()) from None
+
+    def dismiss(self) -> None:
+        self._is_dismissed = True
+        self._stop()
+
+    def _start(self) -> None:
         scratch = tempfile.mkdtemp(prefix="crucible-sweep-", dir=get_worker().local_directory)
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._output = Output()
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
             module, descriptor = "crucible_timer.sweep.agent", theirs.fileno()
             process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", module, str(descriptor), scratch],
-                env={**_environment_before_dask(), **environ},
+                env={**_environment_before_dask(), **self._environ},
                 pass_fds=[descriptor],
                 stdin=subprocess.DEVNULL,
-                stdout=self._log,
+                stdout=self._output.file,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,  # Ctrl-C goes to the worker, which stops the rest in order
             )
-        self.stop = weakref.finalize(self, _stop, process, scratch)
-        _agents.add(self)
+        self._stop = weakref.finalize(self, _stop, process, scratch)
         with contextlib.suppress(ConnectionError):  # the first request finds out why
-            self._connection.send_bytes(shipment)
-
-    def ask(self, request: bytes) -> bytes | str:
-        """The pickled answer, or else the agent's last words."""
-        try:
-            self._connection.send_bytes(request)
-            while not self._connection.poll(_POLL_S):
-                if _is_abandoned():
-                    self.stop()
-            return self._connection.recv_bytes()
-        except (EOFError, OSError):
-            self.stop()
-            self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _QUOTED_LOG_BYTES))
-            return self._log.read().decode(errors="replace").strip()
+            self._connection.send_bytes(self._shipment)
 
     def __reduce__(self) -> Any:
         """Dask copies a retiring worker's results to others, where this one means nothing."""
@@ -74,7 +84,7 @@ _agents: weakref.WeakSet[Agent] = weakref.WeakSet()
 async def dismiss(sweep: str) -> None:
     """End this sweep's agents, even in the middle of a measurement."""
     ours = [agent for agent in _agents if agent.sweep == sweep]
-    await asyncio.gather(*(asyncio.to_thread(agent.stop) for agent in ours))
+    await asyncio.gather(*(asyncio.to_thread(agent.dismiss) for agent in ours))
 
 
 def _is_abandoned() -> bool:

@@ -3,19 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from crucible_timer.rounds.messages import Case
-from crucible_timer.rounds.tally import Measured
-from crucible_timer.timing.records import Context
-
-
-@dataclass(frozen=True)
-class Environment:
-    """As much of a worker's asv environment as a results file holds."""
-
-    name: str
-    python: str
-    requirements: Mapping[str, str]
-    env_vars: Mapping[str, str]
+from crucible_timer.model.case import Case
+from crucible_timer.model.result import Measured
+from crucible_timer.model.side import Context, EnvironmentSpec
 
 
 @dataclass(frozen=True)
@@ -31,7 +21,7 @@ class Station:
     context: Context
     hardware: str  # the machine name that the hardware alone gives
     machine: Mapping[str, str]  # machine.json
-    environments: tuple[Environment, ...]
+    environments: tuple[EnvironmentSpec, ...]
 
 
 @dataclass(frozen=True)
@@ -58,14 +48,14 @@ class Done:
 
 @dataclass(frozen=True)
 class Trouble:
-    """The request could not be met, though the agent lives."""
+    """The request could not be met, though the worker lives."""
 
     why: str
 
 
 @dataclass(frozen=True)
 class Lost:
-    """The agent or its worker is gone."""
+    """The worker is gone."""
 
     why: str
 

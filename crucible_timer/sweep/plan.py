@@ -61,7 +61,7 @@ class Share(Generic[Result]):
         return ready
 
 
-class Plan(Generic[Result]):
+class Schedule(Generic[Result]):
     def __init__(self, shares: Iterable[Share[Result]]) -> None:
         self.shares = [share for share in shares if share.due]
         self._cards: dict[str, list[Share[Result]]] = {}

@@ -4,31 +4,30 @@ import contextlib
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from crucible_timer.asv_plugin import remote
-from crucible_timer.asv_plugin.cases import selected_cases
-from crucible_timer.asv_plugin.project import Project, open_project
 from crucible_timer.errors import CrucibleError
+from crucible_timer.files import read_json
+from crucible_timer.git import try_git
+from crucible_timer.model.result import Measured, Status
+from crucible_timer.model.verdicts import Exit
 from crucible_timer.patterns import compile_patterns
-from crucible_timer.results.files import read_json
-from crucible_timer.results.model import Status
-from crucible_timer.results.unfinished import note_unfinished
-from crucible_timer.rounds.tally import Measured
+from crucible_timer.present.words import some_of
+from crucible_timer.store.unfinished import note_unfinished
+from crucible_timer.suites.selection import Selection
+from crucible_timer.suites.suite import Entry
 from crucible_timer.sweep.cluster import open_cluster
 from crucible_timer.sweep.commits import coarse_to_fine, select_commits
 from crucible_timer.sweep.crew import Crew
 from crucible_timer.sweep.dispatch import Dispatcher, Outcome, Slot
 from crucible_timer.sweep.earlier import Earlier
 from crucible_timer.sweep.messages import Discover, Station, Trouble
-from crucible_timer.sweep.plan import Plan
+from crucible_timer.sweep.plan import Schedule
 from crucible_timer.sweep.roster import Roster
-from crucible_timer.sweep.shipment import has_submodules, pack_project
+from crucible_timer.sweep.shipment import Opener, has_submodules, pack_project
+from crucible_timer.workflows.project import Project
 
 PATIENCE_S = 300  # with no worker that can measure
-EXIT_FAILED, EXIT_NOTHING_MEASURED = 2, 3
 _DISCOVERY_ATTEMPTS = 3
-_NAMED = 5
 
 
 def _say(text: str) -> None:
@@ -36,6 +35,7 @@ def _say(text: str) -> None:
 
 
 def sweep(
+    open_project: Opener,
     spec: str,
     scheduler: str | None = None,
     patterns: Sequence[str] = (),
@@ -46,27 +46,27 @@ def sweep(
 ) -> int:
     """Returns the exit status."""
     compile_patterns(patterns)
-    with open_project(config) as project:
-        if project.repo.dvcs != "git":
+    with open_project(config, None) as project:
+        if not try_git(project.repo, "rev-parse", "--git-dir"):
             raise CrucibleError("a sweep needs a git repository; use `asv run` for this one")
-        project.repo.pull()
         commits = coarse_to_fine(select_commits(project, spec))
         if not commits and spec == "NEW":
             say("No commit is newer than the stored results")
             return 0
         if not commits:
             raise CrucibleError(f"{spec!r} holds no commit; write the older end first, as in A..B")
-        if has_submodules(project.repo_path, commits):
+        if has_submodules(project.repo, commits):
             say("Submodules are not sent: each worker fetches them from the URLs in .gitmodules")
-        shipment = pickle.dumps(pack_project(project, commits))
+        shipment = pickle.dumps(pack_project(open_project, project, commits))
         with (
             open_cluster(scheduler) as cluster,
             contextlib.closing(Crew(cluster, shipment, machine, say)) as crew,
         ):
             roster = Roster(crew, patience_s, say)
             station = roster.assemble(lambda station: _preference(project, station, machine))
-            benchmarks = remote.adopt(project, station, _discover(roster, commits), patterns)
-            return _measure(project, roster, station, benchmarks, commits, say)
+            selection = Selection.matching(_discover(roster, commits), patterns)
+            project.save_catalog(selection.entries.values())
+            return _measure(project, roster, station, selection, commits, say)
 
 
 def _preference(project: Project, station: Station, machine: str | None) -> int:
@@ -77,7 +77,7 @@ def _preference(project: Project, station: Station, machine: str | None) -> int:
     return 2 if station.hardware == machine else int(has_history)
 
 
-def _discover(roster: Roster, commits: Sequence[str]) -> list[Any]:
+def _discover(roster: Roster, commits: Sequence[str]) -> list[Entry]:
     for _ in range(_DISCOVERY_ATTEMPTS):
         while not roster.cards:
             roster.poll()
@@ -99,19 +99,19 @@ def _measure(
     project: Project,
     roster: Roster,
     station: Station,
-    benchmarks: Any,
+    selection: Selection,
     commits: Sequence[str],
     say: Callable[[str], None],
 ) -> int:
-    if others := sorted(name for name, entry in benchmarks.items() if "clock" not in entry):
-        say(f"Left out, as they have no clock; measure them with `asv run`: {_some(others)}")
-    cases = selected_cases(benchmarks)
+    if others := sorted({case.benchmark for case in selection.without_clock}):
+        say(f"Left out, as they have no clock; measure them with `asv run`: {some_of(others)}")
+    cases = selection.cases(project.config)
     if not cases:
         say("Nothing was measured: no benchmark with a clock is selected")
-        return EXIT_NOTHING_MEASURED
+        return Exit.NOTHING_MEASURED
     environments = {env.name: env for env in station.environments}
     slots = [(commit, name) for commit in commits for name in environments]
-    plan = Plan(Earlier(project.results_dir, station, cases, slots).shares(benchmarks))
+    plan = Schedule(Earlier(project.results_dir, station, cases, slots).shares())
     missing = sum(bits.bit_count() for share in plan.shares for bits in share.missing.values())
     say(
         f"Machine {station.machine['machine']}. Cards: {len(roster.cards)}. Cases: {len(cases)}. "
@@ -119,7 +119,7 @@ def _measure(
     )
 
     def store(slot: Slot, measured: Mapping[str, Measured]) -> None:
-        project.store(environments[slot[1]], slot[0], benchmarks, measured)
+        project.store(station.machine, environments[slot[1]], slot[0], selection.entries, measured)
 
     due = plan.unstored
     note_unfinished(
@@ -135,12 +135,8 @@ def _conclude(outcome: Outcome, results_dir: Path, say: Callable[[str], None]) -
     ok, failed, skipped = (outcome.stored[s] for s in (Status.OK, Status.FAILED, Status.SKIPPED))
     say(f"Stored in {results_dir}: {ok} measured, {failed} failed, {skipped} skipped")
     if outcome.unmeasured:
-        commits = _some(sorted(commit[:8] for commit in outcome.unmeasured))
-        say(f"Cases are missing at {commits}; mend the cause above, and run the same command")
+        commits = some_of(sorted(commit[:8] for commit in outcome.unmeasured))
+        say(f"Cases are missing at {commits}; fix the cause above, and run the same command")
     if failed or outcome.unmeasured:
-        return EXIT_FAILED
-    return EXIT_NOTHING_MEASURED if skipped and not ok else 0
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+        return Exit.FAILED
+    return Exit.NOTHING_MEASURED if skipped and not ok else 0

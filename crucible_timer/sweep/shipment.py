@@ -1,21 +1,24 @@
 """A project as workers get it: the commits' git objects, the config and the benchmarks folder."""
 
 import json
-import os
 import shutil
-import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from crucible_timer.asv_plugin.project import Project
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import GitError, find_commit, git
+from crucible_timer.git import create_refs, find_commit, git, git_bytes, git_path, tags
+from crucible_timer.workflows.project import Project
+
+# Opens the project of a config, given the working tree of which its repository is a copy.
+Opener = Callable[[Path | None, Path | None], AbstractContextManager[Project]]
 
 
 @dataclass(frozen=True)
 class Shipment:
+    open_project: Opener
     # What a git bundle holds, and the shallow clone's boundary, for which a bundle has no place.
     pack: bytes
     refs: Mapping[str, str]
@@ -29,25 +32,24 @@ class Shipment:
     benchmark_files: Mapping[Path, tuple[bytes, int]]  # the content and the mode
 
 
-def pack_project(project: Project, commits: Sequence[str]) -> Shipment:
-    repo = project.repo_path.resolve()
+def pack_project(open_project: Opener, project: Project, commits: Sequence[str]) -> Shipment:
+    repo = project.repo.resolve()
     head = find_commit(repo, "HEAD") or commits[0]
-    # asv falls back on the branches' tips where the suite cannot be imported at a commit.
-    tips = [tip for name in project.conf.branches if (tip := find_commit(repo, name or "HEAD"))]
+    tips = project.branch_tips()  # for where the suite cannot be imported at a commit
     refs = {f"refs/heads/sweep/{commit}": commit for commit in (head, *tips, *commits)}
     for tip in {head, *tips, commits[0]}:  # a build may take its version from a tag
-        tags = git(repo, "tag", "--merged", tip, "--format=%(refname) %(objectname)")
-        refs |= dict(line.split(" ") for line in tags.split("\n") if line)
-    shallow = repo / git(repo, "rev-parse", "--git-path", "shallow")
+        refs |= tags(repo, "--merged", tip)
+    shallow = git_path(repo, "shallow")
     wanted = "".join(f"{name}\n" for name in refs.values()).encode()
-    benchmarks = Path(os.path.normpath(Path(project.conf.benchmark_dir).absolute()))
+    benchmarks = project.config.benchmark_dir
     if not benchmarks.is_dir():
-        raise CrucibleError(f'{benchmarks}: no such folder; mend "benchmark_dir" in the config')
-    outputs = {
-        Path(getattr(project.conf, f"{key}_dir")).resolve() for key in ("env", "results", "html")
-    }
+        raise CrucibleError(f'{benchmarks}: no such folder; fix "benchmark_dir" in the config')
+    outputs = {folder.resolve() for folder in project.output_dirs}
     return Shipment(
-        pack=_pipe(repo, wanted, "pack-objects", "--revs", "--stdout", "--delta-base-offset", "-q"),
+        open_project=open_project,
+        pack=git_bytes(
+            repo, "pack-objects", "--revs", "--stdout", "--delta-base-offset", stdin=wanted
+        ),
         refs=refs,
         shallow=shallow.read_bytes() if shallow.exists() else b"",
         object_format=git(repo, "rev-parse", "--show-object-format"),
@@ -64,8 +66,8 @@ def pack_project(project: Project, commits: Sequence[str]) -> Shipment:
 
 
 def has_submodules(repo: Path, commits: Sequence[str]) -> bool:
-    asked = "".join(f"{commit}:.gitmodules\n" for commit in commits).encode()
-    return b" blob " in _pipe(repo, asked, "cat-file", "--batch-check")
+    asked = "".join(f"{commit}:.gitmodules\n" for commit in commits)
+    return " blob " in git(repo, "cat-file", "--batch-check", stdin=asked)
 
 
 def unpack_project(shipment: Shipment, scratch: Path) -> Path:
@@ -74,9 +76,8 @@ def unpack_project(shipment: Shipment, scratch: Path) -> Path:
     git(scratch, "init", f"--object-format={shipment.object_format}", repo.name)
     if shipment.shallow:
         (repo / ".git" / "shallow").write_bytes(shipment.shallow)
-    _pipe(repo, shipment.pack, "index-pack", "--stdin")
-    updates = "".join(f"create {ref} {name}\n" for ref, name in shipment.refs.items())
-    _pipe(repo, os.fsencode(updates), "update-ref", "--stdin")
+    git_bytes(repo, "index-pack", "--stdin", stdin=shipment.pack)
+    create_refs(repo, shipment.refs)
     # For the scripts and plugins that the config names.
     git(repo, "checkout", "--detach", shipment.head, environ={"GIT_LFS_SKIP_SMUDGE": "1"})
     benchmarks = _cleared(scratch, shipment.benchmark_dir)
@@ -122,11 +123,3 @@ def _files_in(folder: Path, left_out: set[Path]) -> Iterator[Path]:
             yield path
         elif path.is_dir() and path.resolve() not in left_out:
             yield from _files_in(path, left_out)
-
-
-def _pipe(repo: Path, data: bytes, *args: str) -> bytes:
-    done = subprocess.run(["git", "-C", str(repo), *args], input=data, capture_output=True)
-    if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip()
-        raise GitError(f"git {args[0]} failed in {repo}: {cause}")
-    return done.stdout

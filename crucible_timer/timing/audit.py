@@ -9,12 +9,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit, Note
 from crucible_timer.timing import sampler
 from crucible_timer.timing.device import Activity, Device, NoProfilerError, span_s
 from crucible_timer.timing.gate import Gate
 from crucible_timer.timing.gpu_case import NO_GPU_WORK, GateGaveWayError, GpuCase, require_work
-from crucible_timer.timing.records import Audit, CannotTimeError, Method, Note, Workload
 from crucible_timer.timing.sample import Sample
+from crucible_timer.timing.workload import CannotTimeError, Workload
 
 _TIMESTAMP_SLACK_NS = 500
 _PROFILER_DELAY_S = 1e-3
@@ -48,7 +50,7 @@ class _Look:
 
 def audit_call(workload: Workload, method: Method) -> Audit:
     """Raises CannotTimeError where a reading would be wrong."""
-    if sampler.clock_for(workload, method)[0] == "host":
+    if not sampler.is_on_gpu(workload, method):
         return Audit()
     device = sampler.open_device()
     case = GpuCase(device, workload, replace(method, warmups=3, warmup_s=None), Audit())

@@ -6,9 +6,11 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+from crucible_timer.model.side import Context
 from crucible_timer.timing import driver, telemetry
 from crucible_timer.timing.driver import Attribute
-from crucible_timer.timing.records import Context
+
+_BRAND_NOISE = re.compile(r"\((r|tm)\)|\b(nvidia|cpu|processor|\d+-core)\b|@.*")
 
 
 def describe_context() -> Context:
@@ -57,3 +59,9 @@ def _find(pattern: str, file: str) -> str | None:
     except OSError:
         return None
     return match[1] if match else None
+
+
+def hardware_name(context: Context) -> str:
+    model = context.gpu or context.cpu or platform.machine()
+    words = re.findall("[a-z0-9]+", _BRAND_NOISE.sub(" ", model.lower()))
+    return "-".join(words if context.gpu else ["cpu", *words])

@@ -6,7 +6,7 @@ import os
 import uuid
 from enum import IntEnum
 
-from crucible_timer.timing.records import CannotTimeError
+from crucible_timer.timing.workload import CannotTimeError
 
 _LIBRARY = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _NON_BLOCKING_STREAM = 1

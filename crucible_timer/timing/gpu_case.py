@@ -7,11 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit, Note
 from crucible_timer.timing.device import Device, Trace
 from crucible_timer.timing.gate import Gate
-from crucible_timer.timing.records import Audit, CannotTimeError, Method, Note, Workload
 from crucible_timer.timing.sample import Sample, take_sample
 from crucible_timer.timing.schedule import warm_up
+from crucible_timer.timing.workload import CannotTimeError, Workload
 
 HOST_TIME = Note(
     "includes_host_time",
@@ -122,4 +124,5 @@ class GpuCase:
         return self._device.on_spare_stream(number % self._streams)
 
     def notes(self) -> tuple[Note, ...]:
-        return (HOST_TIME,) * (not self.gated) + (WARM_L2,) * (not self._flush)
+        applies = {HOST_TIME: not self.gated, WARM_L2: not self._flush}
+        return tuple(note for note in applies if applies[note])

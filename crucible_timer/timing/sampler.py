@@ -5,27 +5,14 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
-from crucible_timer.timing import driver, telemetry
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit, Round
+from crucible_timer.timing import driver
+from crucible_timer.timing.clocks import AUTO, clock_named
 from crucible_timer.timing.device import Device
-from crucible_timer.timing.gpu_clocks import take_gpu_rounds
-from crucible_timer.timing.host_clock import take_host_rounds
-from crucible_timer.timing.records import (
-    CLOCKS,
-    Audit,
-    CannotTimeError,
-    Method,
-    NoGpuError,
-    Note,
-    Round,
-    Workload,
-)
+from crucible_timer.timing.workload import CannotTimeError, NoGpuError, Workload
 
 _NO_CARD = "no usable CUDA GPU was found"
-_AFTER_PROFILER = Note(
-    "after_profiler",
-    "the profiler had run in this process, which slows every CUDA launch: "
-    "time launches in a process of their own",
-)
 
 
 def why_no_gpu() -> str | None:
@@ -46,16 +33,15 @@ def why_no_gpu() -> str | None:
 
 def resolve_clock(clock: str) -> tuple[str, bool]:
     """The clock that will be used, and whether that is the host's for want of a GPU."""
-    if clock not in CLOCKS:
-        raise ValueError(f"clock is {clock!r}, but must be one of {', '.join(CLOCKS)}")
-    if clock == "host":
-        return clock, False
-    obstacle = why_no_gpu()
-    if clock == "auto":
-        return ("host", True) if obstacle else ("cuda", False)
-    if obstacle:
+    if clock == AUTO:
+        return ("host", True) if why_no_gpu() else ("cuda", False)
+    if clock_named(clock).NEEDS_GPU and (obstacle := why_no_gpu()):
         raise NoGpuError(f"the {clock} clock needs a GPU, and {obstacle}")
     return clock, False
+
+
+def is_on_gpu(workload: Workload, method: Method) -> bool:
+    return clock_named(clock_for(workload, method)[0]).NEEDS_GPU
 
 
 def clock_for(workload: Workload, method: Method) -> tuple[str, bool]:
@@ -80,17 +66,8 @@ def take_interleaved(
 ) -> list[Round]:
     """One round of each workload, all with as many samples, which alternate ABBA."""
     clock, cpu_timing = clock_for(workloads[0], method)
-    if clock == "host":
-        rounds = take_host_rounds(workloads, method, drain)
-        notes = (_AFTER_PROFILER,) * profiler_has_run()
-        return [replace(one, cpu_timing=cpu_timing, notes=one.notes + notes) for one in rounds]
-    device = open_device()
-    monitor = telemetry.monitor_of(device.uuid)
-    rounds = take_gpu_rounds(device, monitor, workloads, replace(method, clock=clock), audits)
-    return [
-        replace(one, notes=one.notes + audit.notes)
-        for one, audit in zip(rounds, audits, strict=True)
-    ]
+    rounds = clock_named(clock).take_rounds(workloads, replace(method, clock=clock), audits)
+    return [replace(one, cpu_timing=cpu_timing) for one in rounds]
 
 
 def profiler_has_run() -> bool:

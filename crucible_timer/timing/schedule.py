@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Iterator
 from time import perf_counter
 
-from crucible_timer.timing.records import Method, Note, Workload
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Note
+from crucible_timer.timing.workload import Workload
 
 _WARMUP_BUDGET_S = 0.05
 _SETTLING_CALLS = 5

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from crucible_timer.timing.records import Round, Telemetry, Tier
+from crucible_timer.model.round import Round, Telemetry, Tier
 from crucible_timer.timing.telemetry import USER_SET, Reading
 
 PINNED_RANGE_MHZ = 30

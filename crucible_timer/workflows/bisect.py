@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-from crucible_timer.git import commits_between, git, resolve_commit
-from crucible_timer.results.comparison import CaseVerdict
-from crucible_timer.stats.verdict import Judgement, Verdict
-from crucible_timer.units import format_change
-from crucible_timer.workflows.pairing import Pairing, opened, say
+from crucible_timer.git import GitError, commits_between, git, resolve_commit
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.verdicts import CaseVerdict
+from crucible_timer.present.numbers import format_change
+from crucible_timer.present.text import say
+from crucible_timer.sides.side import Environment
+from crucible_timer.workflows.pairing import Pairing
+from crucible_timer.workflows.project import Project
 from crucible_timer.workflows.search import search
 
 
@@ -40,34 +42,38 @@ class Bisection:
     left_out: int
 
 
-def run_bisect(good: str, bad: str, patterns: Sequence[str], config: Path | None) -> Bisection:
-    with opened(config) as project:
-        repo = project.repo_path
-        line = commits_between(repo, resolve_commit(repo, good), resolve_commit(repo, bad))
-        pairing = Pairing(project, project.discover([line[-1], line[0]], patterns))
-        ends: list[CaseVerdict] = []
-        causes = []
-        for env in project.environments:
-            outcomes = pairing.measure(env, line[0], line[-1])
-            ends += pairing.named_verdicts(env, outcomes)
-            slower = {
-                name: outcome.judgement
-                for name, outcome in outcomes.items()
-                if outcome.judgement.verdict is Verdict.SLOWER
-            }
-            judge = functools.partial(_judge, pairing, env, line)
-            for found in search(len(line) - 1, slower, judge) if slower else ():
-                suspects = _describe(repo, line[found.before : found.after + 1])
-                name, overall = pairing.named_for(env, found.name), slower[found.name]
-                causes.append(Cause(name, overall, line[found.before], suspects, found.step))
-    return Bisection(line[0], line[-1], ends, causes, pairing.left_out)
+def run_bisect(project: Project, good: str, bad: str, patterns: Sequence[str]) -> Bisection:
+    repo = project.repo
+    line = commits_between(repo, resolve_commit(repo, good), resolve_commit(repo, bad))
+    selection = project.select([line[-1], line[0]], patterns)
+    pairing = Pairing(project, selection.cases(project.config))
+    ends: list[CaseVerdict] = []
+    causes = []
+    for env in project.environments:
+        outcome = pairing.measure(env, line[0], line[-1])
+        ends += pairing.verdicts(env, outcome)
+        slower = {n: one for n, one in outcome.judgements.items() if one.verdict is Verdict.SLOWER}
+        judge = functools.partial(_judge, pairing, env, line)
+        for found in search(len(line) - 1, slower, judge) if slower else ():
+            suspects = _describe(repo, line[found.before : found.after + 1])
+            name, overall = pairing.title(env, found.name), slower[found.name]
+            causes.append(Cause(name, overall, line[found.before], suspects, found.step))
+    return Bisection(line[0], line[-1], ends, causes, len(selection.without_clock))
 
 
 def _judge(
-    pairing: Pairing, env: Any, line: Sequence[str], base: int, head: int, names: Sequence[str]
+    pairing: Pairing,
+    env: Environment,
+    line: Sequence[str],
+    base: int,
+    head: int,
+    names: Sequence[str],
 ) -> dict[str, Judgement]:
-    outcomes = pairing.measure(env, line[base], line[head], set(names))
-    judgements = {name: outcome.judgement for name, outcome in outcomes.items()}
+    try:
+        judgements = dict(pairing.measure(env, line[base], line[head], set(names)).judgements)
+    except GitError as error:  # such as a submodule's commit that has been lost
+        say(str(error))
+        judgements = dict.fromkeys(names, Judgement(Verdict.FAILED, Reason.HEAD_FAILED))
     changes = ", ".join(
         format_change(one.ratio) if one.ratio else f"{one.verdict}, so stepped over"
         for one in judgements.values()

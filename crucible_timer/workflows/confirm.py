@@ -3,21 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from crucible_timer import report
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import resolve_commit
-from crucible_timer.results.comparison import CaseVerdict
-from crucible_timer.results.confirmations import Confirmation, append_confirmations
-from crucible_timer.results.model import CaseResult, Facts, Status
+from crucible_timer.model.result import CaseResult, Facts, Status
+from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.stats.likeness import why_incomparable
+from crucible_timer.store.confirmations import Confirmation, append_confirmations
 from crucible_timer.timing.card import describe_context
-from crucible_timer.workflows.pairing import Pairing, opened
-
-if TYPE_CHECKING:
-    from crucible_timer.asv_plugin.project import Project
+from crucible_timer.workflows.pairing import Pairing
+from crucible_timer.workflows.project import Project
 
 
 @dataclass(frozen=True)
@@ -31,23 +27,22 @@ class Attempt:
     passed_over: Sequence[tuple[str, str]]  # a case's name, and why
 
 
-def run_confirm(config: Path | None, machine: str | None) -> Iterator[Attempt]:
+def run_confirm(project: Project, machine: str | None) -> Iterator[Attempt]:
     """Each outcome is stored before it is yielded, so an interrupt loses only the last."""
-    with opened(config) as project:
-        analysis = report.analyse(report.Project.from_config(project.config))
-        machines = sorted({run.machine for run in analysis.history.points.runs})
-        if machine is not None and machine not in machines:
-            listed = ", ".join(map(repr, machines))
-            raise CrucibleError(f"--machine {machine!r}: there are results only from {listed}")
-        groups = defaultdict(list)
-        for change in analysis.in_state(report.State.UNPROVEN):
-            if machine in (None, change.machine):
-                row = change.series.rows[change.step.after]
-                step = _Step(change, analysis.history.points.condition(row).facts)
-                groups[change.before.hash, change.after.hash, change.env_name].append(step)
-        gpu = describe_context().gpu if groups else None
-        for (before, after, env_name), steps in groups.items():
-            yield _attempt(project, gpu, before, after, env_name, steps)
+    analysis = report.analyse(report.ReportSetup.from_config(project.config))
+    machines = sorted({run.machine for run in analysis.history.points.runs})
+    if machine is not None and machine not in machines:
+        listed = ", ".join(map(repr, machines))
+        raise CrucibleError(f"--machine {machine!r}: there are results only from {listed}")
+    groups = defaultdict(list)
+    for change in analysis.in_state(report.State.UNPROVEN):
+        if machine in (None, change.machine):
+            row = change.series.rows[change.step.after]
+            step = _Step(change, analysis.history.points.condition(row).facts)
+            groups[change.before.hash, change.after.hash, change.env_name].append(step)
+    gpu = describe_context().gpu if groups else None
+    for (before, after, env_name), steps in groups.items():
+        yield _attempt(project, gpu, before, after, env_name, steps)
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,7 @@ class _Step:
 
 
 def _attempt(
-    project: "Project", gpu: str | None, before: str, after: str, env_name: str, steps: list[_Step]
+    project: Project, gpu: str | None, before: str, after: str, env_name: str, steps: list[_Step]
 ) -> Attempt:
     passed_over = [
         (step.change.name, f"measure it on {step.facts.context.gpu or 'a machine with no GPU'}")
@@ -68,11 +63,11 @@ def _attempt(
     if not steps:
         return Attempt(before, after, env_name, [], passed_over)
     try:
-        env = next((env for env in project.environments if env.name == env_name), None)
+        env = next((env for env in project.environments if env.spec.name == env_name), None)
         if env is None:
             raise CrucibleError(f"the config no longer has the environment {env_name}")
-        commits = [resolve_commit(project.repo_path, commit) for commit in (after, before)]
-        pairing = Pairing(project, project.discover(commits))
+        commits = [resolve_commit(project.repo, commit) for commit in (after, before)]
+        pairing = Pairing(project, project.select(commits).cases(project.config))
     except CrucibleError as error:
         passed_over += [(step.change.name, str(error)) for step in steps]
         return Attempt(before, after, env_name, [], passed_over)
@@ -85,12 +80,12 @@ def _attempt(
         if step not in current
     ]
     names = {step.change.name for step in current}
-    baselines = {pairing.baselines[name] for name in names & pairing.baselines.keys()}
-    measured = pairing.verdicts(pairing.measure(env, before, after, names | baselines))
+    baselines = {baseline for name in names if (baseline := pairing.cases[name].baseline)}
+    outcome = pairing.measure(env, before, after, names | baselines)
     verdicts, entries = [], defaultdict(list)
     for step in current:
-        verdict = measured[step.change.name]
-        if unlike := _how_unlike(step.facts, verdict.head):
+        verdict = pairing.verdict(outcome, step.change.name)
+        if unlike := _how_unlike(step.facts, outcome.head[verdict.name].result):
             passed_over.append((verdict.name, f"not measured as the history was: {unlike}"))
         else:
             entries[step.change.machine_dir].append(_confirmation(step.change, verdict))
@@ -100,15 +95,14 @@ def _attempt(
     return Attempt(before, after, env_name, verdicts, passed_over)
 
 
-def _how_unlike(stored: Facts | None, fresh: CaseResult | None) -> str | None:
-    if not (stored and fresh and fresh.facts and fresh.status is Status.OK):
+def _how_unlike(stored: Facts | None, fresh: CaseResult) -> str | None:
+    if not (stored and fresh.facts and fresh.status is Status.OK):
         return None
     reason = why_incomparable(stored, fresh.facts)
     return reason.words if reason else None
 
 
 def _confirmation(change: report.Change, verdict: CaseVerdict) -> Confirmation:
-    facts = verdict.head.facts if verdict.head else None
     return Confirmation(
         env=change.env_name,
         case=change.name,
@@ -116,8 +110,8 @@ def _confirmation(change: report.Change, verdict: CaseVerdict) -> Confirmation:
         before=change.before.hash,
         after=change.after.hash,
         verdict=verdict.verdict.value,
-        reason=verdict.judgement.reason.value,
-        ratio=verdict.judgement.ratio,
-        ratio_ci=verdict.judgement.ratio_ci,
-        card=facts.context.card if facts else None,
+        reason=verdict.reason,
+        ratio=verdict.ratio,
+        ratio_ci=verdict.ratio_ci,
+        card=verdict.head.card if verdict.head else None,
     )

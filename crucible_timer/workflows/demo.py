@@ -7,10 +7,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from crucible_timer.asv_plugin.install import require_supported_asv
 from crucible_timer.config import CONFIG_NAMES, load_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.report import Change, Project, analyse
+from crucible_timer.report import Change, ReportSetup, analyse
 from crucible_timer.scaffold.demo import write_demo
 from crucible_timer.timing.card import describe_context
 from crucible_timer.timing.sampler import why_no_gpu
@@ -26,7 +25,6 @@ class Demo:
 
 
 def run_demo(folder: Path | None) -> Demo:
-    require_supported_asv()
     folder = (folder or Path(tempfile.mkdtemp(prefix="crucible-demo-"))).absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CrucibleError(f"{folder} is not an empty folder; name a new one, or none")
@@ -40,6 +38,6 @@ def run_demo(folder: Path | None) -> Demo:
         if subprocess.run([sys.executable, "-m", "asv", *arguments, *config]).returncode:
             raise CrucibleError(f"`asv {arguments[0]}` failed in {folder}; its output is above")
     loaded = load_config(folder / CONFIG_NAMES[0])
-    changes = list(analyse(Project.from_config(loaded)).changes)
+    changes = list(analyse(ReportSetup.from_config(loaded)).changes)
     report = loaded.folder("html_dir", "html") / "crucible" / "index.html"
     return Demo(subjects, changes, gpu, folder, report)

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Round, Telemetry, Tier
 from crucible_timer.stats.interval import summarize_round
 from crucible_timer.timing import driver, sampler, telemetry
 from crucible_timer.timing.audit import audit_call
 from crucible_timer.timing.card import describe_context
 from crucible_timer.timing.clock_lock import locked_clock
 from crucible_timer.timing.driver import Attribute
-from crucible_timer.timing.gpu_clocks import keep_busy
-from crucible_timer.timing.records import Method, Round, Telemetry, Tier, Workload
+from crucible_timer.timing.gpu_round import keep_busy
 from crucible_timer.timing.tiers import combine
+from crucible_timer.timing.workload import Workload
 
 FORMAT = 1
 _ROUNDS = 8

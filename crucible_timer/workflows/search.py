@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
-from crucible_timer.stats.verdict import Judgement, Verdict
+from crucible_timer.model.judgement import Judgement, Verdict
 
 # Measures the named cases paired, between two positions in a line of commits.
 Judge = Callable[[int, int, Sequence[str]], Mapping[str, Judgement]]

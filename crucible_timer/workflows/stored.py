@@ -4,35 +4,36 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from crucible_timer.config import PLUGIN, Settings, load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import find_commit, repository_root, resolve_commit
+from crucible_timer.model.case import CaseName
+from crucible_timer.model.result import CaseResult
+from crucible_timer.model.verdicts import CaseVerdict, JudgedPair, Verdicts, timestamp
 from crucible_timer.patterns import compile_patterns
-from crucible_timer.report import Project
-from crucible_timer.report.points import Case
-from crucible_timer.results.asv_file import cases_of
-from crucible_timer.results.catalog import Benchmark, Catalog, read_catalog
-from crucible_timer.results.comparison import CaseVerdict, Comparison, name_in
-from crucible_timer.results.judging import higher_is_better, stock_facts, thresholds_for, worth
-from crucible_timer.results.model import CaseResult
-from crucible_timer.results.runs import Run, find_runs
+from crucible_timer.present.verdicts import case_verdict
+from crucible_timer.present.words import name_in
+from crucible_timer.report import ReportSetup
+from crucible_timer.stats.baseline import mover_of
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.interval import estimate
-from crucible_timer.workflows.baselines import baseline_name, with_mover
+from crucible_timer.store.asv_file import cases_of
+from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
+from crucible_timer.store.judging import higher_is_better, stock_facts, thresholds_for, worth
+from crucible_timer.store.runs import Run, find_runs
 
 
 def run_compare(
     base: str, head: str, patterns: Sequence[str], *, config: Path | None, machine: str | None
-) -> Comparison:
-    started = datetime.now(UTC)
+) -> Verdicts:
+    started = timestamp()
     filters = compile_patterns(patterns)
     loaded = load_config(config)
     if PLUGIN[1:] in loaded.asv.get("plugins", ()):  # a stock project may do without it
         loaded.require_plugin()
-    project = Project.from_config(loaded)
+    project = ReportSetup.from_config(loaded)
     base_commit, base_runs = _runs_of(project, base)
     head_commit, head_runs = _runs_of(project, head)
     machine = _choose_machine(base_runs, head_runs, machine)
@@ -50,12 +51,20 @@ def run_compare(
         for case, verdict in judged
         if not filters or any(pattern.search(case.name) for pattern in filters)
     ]
-    return Comparison(base_commit, head_commit, False, started, machine, patterns, cases)
+    return Verdicts(
+        base_commit,
+        head_commit,
+        tuple(cases),
+        paired=False,
+        started=started,
+        machine=machine,
+        bench=tuple(patterns),
+    )
 
 
 def judge_runs(
     base_runs: Sequence[Run], head_runs: Sequence[Run], catalog: Catalog, settings: Settings
-) -> Iterator[tuple[Case, CaseVerdict]]:
+) -> Iterator[tuple[CaseName, CaseVerdict]]:
     """Each environment by itself. The runs are one machine's, in the order they were measured."""
     env_names = sorted({run.env_name for run in (*base_runs, *head_runs)})
     for env_name in env_names:
@@ -68,34 +77,30 @@ def judge_runs(
 
 def _judge_environment(
     base_runs: Sequence[Run], head_runs: Sequence[Run], catalog: Catalog, settings: Settings
-) -> Iterator[tuple[Case, CaseVerdict]]:
+) -> Iterator[tuple[CaseName, CaseVerdict]]:
     base, head = _best_runs(base_runs), _best_runs(head_runs)
-    cases = {
-        name: Case(name, benchmark, params)
+    benchmarks = {
+        case: catalog.get(benchmark) or unlisted_benchmark(benchmark)
         for run in (*head_runs, *base_runs)
         for benchmark, axes in run.axes.items()
-        for name, params in cases_of(benchmark, axes)
-        if name in run.cases
+        for case in cases_of(benchmark, axes)
+        if case.name in run.cases
     }
-
-    def benchmark_of(case: Case) -> Benchmark:
-        return catalog.get(case.benchmark) or Benchmark.from_name(case.benchmark)
-
-    verdicts = {}
-    for name, case in cases.items():
-        benchmark, runs = benchmark_of(case), (base.get(name), head.get(name))
+    pairs = {}
+    for (name, _, _), benchmark in benchmarks.items():
+        runs = base.get(name), head.get(name)
         before, after = (_true_to_its_rounds(run.cases[name]) if run else None for run in runs)
         judgement = judge_results(
             _with_its_machine(before, runs[0], after),
             _with_its_machine(after, runs[1], before),
             thresholds_for(benchmark, settings),
-            higher_is_better=higher_is_better(benchmark, case.name, settings),
+            higher_is_better=higher_is_better(benchmark, name, settings),
         )
-        verdicts[name] = CaseVerdict(name, judgement, before, after, benchmark.unit)
-    for name, case in cases.items():
-        benchmark = benchmark_of(case)
-        baseline = verdicts.get(baseline_name(benchmark, case.params) or "")
-        yield case, with_mover(verdicts[name], baseline, thresholds_for(benchmark, settings))
+        pairs[name] = JudgedPair(before, after, judgement)
+    for case, benchmark in benchmarks.items():
+        baseline = pairs.get(benchmark.baseline_of(case.params) or "")
+        mover = mover_of(pairs[case.name], baseline, thresholds_for(benchmark, settings))
+        yield case, case_verdict(case.name, pairs[case.name], benchmark.unit, mover)
 
 
 def _true_to_its_rounds(result: CaseResult) -> CaseResult:
@@ -127,7 +132,7 @@ def _best_runs(runs: Sequence[Run]) -> dict[str, Run]:
     return best
 
 
-def _runs_of(project: Project, revision: str) -> tuple[str, list[Run]]:
+def _runs_of(project: ReportSetup, revision: str) -> tuple[str, list[Run]]:
     """A commit that git has lost, or never had, is still known by its results."""
     repo = project.repo or project.results_dir
     commit = find_commit(repo, revision)

@@ -3,7 +3,6 @@
 
 const CELL = ["series", "condition", "conditionBefore", "valueBefore", "value", "outcome", "ratio", "low", "high"];
 const MORE_AND_MORE_URGENT = ["faster", "failed", "slower"];
-const OTHER_THAN_TIME = { slower: "worse", faster: "better" };
 
 function valueCell(value, unit, condition) {
   if (!condition) return element("td", { className: "muted" }, "none");
@@ -11,10 +10,10 @@ function valueCell(value, unit, condition) {
 }
 
 function caseRow(cell, commit) {
-  const [name, unit, url] = HISTORY.series[cell.series];
+  const [name, unit, url, words] = HISTORY.series[cell.series];
   const [verdict, reason] = HISTORY.outcomes[cell.outcome];
   const condition = HISTORY.conditions[cell.condition];
-  const word = (unit !== "seconds" && OTHER_THAN_TIME[verdict]) || verdict;
+  const word = words[verdict] ?? verdict;
   return element("tr", { className: verdict.replace(" ", "-") },
     element("td", {}, element("a", { className: "case", href: `../${url}&at=${commit}` }, name)),
     valueCell(cell.valueBefore, unit, HISTORY.conditions[cell.conditionBefore]),

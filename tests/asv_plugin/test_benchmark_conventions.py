@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from crucible_timer.results.model import Status
+from crucible_timer.model.result import Status
 from tests.projects import Project
 
 SUITE = """

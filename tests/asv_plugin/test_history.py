@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from crucible_timer.results.details import details_path, read_details
-from crucible_timer.results.runs import find_runs
+from crucible_timer.store.details import details_path, read_details
+from crucible_timer.store.runs import find_runs
 from tests.projects import ONE, TWO, Project
 
 

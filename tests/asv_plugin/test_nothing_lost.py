@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from crucible_timer.results.details import details_path, read_details
-from crucible_timer.results.model import Status
-from crucible_timer.results.runs import find_runs
+from crucible_timer.model.result import Status
+from crucible_timer.store.details import details_path, read_details
+from crucible_timer.store.runs import find_runs
 from tests.projects import ONE, SCRIPTED, TWO, Project, finish
 
 # The call numbered STALL_AT takes a lock, starts a child that shares it, and waits to be let go.

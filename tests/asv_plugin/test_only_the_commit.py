@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from crucible_timer.git import git
-from crucible_timer.results.model import Status
+from crucible_timer.model.result import Status
 from tests.projects import ONE, PYPROJECT, SCRIPTED, Project
 
 ROOT = "import pathlib, sys; root = pathlib.Path(__file__).parents[1]; "

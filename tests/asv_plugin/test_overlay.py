@@ -11,7 +11,7 @@ import pytest
 from filelock import FileLock
 
 from crucible_timer.git import git
-from crucible_timer.results.model import Status
+from crucible_timer.model.result import Status
 from tests.projects import ONE, PYPROJECT, SCRIPTED, Project, finish
 
 OFFLINE = {"PIP_NO_INDEX": "1"}

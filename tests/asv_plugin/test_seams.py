@@ -14,7 +14,7 @@ from asv.environment import ExistingEnvironment
 from asv.results import Results
 from asv_runner.benchmarks.time import TimeBenchmark
 
-from crucible_timer.asv_plugin import install
+from crucible_timer.asv_plugin import SUPPORTED, require_supported_asv
 from crucible_timer.errors import CrucibleError
 
 ARGUMENTS = {
@@ -37,8 +37,7 @@ ARGUMENTS = {
     "asv.util:subprocess.Popen": "args",
     "asv.util:load_json": "path api_version js_comments",
     "asv.util:write_json": "path data api_version compact",
-    "asv.environment:Environment._interpolate_commands": "self commands",
-    "asv.environment:Environment._set_build_dirs": "self build_dir cache_dir",
+    "asv.util:interpolate_command": "command variables",
     "asv.environment:Environment._set_commit_hash": "self commit_hash",
     "asv.environment:Environment._get_installed_commit_hash": "self",
     "asv_runner._aux:update_sys_path": "root",
@@ -78,7 +77,10 @@ def test_function(stock_arguments, seam):
             lambda: TimeBenchmark("time_it", inspect.getdoc, [inspect.getdoc]),
             "_attr_sources _setups _skip_tuples _current_params _build_params set_cache",
         ),
-        (lambda: ExistingEnvironment(Config(), "same", {}, {}), "_path _build_root _is_setup"),
+        (
+            lambda: ExistingEnvironment(Config(), "same", {}, {}),
+            "_path _global_env_vars _install_timeout",
+        ),
         (lambda: pkgutil.resolve_name("asv.benchmarks:Benchmarks")(Config(), []), "_conf"),
         (lambda: log, "_total _count"),
     ],
@@ -92,7 +94,7 @@ def test_attributes(make, attributes):
 def test_the_supported_versions_are_the_declared_ones():
     pyproject = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
     declared = set(pyproject["project"]["dependencies"])
-    assert {name + versions for name, versions in install.SUPPORTED.items()} <= declared
+    assert {name + versions for name, versions in SUPPORTED.items()} <= declared
 
 
 def test_another_asv_is_refused_with_the_cure(tmp_path, monkeypatch):
@@ -100,4 +102,4 @@ def test_another_asv_is_refused_with_the_cure(tmp_path, monkeypatch):
     (tmp_path / "asv-0.7.1.dist-info" / "METADATA").write_text("Name: asv\nVersion: 0.7.1\n")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(CrucibleError, match=r"finds 0.7.1; run `pip install 'asv>=0.6.6,<0.7'`"):
-        install.require_supported_asv()
+        require_supported_asv()

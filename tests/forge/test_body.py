@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from crucible_timer.forge import verdicts as reader
+from crucible_timer.model.judgement import Verdict
+from crucible_timer.store.verdicts import MAX_VERDICT_BYTES
 from tests.forge.fakes import BASE, HEAD
 from tests.forge.samples import case, run_cli, side, verdicts
 
@@ -94,14 +95,14 @@ def test_runs_that_prove_nothing_say_so_loudly(render, cases, first_line):
 def test_stored_results_and_other_units(render):
     tracked = case("a", unit="bytes", base=side(2048), head=side(2048))
     body = render(verdicts(tracked, paired=False))
-    assert "| `a` | 2048 `bytes` | 2048 `bytes` | +0.0% (-1.0% to +1.0%) |\n" in body
-    assert "measured separately" in body
+    assert "| `a` | 2 KiB | 2 KiB | +0.0% (-1.0% to +1.0%) |\n" in body
+    assert "from stored results" in body
     assert "crucible-timer compare " in body
 
 
 def test_uncommitted_changes_are_said_and_reproduced(render):
     body = render(verdicts(case("a"), working_tree=True))
-    assert "with uncommitted changes" in body
+    assert "with uncommitted edits" in body
     assert f"\ncrucible-timer check {BASE[:12]}\n" in body
 
 
@@ -125,7 +126,7 @@ def test_the_least_important_rows_are_dropped_and_counted(render):
     shown = re.findall(r"^\| `(\w+)`", body, re.M)
     slower = len(shown) - 1
     assert shown == [f"slow{1999 - i}" for i in range(slower)] + ["broken"]
-    assert f"{3000 - slower} ({2000 - slower} slower, 1000 unchanged)" in body
+    assert f"{3000 - slower:,} ({2000 - slower:,} slower, 1,000 unchanged)" in body
 
 
 def everywhere(text):
@@ -138,7 +139,10 @@ def everywhere(text):
         "why": text,
     }
     both = {"base": side(1.0, **sides), "head": side(1.0, **sides)}
-    rows = [case(text, verdict, unit=text, explanation=text, **both) for verdict in reader.VERDICTS]
+    rows = [
+        case(text, verdict, unit=text, explanation=text, **both)
+        for verdict in [v.value for v in Verdict]
+    ]
     return verdicts(*rows, machine=text)
 
 
@@ -212,7 +216,7 @@ def test_a_bad_file_is_refused_by_name(comment, document, cause):
 
 def test_a_file_over_the_limit_is_refused(tmp_path):
     with (tmp_path / "big.json").open("wb") as file:
-        file.truncate(reader.MAX_VERDICT_BYTES + 1)
+        file.truncate(MAX_VERDICT_BYTES + 1)
     assert "32 MiB" in run_cli("comment", tmp_path / "big.json", "--dry-run").err
 
 
@@ -229,7 +233,7 @@ junk = st.sampled_from([None, True, 0, -1, 1e-320, 1e99, 1e308, "", " ", [], [No
 @shares_fixtures
 @given(st.data())
 def test_a_damaged_file_is_rendered_or_refused(comment, data):
-    document = verdicts(case("a", data.draw(st.sampled_from(reader.VERDICTS))))
+    document = verdicts(case("a", data.draw(st.sampled_from([v.value for v in Verdict]))))
     row = document["cases"][0]
     for part in data.draw(st.lists(st.sampled_from([row["head"], row, document]), max_size=3)):
         part[data.draw(st.sampled_from(sorted(part)))] = data.draw(junk)
@@ -238,7 +242,7 @@ def test_a_damaged_file_is_rendered_or_refused(comment, data):
 
 
 def test_cases_that_check_left_out_are_counted(render):
-    assert "they have no `clock`: 3 cases" in render(verdicts(case("steady"), left_out=3))
+    assert "Left out 3 cases with no clock" in render(verdicts(case("steady"), left_out=3))
     assert "no `clock`" not in render(verdicts(case("steady")))
 
 

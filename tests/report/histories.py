@@ -9,11 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from crucible_timer.config import Settings
-from crucible_timer.report import Project, analyse, write_report
-from crucible_timer.results.details import CaseDetails, write_details
-from crucible_timer.results.model import Facts, Sampling, case_name
+from crucible_timer.model.case import case_name
+from crucible_timer.model.result import Facts, Sampling
+from crucible_timer.model.side import Context
+from crucible_timer.report import analyse, write_report
+from crucible_timer.report.setup import ReportSetup
 from crucible_timer.stats.interval import estimate
-from crucible_timer.timing.records import Context
+from crucible_timer.store.details import CaseDetails, write_details
 
 ADD = "add.Add.time_add"
 ENV = "overlay-py3.11"
@@ -141,7 +143,7 @@ class Stored:
         (self.folder / "asv.conf.json").write_text(json.dumps(config))
 
     def analyse(self, branches=(), **settings):
-        return analyse(Project(self.results, branches=branches, settings=Settings(**settings)))
+        return analyse(ReportSetup(self.results, branches=branches, settings=Settings(**settings)))
 
     def publish(self, **settings):
         return write_report(self.analyse(**settings), self.folder / "site").parent

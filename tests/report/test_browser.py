@@ -9,10 +9,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from crucible_timer.report import Project, analyse, write_report
-from crucible_timer.report.formats import format_value
+from crucible_timer.model.result import Sampling
+from crucible_timer.present.numbers import format_value
+from crucible_timer.report import analyse, write_report
 from crucible_timer.report.pages import benchmark_url
-from crucible_timer.results.model import Sampling
+from crucible_timer.report.setup import ReportSetup
 from tests.report.histories import ADD, CARD, Stored, facts
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -49,7 +50,7 @@ def stored(tmp_path_factory):
         levels = {ADD: add, CPU: 1e-3, BROKEN: None if number == 9 else 1e-3}
         stored.measure(number, levels, facts_of)
     stored.stock(9, "mem.peakmem_a", 3 * 2**20, unit="bytes", file="box/stock.json")
-    project = Project(stored.results, name=HOSTILE, commit_url="https://example.invalid/c/")
+    project = ReportSetup(stored.results, name=HOSTILE, commit_url="https://example.invalid/c/")
     write_report(analyse(project), stored.folder / "some" / "prefix")
     return stored
 

@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 import pytest
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.report import Project, analyse, write_report
-from crucible_timer.results.details import details_path
+from crucible_timer.report import analyse, write_report
+from crucible_timer.report.setup import ReportSetup
+from crucible_timer.store.details import details_path
 from tests.report.histories import ADD, Stored, facts
 
 STEP = [100e-6] * 3 + [120e-6] * 3
@@ -109,7 +110,7 @@ def test_a_template_can_be_overridden_and_a_broken_one_costs_nothing(stored, tmp
     (templates / "static" / "icon.svg").write_text("our icon")
     base = templates / "base.html"
     base.write_text('{% extends "default/base.html" %}{% block footer %}Our team{% endblock %}')
-    analysis = analyse(Project(stored.results, templates=templates))
+    analysis = analyse(ReportSetup(stored.results, templates=templates))
     assert "Our team" in write_report(analysis, site).read_text()
     assert (site / "static" / "icon.svg").read_text() == "our icon"
     before = contents(site)

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from crucible_timer.config import Accepted
-from crucible_timer.report import Project, State, analyse, write_report
-from crucible_timer.results.confirmations import Confirmation, append_confirmations
-from crucible_timer.results.details import details_path
-from crucible_timer.results.model import Sampling
+from crucible_timer.model.result import Sampling
+from crucible_timer.report import State, analyse, write_report
+from crucible_timer.report.setup import ReportSetup
+from crucible_timer.store.confirmations import Confirmation, append_confirmations
+from crucible_timer.store.details import details_path
 from tests.report.histories import ADD, ENV, Stored, facts, git, on
 
 FAST, SLOW = 100e-6, 120e-6
@@ -130,7 +131,7 @@ def test_gits_order_wins_over_dates(in_git):
 def test_a_shallow_clone_keeps_the_regressions_of_commits_it_lacks(in_git, tmp_path):
     in_git.measure_all(STEP + [SLOW] * 6)
     git(tmp_path, "clone", "-q", "--depth=2", in_git.folder.as_uri(), "shallow")
-    analysis = analyse(Project(in_git.results, repo=tmp_path / "shallow", branches=("main",)))
+    analysis = analyse(ReportSetup(in_git.results, repo=tmp_path / "shallow", branches=("main",)))
     assert [change.after.hash for change in analysis.changes] == [in_git.hash(3)]
     assert "10 of 12 commits are placed by date" in analysis.history.notes[0]
 
@@ -261,7 +262,7 @@ def test_a_history_shared_among_processes_reads_the_same(tmp_path, monkeypatch):
 def test_a_real_stock_history(tmp_path):
     with tarfile.open(BARTZ) as archive:
         archive.extractall(tmp_path, filter="data")
-    analysis = analyse(Project(tmp_path / "bartz" / "results"))
+    analysis = analyse(ReportSetup(tmp_path / "bartz" / "results"))
     write_report(analysis, tmp_path / "site")
     history = analysis.history
     assert (len(history.commits), len(history.points.runs), history.problems) == (9, 18, [])

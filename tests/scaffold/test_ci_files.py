@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -110,15 +109,14 @@ def with_dependencies(name):
             yield from with_dependencies(requirement.name)
 
 
-def test_the_posting_jobs_packages_suffice(tmp_path, monkeypatch):
-    named = re.search(r"--no-warn-conflicts (.*)", steps("comment")[0]["run"])[1].split()
-    present = {"crucible-timer", *(found for name in named for found in with_dependencies(name))}
+def test_a_plain_install_has_no_torch_and_can_post(tmp_path, monkeypatch):
+    present = set(with_dependencies("crucible-timer"))
     absent = {
         module
         for module, owners in metadata.packages_distributions().items()
         if not present & set(map(canonicalize_name, owners))
     } - sys.stdlib_module_names
-    assert {"torch", "asv", "numpy", "jinja2"} <= absent
+    assert {"torch", "triton"} <= absent
     file = tmp_path / "verdicts.json"
     file.write_text(json.dumps(verdicts(case("add"))))
     with FakeGitHub().serving() as forge:

@@ -98,10 +98,10 @@ def test_the_history_grows_on_its_branch_even_when_a_commit_fails(origin, tmp_pa
     assert set(first.github("history").values()) == {0}, first.output
     assert stored_commits(origin) == {origin.first[:8]}
 
-    broken, mended = origin.commit("no number"), origin.commit(1e-3)
+    broken, fixed = origin.commit("no number"), origin.commit(1e-3)
     second = Runner(tmp_path / "second", origin.root, "main")
     assert second.gitlab("history", {"CI_COMMIT_BRANCH": "main"}) == 2, second.output
-    assert stored_commits(origin) == {origin.first[:8], broken[:8], mended[:8]}
+    assert stored_commits(origin) == {origin.first[:8], broken[:8], fixed[:8]}
     changed = git(origin.root, "diff", "--name-only", "crucible-results~", "crucible-results")
     assert origin.first[:8] not in changed
     assert second.gitlab("pages", {}) == 0

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from crucible_timer.results.model import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.round import Tier
+from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import estimate
-from crucible_timer.timing.records import Context, Tier
 
 US = 1e-6
 FAILED, SKIPPED, INVALID = (CaseResult(s) for s in (Status.FAILED, Status.SKIPPED, Status.INVALID))

@@ -3,12 +3,14 @@ from dataclasses import replace
 
 import pytest
 
-from crucible_timer.results.model import CaseResult, Status
-from crucible_timer.stats.baseline import Mover, against_baseline, what_moved
+from crucible_timer.model.case import Thresholds
+from crucible_timer.model.judgement import Mover, Reason, Verdict
+from crucible_timer.model.result import CaseResult, Status
+from crucible_timer.model.round import Tier
+from crucible_timer.stats.baseline import against_baseline, what_moved
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.likeness import environment_changes
-from crucible_timer.stats.verdict import Reason, Thresholds, Verdict, judge
-from crucible_timer.timing.records import Tier
+from crucible_timer.stats.verdict import judge
 from tests.stats.results import FAILED, INVALID, SKIPPED, US, facts, result, stock
 
 BASE, SLOW = result(100), result(150)

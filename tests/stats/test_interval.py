@@ -41,7 +41,7 @@ def test_the_order_of_rounds_does_not_matter(rounds, random):
 
 def test_the_interval_is_the_same_in_every_process():
     level = estimate([10, 10.2, 9.9, 10.1, 9.7, 10.4, 10, 9.8])
-    assert level == pytest.approx((10.0125, 9.7198752025, 10.34692834), rel=1e-9)
+    assert level == pytest.approx((10.0125, 9.7196448493, 10.3471916008), rel=1e-9)
 
 
 def test_one_wild_round_moves_little():

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from crucible_timer.stats.sequence import Plan, run_paired, sensitivity
-from crucible_timer.stats.verdict import Reason, Thresholds, Verdict, judge
-from crucible_timer.timing.records import Tier
+from crucible_timer.model.case import Budget, Thresholds
+from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.round import Tier
+from crucible_timer.stats.sequence import PairedPlan, sensitivity
+from crucible_timer.stats.verdict import judge
 from tests.stats.results import FAILED, SKIPPED, of_rounds, result, spread_evenly, stock
 
 QUIET, NOISY = spread_evenly(1, 0.002, 4) * 10, spread_evenly(1, 0.1, 4) * 10
@@ -17,19 +19,15 @@ def check(cases, plans=None):
     """Each case is a base and a head: rounds to deal out, or a fixed result."""
     taken, calls = dict.fromkeys(cases, 0), []
 
-    def measure(wanted):
+    def results_of(name):
+        return [of_rounds(s[: taken[name]]) if isinstance(s, list) else s for s in cases[name]]
+
+    plan = PairedPlan({**dict.fromkeys(cases, Budget()), **(plans or {})})
+    while wanted := plan.next_rounds(results_of):
         calls.append(dict(wanted))
         for name, count in wanted.items():
             taken[name] += count
-        return {
-            name: tuple(
-                of_rounds(side[: taken[name]]) if isinstance(side, list) else side
-                for side in cases[name]
-            )
-            for name in wanted
-        }
-
-    return run_paired({**dict.fromkeys(cases, Plan()), **(plans or {})}, measure), calls
+    return plan.judgements, calls
 
 
 def test_only_undecided_cases_get_more_rounds_and_only_up_to_the_limit():
@@ -41,7 +39,7 @@ def test_only_undecided_cases_get_more_rounds_and_only_up_to_the_limit():
 @pytest.mark.parametrize("max_rounds", [8, 24])
 @pytest.mark.parametrize(("factor", "verdict"), [(1.1, Verdict.SLOWER), (0.9, Verdict.FASTER)])
 def test_a_change_is_confirmed_in_fresh_rounds(max_rounds, factor, verdict):
-    judgements, calls = check({"a": (QUIET, scaled(QUIET, factor))}, {"a": Plan(8, max_rounds)})
+    judgements, calls = check({"a": (QUIET, scaled(QUIET, factor))}, {"a": Budget(8, max_rounds)})
     assert judgements["a"].verdict is verdict
     assert calls == [{"a": 8}, {"a": 8}]
 
@@ -49,7 +47,7 @@ def test_a_change_is_confirmed_in_fresh_rounds(max_rounds, factor, verdict):
 @pytest.mark.parametrize("factor", [1.5, 0.5])
 def test_a_change_that_passes_is_not_reported(factor):
     disturbed = scaled(QUIET[:8], factor) + QUIET
-    judgements, _ = check({"a": (QUIET, disturbed)}, {"a": Plan(8, 8)})
+    judgements, _ = check({"a": (QUIET, disturbed)}, {"a": Budget(8, 8)})
     assert (judgements["a"].verdict, judgements["a"].reason) == (
         *(Verdict.INCONCLUSIVE, Reason.NOT_REPRODUCED),
     )
@@ -62,7 +60,7 @@ def test_an_uneven_draw_from_two_modes_is_no_change(direction):
     many_slow = [86.1, 78.9, 85.9, 79.1, 86.0, 79.0] * 4
     sides = (few_slow, many_slow)[::direction]
     assert judge(*sides).verdict.is_change
-    assert check({"a": sides}, {"a": Plan(16, 16)})[0]["a"].reason is Reason.NOT_REPRODUCED
+    assert check({"a": sides}, {"a": Budget(16, 16)})[0]["a"].reason is Reason.NOT_REPRODUCED
 
 
 def slowed(rounds, numbers, factor=2):
@@ -94,7 +92,7 @@ def test_one_hiccup_costs_rounds_but_not_the_verdict():
 
 def test_a_change_seen_after_many_rounds_gets_more_fresh_ones():
     rounds = spread_evenly(1, 0.01, 8) * 20
-    _, calls = check({"a": (rounds, scaled(rounds, 1.1))}, {"a": Plan(96, 96)})
+    _, calls = check({"a": (rounds, scaled(rounds, 1.1))}, {"a": Budget(96, 96)})
     assert calls == [{"a": 96}, {"a": 32}]
 
 
@@ -119,7 +117,7 @@ def test_a_case_on_the_edge_of_the_least_effect_is_looked_at_again():
         (QUIET, FAILED),
         (QUIET, SKIPPED),
         (FAILED, QUIET),
-        (None, QUIET),
+        (SKIPPED, QUIET),
         (result(1), result(2, version="v2")),
         (result(1), result(2, tier=Tier.C)),
         (result(1, count=1, quick=True), result(2, count=1, quick=True)),
@@ -138,7 +136,7 @@ def test_a_case_that_yields_no_new_rounds_still_ends():
 
 def test_each_case_has_its_own_plan():
     cases = {"few": (QUIET, QUIET), "lax": (QUIET, scaled(QUIET, 1.1)), "noisy": (NOISY, NOISY)}
-    plans = {"few": Plan(2), "lax": Plan(12, 12, Thresholds(0.2, 0.3)), "noisy": Plan(8, 10)}
+    plans = {"few": Budget(2), "lax": Budget(12, 12, Thresholds(0.2, 0.3)), "noisy": Budget(8, 10)}
     judgements, calls = check(cases, plans)
     assert calls == [{"few": 2, "lax": 12, "noisy": 8}, {"few": 6, "noisy": 2}]
     assert judgements["few"].verdict is judgements["lax"].verdict is Verdict.SAME
@@ -151,7 +149,7 @@ def test_no_case_means_no_measuring():
 @pytest.mark.parametrize("noise", [0.003, 0.015, 0.04])
 def test_the_smallest_change_is_what_a_check_really_catches(noise):
     generator = np.random.default_rng(0)
-    found = sensitivity(generator.normal(1, noise, 200).tolist(), Plan())
+    found = sensitivity(generator.normal(1, noise, 200).tolist(), Budget())
     assert found.noise == pytest.approx(noise, rel=0.1)
 
     def caught(change):
@@ -163,5 +161,5 @@ def test_the_smallest_change_is_what_a_check_really_catches(noise):
 
 
 def test_a_coarse_clock_limits_what_can_be_caught():
-    assert sensitivity([1.0] * 8, Plan(), tick=0.1).smallest_change >= 0.1
-    assert sensitivity([1.0] * 7, Plan()) is None
+    assert sensitivity([1.0] * 8, Budget(), tick=0.1).smallest_change >= 0.1
+    assert sensitivity([1.0] * 7, Budget()) is None

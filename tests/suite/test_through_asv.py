@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.results.model import Status
+from crucible_timer.model.result import Status
 from measurements.suite_plot import draw
 from measurements.suite_results import SuiteRun
 from measurements.suite_tables import tables

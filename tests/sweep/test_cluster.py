@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from crucible_timer.asv_plugin import open_project
 from crucible_timer.errors import CrucibleError
 from crucible_timer.sweep.cluster import open_cluster
 from crucible_timer.sweep.run import sweep
@@ -67,7 +68,7 @@ def test_a_sweep_ends_when_no_worker_can_measure(tmp_path, cluster):
     project.commit(1e-3)
     options = {"scheduler": cluster.address, "config": project.root / "asv.conf.json"}
     with pytest.raises(CrucibleError, match=r"no worker has been ready for 0\.1 s"):
-        sweep("ALL", patience_s=0.1, **options)
+        sweep(open_project, "ALL", patience_s=0.1, **options)
 
     without_keys = cluster.address.replace("tcp:", "tls:")
     output = project.crucible("sweep", "ALL", "--scheduler", without_keys, status=2)
@@ -79,7 +80,7 @@ def test_a_sweep_ends_when_no_worker_can_measure(tmp_path, cluster):
     record.write_text("Name: crucible-timer\nVersion: 0.0.1\n")
     cluster.add_worker("old", "--no-nanny", PYTHONPATH=str(tmp_path / "old"))
     with pytest.raises(CrucibleError, match=r"its crucible-timer is 0\.0\.1; install"):
-        sweep("ALL", **options)
+        sweep(open_project, "ALL", **options)
 
 
 @pytest.mark.parametrize("address", ["", "udp://127.0.0.1:1", "tcp://127.0.0.1:port"])

@@ -8,8 +8,8 @@ import sys
 import psutil
 
 from crucible_timer.git import git
-from crucible_timer.results.model import Status
-from crucible_timer.results.runs import find_runs
+from crucible_timer.model.result import Status
+from crucible_timer.store.runs import find_runs
 from tests.projects import ONE, SCRIPTED, TWO, Project, finish
 from tests.sweep.clusters import SUITE, card, cards_of, wait_for
 
@@ -54,16 +54,18 @@ def test_an_interrupted_sweep_goes_on_with_each_case_on_its_card(tmp_path, fake_
     cards, stored = cards_of(project, newest), project.run_of(newest).path.read_bytes()
     assert set(cards) == {card(1), card(3)}
 
-    output = project.crucible("sweep", "NEW", environ=host | {"CUDA_VISIBLE_DEVICES": "0,1,3"})
+    output = project.crucible_process(
+        "sweep", "NEW", environ=host | {"CUDA_VISIBLE_DEVICES": "0,1,3"}
+    )
     assert "Results stored already: 4" in output
     assert "Idle cards: 1 of 3" in output
     assert cards_of(project, oldest) == cards_of(project, middle) == cards
     assert project.run_of(newest).path.read_bytes() == stored
-    assert "No commit is newer" in project.crucible("sweep", "NEW", environ=host)
+    assert "No commit is newer" in project.crucible_process("sweep", "NEW", environ=host)
 
     project.commit(1e-3)
     arguments = "sweep", "NEW", "--machine", "fake-a"
-    output = project.crucible(*arguments, environ=host | {"FAKE_CARDS": "B"}, status=2)
+    output = project.crucible_process(*arguments, environ=host | {"FAKE_CARDS": "B"}, status=2)
     assert "was measured on Fake A, and the workers have Fake B" in output
 
 
@@ -127,16 +129,16 @@ def test_without_dask_the_extra_is_named():
 
 DIES_AT_A_COMMIT = """
 import os
-from crucible_timer.asv_plugin.overlay import Overlay
+from crucible_timer.sides.overlay import Overlay
 
-install = Overlay.install_project
+install = Overlay.install
 
-def install_or_die(self, conf, repo, commit):
+def install_or_die(self, commit):
     if commit == os.environ["DIE_AT"]:
         os._exit(1)
-    install(self, conf, repo, commit)
+    return install(self, commit)
 
-Overlay.install_project = install_or_die
+Overlay.install = install_or_die
 """
 
 
@@ -152,10 +154,10 @@ def test_a_workers_own_trouble_is_not_stored_as_the_commits(tmp_path):
     (project.root / ".gitmodules").unlink()
     good = project.commit(3e-3)
 
-    output = project.crucible("sweep", "ALL", status=2, environ={"DIE_AT": deadly})
+    output = project.crucible_process("sweep", "ALL", status=2, environ={"DIE_AT": deadly})
     assert "Submodules are not sent" in output
-    assert "git could not check it out on the worker" in output
-    assert "3 workers were lost while measuring it" in output
+    assert "git submodule failed" in output
+    assert "the measuring process ended 3 times" in output
     assert find_runs(project.results_dir, deadly) == []
     assert find_runs(project.results_dir, unreachable) == []
     assert project.cases(good)[ONE].status is Status.OK

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crucible_timer.sweep.commits import coarse_to_fine
-from crucible_timer.sweep.plan import Plan, Share
+from crucible_timer.sweep.plan import Schedule, Share
 from measurements.sweep_scaling import Costs, simulate
 
 
@@ -21,7 +21,7 @@ def test_every_commit_comes_once(count):
 
 def play(costs_s, slots, cards_at, homes=(), after_each_step=lambda stored: None):
     """Each step, every card that `cards_at(step)` names does one job. Returns who stored what."""
-    plan = Plan(Share({name: (1 << slots) - 1}, homes) for name in costs_s)
+    plan = Schedule(Share({name: (1 << slots) - 1}, homes) for name in costs_s)
     stored = {name: {} for name in costs_s}
     for step in range(10 * slots + 100):
         plan.use(cards_at(step))

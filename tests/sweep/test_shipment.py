@@ -4,9 +4,10 @@ import os
 
 import pytest
 
-from crucible_timer.asv_plugin.project import open_project
+from crucible_timer.asv_plugin import open_project
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import git
+from crucible_timer.sides.checkout import check_out
 from crucible_timer.sweep.commits import select_commits
 from crucible_timer.sweep.shipment import has_submodules, pack_project, unpack_project
 from tests.projects import Project
@@ -22,7 +23,7 @@ def history(tmp_path_factory):
 
 def ship(root, spec, scratch):
     with open_project(root / "asv.conf.json") as project:
-        shipment = pack_project(project, select_commits(project, spec))
+        shipment = pack_project(open_project, project, select_commits(project, spec))
     scratch.mkdir()
     return unpack_project(shipment, scratch)
 
@@ -33,7 +34,7 @@ def test_a_shallow_clone_arrives_with_its_tags_and_needs_no_remote(history, tmp_
     config = ship(tmp_path / "clone", "ALL", tmp_path / "worker")
     (tmp_path / "clone").rename(tmp_path / "gone")
     with open_project(config) as shipped:
-        shipped.repo.checkout(str(tmp_path / "build"), commits[1])
+        check_out(shipped.repo, commits[1], tmp_path / "build")
     assert (tmp_path / "build/kern/__init__.py").read_text() == "SECONDS = 2\n"
     assert git(tmp_path / "build", "describe") == "v1"
 

@@ -1,27 +1,19 @@
 import pytest
 
-from crucible_timer.timing import (
-    audit,
-    driver,
-    gpu_clocks,
-    host_clock,
-    sample,
-    sampler,
-    schedule,
-    telemetry,
-)
+from crucible_timer.timing import audit, driver, gpu_round, sample, sampler, schedule, telemetry
+from crucible_timer.timing.clocks import host
 from tests.timing.fakes import FakeDevice, FakeNvml, VirtualTime
 
 
 @pytest.fixture
 def time(monkeypatch):
     virtual = VirtualTime()
-    for module in (audit, gpu_clocks, host_clock, sample, schedule, telemetry):
+    for module in (audit, gpu_round, host, sample, schedule, telemetry):
         monkeypatch.setattr(module, "perf_counter", virtual.read)
-    monkeypatch.setattr(gpu_clocks, "sleep", virtual.spend)
+    monkeypatch.setattr(gpu_round, "sleep", virtual.spend)
     monkeypatch.setattr(sampler, "profiler_has_run", lambda: False)
     yield virtual
-    host_clock._loop_overhead_s.cache_clear()
+    host._loop_overhead_s.cache_clear()
 
 
 @pytest.fixture

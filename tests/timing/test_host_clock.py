@@ -5,9 +5,10 @@ import math
 import pytest
 from pytest import approx
 
+from crucible_timer.model.case import Method
 from crucible_timer.timing import sampler
-from crucible_timer.timing.host_clock import take_host_rounds
-from crucible_timer.timing.records import CannotTimeError, Method, NoGpuError, Workload
+from crucible_timer.timing.clocks.host import take_host_rounds
+from crucible_timer.timing.workload import CannotTimeError, NoGpuError, Workload
 from tests.timing.fakes import US
 from tests.timing.timed import codes, timed, us
 

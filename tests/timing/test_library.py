@@ -100,8 +100,9 @@ def test_the_workers_side_needs_only_the_standard_library():
 import sys
 before = set(sys.modules)
 import crucible_timer
-from crucible_timer.timing import audit, card, plausibility, records, sampler, state, tiers
-work, method = records.Workload([list]), records.Method("host", quick=True)
+from crucible_timer.timing import audit, card, plausibility, sampler, state, tiers, workload
+from crucible_timer.model.case import Method
+work, method = workload.Workload([list]), Method("host", quick=True)
 sampler.take_round(work, method, audit.audit_call(work, method))
 sampler.drain(), sampler.release_memory(), state.global_state(), card.describe_context()
 loaded = {name.split(".")[0] for name in set(sys.modules) - before}

@@ -11,12 +11,14 @@ from dataclasses import replace
 import pytest
 
 import crucible_timer
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit, Tier
 from crucible_timer.timing import driver, sampler
 from crucible_timer.timing.audit import audit_call
 from crucible_timer.timing.card import describe_context
 from crucible_timer.timing.plausibility import bandwidth_note
-from crucible_timer.timing.records import Audit, CannotTimeError, Method, Tier, Workload
 from crucible_timer.timing.tiers import combine
+from crucible_timer.timing.workload import CannotTimeError, Workload
 from tests.timing.timed import codes, timed, us
 
 pytestmark = pytest.mark.gpu

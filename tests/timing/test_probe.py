@@ -10,8 +10,8 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.timing import driver
 from crucible_timer.timing.clock_lock import locked_clock
 from crucible_timer.timing.driver import Attribute
-from crucible_timer.timing.records import Workload
 from crucible_timer.timing.telemetry import Monitor
+from crucible_timer.timing.workload import Workload
 from crucible_timer.workflows import probe
 from tests.timing.fakes import FLOOR_S
 

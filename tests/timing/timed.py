@@ -2,9 +2,10 @@
 
 import statistics
 
+from crucible_timer.model.case import Method
 from crucible_timer.timing.audit import audit_call
-from crucible_timer.timing.records import Method, Workload
 from crucible_timer.timing.sampler import take_round
+from crucible_timer.timing.workload import Workload
 
 
 def timed(call, resets=(), *, audited=True, **settings):

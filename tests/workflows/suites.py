@@ -43,11 +43,12 @@ def _refuse(constant):
     raise AssertionError(f"{constant} is not JSON")
 
 
-def run_json(project, *args, status=0, **options):
+def run_json(project, *args, status=0, own_process=False, **options):
     """The command's output, its document, and the document's cases by name."""
     path = project.root.parent / "verdicts.json"
     path.unlink(missing_ok=True)
-    output = project.crucible(*args, "--json", path, status=status, **options)
+    run = project.crucible_process if own_process else project.crucible
+    output = run(*args, "--json", path, status=status, **options)
     document = json.loads(path.read_text(), parse_constant=_refuse)
     return output, document, {case["name"]: case for case in document["cases"]}
 

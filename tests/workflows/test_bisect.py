@@ -4,8 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crucible_timer.git import git
+from crucible_timer.model.case import Thresholds
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.stats.interval import Estimate
-from crucible_timer.stats.verdict import Judgement, Reason, Thresholds, Verdict, judge_estimates
+from crucible_timer.stats.verdict import judge_estimates
 from crucible_timer.workflows.search import search
 from tests.projects import ONE
 from tests.workflows.suites import BROKEN, UNBUILDABLE
@@ -81,10 +83,10 @@ def test_bisect_gives_a_range_or_no_regression_rather_than_guess(project):
     good = project.commit(1e-3)
     broken = project.commit(files=BROKEN)
     bad = project.commit(2e-3)
-    mended = project.commit(1e-3)
+    fixed = project.commit(1e-3)
     output = project.crucible("bisect", good, bad, "-b", FIRST)
     assert f"Somewhere in {good[:8]}..{bad[:8]}, 2 commits" in output and "First" not in output
-    assert "No regression between" in project.crucible("bisect", good, mended, "-b", FIRST)
+    assert "No regression between" in project.crucible("bisect", good, fixed, "-b", FIRST)
     assert "Cannot compare" in project.crucible("bisect", broken, bad, "-b", FIRST, status=2)
     project.crucible("bisect", good, bad, "-b", "absent", status=3)
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from crucible_timer.forge.verdicts import read_verdicts
 from crucible_timer.git import git
+from crucible_timer.store.verdicts import read_verdicts
 from crucible_timer.timing.driver import is_installed
 from tests.projects import ONE, SCRIPTED, TWO, Project, finish
 from tests.workflows.suites import (
@@ -28,10 +28,10 @@ SAMPLE = Path(__file__).parents[1] / "fixtures" / "format1" / "verdicts.json"
 without_gpu = pytest.mark.skipif(is_installed(), reason="needs a machine with no GPU")
 
 
-def shape(value):
+def keys_of(value, place=""):
     if isinstance(value, dict):
-        return {key: shape(item) for key, item in value.items()}
-    return [shape(value[0])] if isinstance(value, list) and value else None
+        return {found for key, item in value.items() for found in keys_of(item, f"{place}.{key}")}
+    return keys_of(value[0], f"{place}[]") if isinstance(value, list) and value else {place}
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_a_slowdown_is_measured_abba_and_must_hold_up_in_fresh_rounds(project, l
     assert (document["base"], document["head"], document["paired"]) == (base, head, True)
     assert "+4.0%" in output and "1 slower, 1 unchanged" in output and THEIRS not in output
     assert not project.results_dir.exists()
-    assert shape(document) == shape(json.loads(SAMPLE.read_text()))
+    assert keys_of(document) >= keys_of(json.loads(SAMPLE.read_text()))
 
 
 def test_the_first_format_can_still_be_read():
@@ -223,7 +223,9 @@ def test_another_asv_is_refused_before_it_is_imported(project, tmp_path):
             "../site/asv-0.5.1.dist-info/METADATA": "Name: asv\nVersion: 0.5.1\n",
         }
     )
-    output = project.crucible("check", status=2, environ={"PYTHONPATH": str(tmp_path / "site")})
+    output = project.crucible_process(
+        "check", status=2, environ={"PYTHONPATH": str(tmp_path / "site")}
+    )
     assert "finds 0.5.1" in output and "pip install" in output
 
 
@@ -282,3 +284,12 @@ def test_an_unfinished_merge_is_not_blamed_for_what_main_did(project):
     git(project.root, "merge", "--no-commit", "main")
     _, document, cases = run_json(project, "check", "-b", r"\(1")
     assert (document["base"], verdicts(cases)) == (main, {ONE: "same"})
+
+
+def test_the_comment_words_a_verdict_as_the_terminal_does(project, logged):
+    base = project.commit({"ours": 1e-3, "theirs": 1e-3})
+    head = project.commit({"ours": 2e-3, "theirs": 1e-3})
+    terminal, _, _ = run_json(project, "check", base, head, status=1)
+    comment = project.crucible("comment", project.root.parent / "verdicts.json", "--dry-run")
+    for words in ("the kernel moved and its baseline did not", "1 slower, 1 unchanged", "paired"):
+        assert words in terminal and words in comment

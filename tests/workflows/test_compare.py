@@ -50,7 +50,9 @@ def test_compare_needs_neither_torch_nor_asv(copied):
     project, base, head = copied
     project.write({f"../absent/{name}.py": "raise SystemExit(9)" for name in ("torch", "asv")})
     environ = {"PYTHONPATH": str(project.root.parent / "absent")}
-    _, document, cases = run_json(project, "compare", "HEAD~", "HEAD", status=1, environ=environ)
+    _, document, cases = run_json(
+        project, "compare", "HEAD~", "HEAD", status=1, own_process=True, environ=environ
+    )
     assert (document["base"], document["head"], document["paired"]) == (base, head, False)
     assert (cases[ONE]["verdict"], cases[TWO]["verdict"]) == ("slower", "slower")
     assert (cases[SIZE]["verdict"], cases[SIZE]["unit"]) == ("inconclusive", "widgets")

@@ -4,8 +4,8 @@ import pytest
 
 from crucible_timer import report
 from crucible_timer.config import load_config
-from crucible_timer.results.confirmations import read_confirmations
-from crucible_timer.results.details import read_details, write_details
+from crucible_timer.store.confirmations import read_confirmations
+from crucible_timer.store.details import read_details, write_details
 from tests.projects import ONE, SCRIPTED, TWO, Project
 
 # The second case is truly slower. The first only seems so, as the second card is.
@@ -25,7 +25,7 @@ def move_to(project, commit, **context):
 
 def states(project):
     analysis = report.analyse(
-        report.Project.from_config(load_config(project.root / "asv.conf.json"))
+        report.ReportSetup.from_config(load_config(project.root / "asv.conf.json"))
     )
     return {change.name: change.state.value for change in analysis.changes}
 

@@ -1,11 +1,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crucible_timer.cli.verdict_table import table
-from crucible_timer.results.comparison import CaseVerdict, exit_code, worst_first
-from crucible_timer.results.model import CaseResult, Facts, Sampling, Status
-from crucible_timer.stats.verdict import Judgement, Reason, Verdict
-from crucible_timer.timing.records import Context
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.side import Context
+from crucible_timer.model.verdicts import JudgedPair, exit_code, worst_first
+from crucible_timer.present.terminal import table
+from crucible_timer.present.verdicts import case_verdict
 
 
 def case(name, verdict, ratio=None, ratio_ci=None, why=None, cpu_timing=False):
@@ -14,7 +15,9 @@ def case(name, verdict, ratio=None, ratio_ci=None, why=None, cpu_timing=False):
         verdict, Status.OK
     )
     side = CaseResult(status, 2e-5 if status is Status.OK else None, facts=facts)
-    return CaseVerdict(name, Judgement(verdict, Reason.TOO_NOISY, ratio, ratio_ci), side, side)
+    return case_verdict(
+        name, JudgedPair(side, side, Judgement(verdict, Reason.TOO_NOISY, ratio, ratio_ci))
+    )
 
 
 def test_the_worst_comes_first_and_the_unchanged_are_counted():

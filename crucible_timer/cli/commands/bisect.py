@@ -23,10 +23,12 @@ def command(
     Exits 0 with an answer, 2 on an error or a case that fails at GOOD or BAD, and 3 if nothing
     was measured.
     """
+    from crucible_timer.asv_plugin import open_project
     from crucible_timer.cli.bisect_text import describe
-    from crucible_timer.cli.text import show
+    from crucible_timer.present.text import show
     from crucible_timer.workflows.bisect import run_bisect
 
-    lines, status = describe(run_bisect(good, bad, bench, config))
+    with open_project(config) as project:
+        lines, status = describe(run_bisect(project, good, bad, bench))
     show(lines)
     raise typer.Exit(status)

@@ -18,10 +18,12 @@ def command(
 
     It checks the working tree against itself, and stores nothing.
     """
+    from crucible_timer.asv_plugin import open_project
     from crucible_timer.cli.calibration_table import describe
-    from crucible_timer.cli.text import show
+    from crucible_timer.present.text import show
     from crucible_timer.workflows.calibrate import run_calibrate
 
-    lines, status = describe(run_calibrate(bench or [], checks, config))
+    with open_project(config) as project:
+        lines, status = describe(run_calibrate(project, bench or [], checks))
     show(lines)
     raise typer.Exit(status)

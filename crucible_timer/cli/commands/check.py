@@ -30,16 +30,19 @@ def command(
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
     nothing was measured.
     """
-    from crucible_timer.cli.verdict_table import conclude
+    from crucible_timer.asv_plugin import open_project
+    from crucible_timer.cli.conclusion import conclude
     from crucible_timer.workflows.check import run_check
 
-    comparison = run_check(
-        base,
-        head,
-        bench or [],
-        config=config,
-        machine=machine,
-        require_gpu=require_gpu,
-        outputs=[json_file.absolute()] if json_file else [],
-    )
-    conclude(comparison, json_file)
+    outputs = [json_file.absolute()] if json_file else []
+    with open_project(config) as project:
+        verdicts = run_check(
+            project,
+            base,
+            head,
+            bench or [],
+            machine=machine,
+            require_gpu=require_gpu,
+            outputs=outputs,
+        )
+    conclude(verdicts, json_file)

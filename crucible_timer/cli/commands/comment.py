@@ -24,12 +24,13 @@ def command(
     from crucible_timer.forge.body import render
     from crucible_timer.forge.github import add_to_step_summary
     from crucible_timer.forge.posting import post
-    from crucible_timer.forge.verdicts import read_verdicts
+    from crucible_timer.forge.tokens import hide_tokens
+    from crucible_timer.store.verdicts import read_verdicts
 
-    run = read_verdicts(file)
+    run = read_verdicts(file, redact=hide_tokens)
     body = render(run)
     add_to_step_summary(body)
     if dry_run:
         print(body, end="")
     else:
-        print(post(body, key=key or run.machine, started=run.started, number=pr))
+        print(post(body, key=key or run.machine, started=run.start_time(), number=pr))

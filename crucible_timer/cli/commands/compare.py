@@ -22,7 +22,7 @@ def command(
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
     nothing was measured at the head.
     """
-    from crucible_timer.cli.verdict_table import conclude
+    from crucible_timer.cli.conclusion import conclude
     from crucible_timer.workflows.stored import run_compare
 
     conclude(run_compare(base, head, bench or [], config=config, machine=machine), json_file)

@@ -15,23 +15,30 @@ def command(
     config: ConfigFile = None,
 ) -> None:
     """Measure the history's unproven steps paired, and store the outcome for the report."""
-    from crucible_timer.cli import text
-    from crucible_timer.cli.verdict_table import table, tally
-    from crucible_timer.results.comparison import CaseVerdict, worst_first
+    from crucible_timer.asv_plugin import open_project
+    from crucible_timer.model.verdicts import CaseVerdict, worst_first
+    from crucible_timer.present import text
+    from crucible_timer.present.terminal import table
+    from crucible_timer.present.words import counted, tally
     from crucible_timer.workflows.confirm import run_confirm
 
     stored: list[CaseVerdict] = []
     passed_over = 0
-    for attempt in run_confirm(config, machine):
-        print(f"{attempt.before[:8]}..{attempt.after[:8]} in {text.printable(attempt.env_name)}")
-        lines = table(worst_first(attempt.verdicts), fold=False)
-        lines += [text.remark(f"not confirmed: {name}: {why}") for name, why in attempt.passed_over]
-        print(*lines, "", sep="\n", flush=True)
-        stored += attempt.verdicts
-        passed_over += len(attempt.passed_over)
+    with open_project(config) as project:
+        for attempt in run_confirm(project, machine):
+            print(
+                f"{attempt.before[:8]}..{attempt.after[:8]} in {text.printable(attempt.env_name)}"
+            )
+            lines = table(worst_first(attempt.verdicts), fold=False)
+            lines += [
+                text.remark(f"not confirmed: {name}: {why}") for name, why in attempt.passed_over
+            ]
+            print(*lines, "", sep="\n", flush=True)
+            stored += attempt.verdicts
+            passed_over += len(attempt.passed_over)
     if stored:
         print(f"Stored: {tally(stored)}. `asv publish` or `crucible-timer report` shows it")
     if passed_over:
-        print(f"Could not be measured here: {text.cases(passed_over)}")
+        print(f"Could not be measured here: {counted(passed_over, 'case')}")
     elif not stored:
         print("No unproven steps")

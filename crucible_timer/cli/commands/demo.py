@@ -13,9 +13,11 @@ def command(
     ] = None,
 ) -> None:
     """Measure and publish a generated history."""
-    from crucible_timer.units import format_change_interval
+    from crucible_timer.asv_plugin import require_supported_asv
+    from crucible_timer.present.numbers import format_change_interval
     from crucible_timer.workflows.demo import run_demo
 
+    require_supported_asv()
     demo = run_demo(folder)
     timed_by = f"CUDA events on {demo.gpu}" if demo.gpu else "CPU timing, as there is no GPU"
     print(f"\nVerdicts ({timed_by})")

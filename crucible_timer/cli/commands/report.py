@@ -24,14 +24,14 @@ def command(
 ) -> None:
     """Write the report from stored results, without asv's own pages."""
     from crucible_timer.config import find_config, load_config
-    from crucible_timer.report import Project, analyse, write_report
+    from crucible_timer.report import ReportSetup, analyse, write_report
 
     config = config or (results and find_config(results)) or find_config(Path.cwd())
     if config is None and results is not None:
-        project, html_dir = Project(results), Path("html")
+        project, html_dir = ReportSetup(results), Path("html")
     else:
         loaded = load_config(config)
-        project, html_dir = Project.from_config(loaded), loaded.folder("html_dir", "html")
+        project, html_dir = ReportSetup.from_config(loaded), loaded.folder("html_dir", "html")
         project = replace(project, results_dir=results or project.results_dir)
     analysis = analyse(project)
     for problem in analysis.history.problems:

@@ -35,11 +35,12 @@ def command(
     """Measure a history on many GPUs."""
     if importlib.util.find_spec("distributed") is None:
         raise CrucibleError("sweep needs crucible-timer[cluster]; run `pip install distributed`")
+    from crucible_timer.asv_plugin import open_project
     from crucible_timer.sweep.run import sweep
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as when a CI job is cancelled
     try:
-        status = sweep(commits, scheduler, bench or (), machine, config)
+        status = sweep(open_project, commits, scheduler, bench or (), machine, config)
     except KeyboardInterrupt:
         raise CrucibleError(
             "interrupted. Finished results are stored: run the same command to go on"

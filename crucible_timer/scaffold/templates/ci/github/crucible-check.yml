@@ -43,6 +43,7 @@ jobs:
       - name: Install
         run: |
           << step("install", 10) >>
+          << step("install-dependencies", 10) >>
       - name: Check
         env:
           HEAD_SHA: ${{ github.event.pull_request.head.sha }}

@@ -50,7 +50,7 @@ jobs:
 <% endif %>
       - name: Install
         run: |
-          << step("install-light", 10) >>
+          << step("install", 10) >>
       - uses: actions/download-artifact@v8
         with:
           name: crucible-${{ matrix.machine }}

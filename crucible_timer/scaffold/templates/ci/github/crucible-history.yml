@@ -41,6 +41,7 @@ jobs:
       - name: Install
         run: |
           << step("install", 10) >>
+          << step("install-dependencies", 10) >>
       - name: Require a GPU
         run: |
           << step("require-gpu", 10) >>

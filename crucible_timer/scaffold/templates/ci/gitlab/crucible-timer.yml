@@ -39,6 +39,7 @@ crucible-check:
   script:
     - |
       << step("install", 6) >>
+      << step("install-dependencies", 6) >>
     - |
       # The first of each pair is set where the checkout is a trial merge.
       target=${CI_MERGE_REQUEST_TARGET_BRANCH_SHA:-$CI_MERGE_REQUEST_DIFF_BASE_SHA}
@@ -64,7 +65,7 @@ crucible-comment:
     GIT_STRATEGY: empty
   script:
     - |
-      << step("install-light", 6) >>
+      << step("install", 6) >>
     - |
       "$VENV/bin/crucible-timer" comment "$VERDICTS" --key "$MACHINE"
 
@@ -78,6 +79,7 @@ crucible-history:
   script:
     - |
       << step("install", 6) >>
+      << step("install-dependencies", 6) >>
     - |
       << step("require-gpu", 6) >>
     - |

@@ -1,4 +1,3 @@
 : "${CRUCIBLE_TIMER_SOURCE:?is empty; set it in this file to git+https://HOST/PATH@COMMIT}"
-# The runner's own torch is reused. Install your project's dependencies here too.
 python3 -m venv --clear --system-site-packages "$VENV"
 "$VENV/bin/pip" install --quiet "$CRUCIBLE_TIMER_SOURCE"

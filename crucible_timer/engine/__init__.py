@@ -1,0 +1,1 @@
+"""The server, its workers, and the one loop that takes rounds."""

@@ -1,0 +1,71 @@
+"""The engine runs jobs in fresh workers, each of which sees one side."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from crucible_timer.config import Config
+from crucible_timer.engine import worker
+from crucible_timer.engine.client import Server
+from crucible_timer.engine.handles import EXITED_EARLY, Worker, WorkerLostError
+from crucible_timer.engine.messages import Job
+from crucible_timer.engine.preload import guess_preloads
+from crucible_timer.model.side import Context
+from crucible_timer.sides.side import Environment, Side
+from crucible_timer.suites.suite import suites_of
+from crucible_timer.timing.card import describe_context
+
+Answer = TypeVar("Answer")
+_ANSWER_TIMEOUT_S = 300
+
+
+class Engine:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.suites = suites_of(config)
+        self._servers: dict[tuple[Path, str], Server] = {}
+
+    def server_for(self, environment: Environment) -> Server:
+        """Returns at once, while a new server imports."""
+        key, interpreter = (environment.folder, environment.spec.name), environment.interpreter()
+        if key in self._servers and self._servers[key].interpreter.commit != interpreter.commit:
+            self._servers.pop(key).close()
+        if key not in self._servers:
+            preloads = guess_preloads(self.sources(), self.config.settings.clock)
+            self._servers[key] = Server(interpreter, preloads)
+        return self._servers[key]
+
+    def start_worker(self, side: Side, job: Job) -> contextlib.closing[Worker]:
+        site = side.install()
+        return contextlib.closing(self.server_for(side.environment).start_worker(site, job))
+
+    def ask(
+        self, side: Side, question: Callable[[], Answer], timeout_s: float = _ANSWER_TIMEOUT_S
+    ) -> tuple[Answer, str]:
+        """What the function returns in a worker, and what it printed."""
+        with self.start_worker(side, functools.partial(worker.answer, question)) as asked:
+            try:
+                if answer := asked.receive(timeout_s):
+                    return answer[0], asked.output.take()
+                raise WorkerLostError(EXITED_EARLY)
+            except WorkerLostError as lost:
+                why = f"{lost}\n{asked.output.take()}".strip()
+                raise WorkerLostError(why, lost.timed_out) from None
+
+    def context(self, side: Side) -> Context:
+        """The hardware and libraries. Raises BuildError if the side cannot be installed."""
+        side.install()
+        server = self.server_for(side.environment)
+        if server.context is None:
+            # With no commit in sight, so that a project's own version is not taken for a library's.
+            server.context, _ = self.ask(Side(side.environment, None), describe_context)
+        return server.context
+
+    def sources(self) -> list[Path]:
+        return [path for suite in self.suites.values() for path in suite.sources()]
+
+    def close(self) -> None:
+        while self._servers:
+            self._servers.popitem()[1].close()

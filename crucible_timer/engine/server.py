@@ -1,0 +1,108 @@
+"""The server: it imports the libraries once, never touches CUDA, and forks one worker a job."""
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import shutil
+import signal
+import socket
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recvfds
+from pathlib import Path
+from typing import NoReturn
+
+import crucible_timer.engine.worker
+import crucible_timer.suites.benchmarks  # noqa: F401  (imported here so that no worker has to)
+from crucible_timer.engine.keeper import driver_kept_started
+from crucible_timer.engine.messages import End, Fork, HasExited, Preload
+from crucible_timer.engine.preload import preload
+from crucible_timer.processes import die_with
+
+
+def serve(descriptor: int, scratch: Path) -> NoReturn:
+    """Answer until the host's end of the connection closes, as it does however the host ends."""
+    os.set_inheritable(descriptor, False)
+    host = Connection(descriptor)
+    workers: set[int] = set()
+    with driver_kept_started(host), contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            match host.recv():
+                case Preload(modules):
+                    host.send(preload(modules))
+                case Fork() as request:
+                    workers.add(pid := _fork(host, request))
+                    host.send(pid)
+                case HasExited(pid):
+                    host.send(_has_exited(pid))
+                case End(pid):
+                    workers.remove(pid)
+                    host.send(_end(pid))
+    for pid in workers:
+        _end(pid)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)  # unloading torch takes half a second
+
+
+def _fork(host: Connection, request: Fork) -> int:
+    with socket.socket(fileno=os.dup(host.fileno())) as channel:
+        connection, output = recvfds(channel, 2)
+    _flush_output()
+    server_pid = os.getpid()
+    pid = os.fork()
+    if pid == 0:
+        host.close()
+        os.set_inheritable(connection, False)
+        for stream in (1, 2):
+            os.dup2(output, stream)
+        os.close(output)
+        _work(request, Connection(connection), server_pid)
+    os.close(connection)
+    os.close(output)
+    return pid
+
+
+def _has_exited(pid: int) -> bool:
+    return hasattr(os, "waitid") and bool(
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    )
+
+
+def _end(pid: int) -> int:
+    # The worker is our own child and not yet reaped, so its number can mean nothing else.
+    os.kill(pid, signal.SIGKILL)
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _work(request: Fork, host: Connection, server_pid: int) -> NoReturn:
+    def send(message: object) -> None:
+        _flush_output()
+        host.send(message)
+        host.recv()
+
+    status = 1
+    try:
+        os.setpgid(0, 0)
+        die_with(server_pid)
+        faulthandler.enable()
+        os.environ.update(request.site.environ)
+        sys.path += request.site.last_paths
+        if request.site.guard:
+            sys.modules[request.site.guard].activate()
+        pickle.loads(request.job)(send)
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        _flush_output()
+        os._exit(status)
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

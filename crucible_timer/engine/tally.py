@@ -1,0 +1,173 @@
+"""What one case has gathered so far, and the result that it amounts to."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crucible_timer.engine.messages import Stopped, Surveyed, Timed
+from crucible_timer.model.case import Case, Thresholds
+from crucible_timer.model.judgement import MIN_ROUNDS
+from crucible_timer.model.result import (
+    CaseResult,
+    Cost,
+    CostKind,
+    Facts,
+    Measured,
+    Sampling,
+    Status,
+)
+from crucible_timer.model.round import Audit, Note
+from crucible_timer.model.side import Context
+from crucible_timer.stats.interval import estimate, summarize_round
+from crucible_timer.timing.gpu_case import WARM_L2
+from crucible_timer.timing.plausibility import bandwidth_note
+from crucible_timer.timing.tiers import combine
+
+_FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
+_WILD_ROUNDS = Note("wild_rounds", "the value discounts rounds that read far from the rest")
+
+
+@dataclass
+class Tally:
+    case: Case
+    alone: bool = False  # gets a worker of its own
+    prepared: bool = False
+    cache_dir: Path | None = None
+    audit: Audit | None = None
+    exact_costs: Mapping[CostKind, float] = field(default_factory=dict)
+    timed: list[Timed] = field(default_factory=list)
+    stopped: Stopped | None = None
+    duration_s: float = 0.0
+    output: str = ""
+
+    def __post_init__(self) -> None:
+        self.alone = self.case.isolate
+
+    @property
+    def rounds_due(self) -> int:
+        return 0 if self.stopped else self.case.budget.rounds - len(self.timed)
+
+    def add(self, outcome: Surveyed | Timed | Stopped, duration_s: float, output: str) -> None:
+        self.duration_s += duration_s
+        self.output = output or self.output
+        match outcome:
+            case Surveyed(audit, costs):
+                self.audit, self.exact_costs = audit, costs
+            case Timed(taken) if self.timed and taken.clock != self.timed[0].round.clock:
+                self.stopped = Stopped(Status.FAILED, "the GPU came or went between rounds")
+            case Timed():
+                self.timed.append(outcome)
+            case Stopped():
+                self.stopped = outcome
+
+    def measured(self, context: Context) -> Measured:
+        rounds = [timed.round for timed in self.timed]
+        values = tuple(summarize_round(taken.samples_s) for taken in rounds)
+        facts = self._facts(context)
+        if self.stopped or not rounds:
+            status = self.stopped.status if self.stopped else Status.SKIPPED
+            result = CaseResult(status, rounds=values, version=self.case.version, facts=facts)
+        else:
+            result = _estimated(values, self.case.version, facts, self._costs())
+        return Measured(
+            result,
+            samples=[taken.samples_s for taken in rounds],
+            loops=rounds[0].loops if rounds else 1,
+            duration_s=self.duration_s,
+            output=self.output,
+            timed_out=bool(self.stopped and self.stopped.timed_out),
+        )
+
+    def _costs(self) -> tuple[Cost, ...]:
+        readings = [self.exact_costs, *(timed.costs for timed in self.timed)]
+        kinds = dict.fromkeys(kind for some in readings for kind in some)
+        return tuple(
+            Cost(kind, tuple(some[kind] for some in readings if kind in some)) for kind in kinds
+        )
+
+    def _facts(self, context: Context) -> Facts:
+        case, method = self.case, self.case.method
+        rounds = [timed.round for timed in self.timed]
+        on_gpu = method.clock != "host" and context.card is not None
+        expected_clock = method.clock if method.clock != "auto" else "cuda" if on_gpu else "host"
+        sampling = Sampling(
+            clock=rounds[0].clock if rounds else expected_clock,
+            cpu_timing=rounds[0].cpu_timing if rounds else method.clock == "auto" and not on_gpu,
+            l2=method.l2,
+            copies=case.copies,
+            samples=method.samples,
+            isolate=case.isolate,
+            quick=method.quick,
+            loops=method.loops,
+        )
+        why = self.stopped.why if self.stopped else None
+        if not rounds:
+            return Facts(context, sampling, why=why)
+        tier, telemetry = combine(rounds)
+        # The sampling already says whether L2 was warm.
+        notes = [note for taken in rounds for note in taken.notes if note != WARM_L2]
+        return Facts(
+            context,
+            sampling,
+            tier=tier,
+            tick_s=max(taken.tick_s for taken in rounds),
+            floor_s=statistics.median(taken.floor_s for taken in rounds),
+            why=why,
+            notes=_one_of_each(notes),
+            bytes_moved=self.timed[0].bytes_moved,
+            flops=self.timed[0].flops,
+            telemetry=telemetry,
+        )
+
+
+def failed_before_running(case: Case, why: str) -> Measured:
+    return Tally(case, stopped=Stopped(Status.FAILED, why)).measured(Context())
+
+
+def appended(old: Measured, new: Measured) -> Measured | None:
+    """Both sets of rounds as one result, or None where they were not measured alike."""
+    before, facts = old.result.facts, new.result.facts
+    assert facts is not None
+    if old.result.version != new.result.version:
+        return None
+    if before and new.result.rounds:
+        if (before.context, before.sampling) != (facts.context, facts.sampling):
+            return None
+        notes = _one_of_each([*before.notes, *facts.notes])
+        facts = dataclasses.replace(facts, tier=max(before.tier, facts.tier), notes=notes)
+    elif before:  # the old rounds outlive a run that took none, and keep their own facts
+        facts = dataclasses.replace(before, why=facts.why)
+    rounds = (*old.result.rounds, *new.result.rounds)
+    if new.result.status is Status.OK:
+        earlier = {cost.kind: cost.readings for cost in old.result.costs if cost.kind.sampled}
+        costs = [Cost(c.kind, earlier.get(c.kind, ()) + c.readings) for c in new.result.costs]
+        result = _estimated(rounds, new.result.version, facts, tuple(costs))
+    else:
+        result = dataclasses.replace(new.result, rounds=rounds, facts=facts)
+    old_samples = old.samples or [()] * len(old.result.rounds)
+    return dataclasses.replace(new, result=result, samples=[*old_samples, *new.samples])
+
+
+def _estimated(
+    rounds: tuple[float, ...], version: str | None, facts: Facts, costs: Sequence[Cost]
+) -> CaseResult:
+    found = estimate(rounds, facts.tick_s)
+    notes: list[Note | None] = [n for n in facts.notes if n not in (_FEW_ROUNDS, _WILD_ROUNDS)]
+    if abs(statistics.fmean(rounds) - found.value) > Thresholds().margin * abs(found.value):
+        notes.append(_WILD_ROUNDS)
+    if len(rounds) < MIN_ROUNDS and not facts.sampling.quick:
+        notes.append(_FEW_ROUNDS)
+    if facts.bytes_moved and not facts.sampling.cpu_timing:
+        notes.append(
+            bandwidth_note(found.value, facts.bytes_moved, facts.context, facts.sampling.l2)
+        )
+    facts = dataclasses.replace(facts, notes=_one_of_each(notes))
+    return CaseResult(
+        Status.OK, found.value, (found.low, found.high), rounds, version, facts, costs
+    )
+
+
+def _one_of_each(notes: Iterable[Note | None]) -> tuple[Note, ...]:
+    return tuple({note.code: note for note in notes if note}.values())

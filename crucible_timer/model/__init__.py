@@ -1,0 +1,1 @@
+"""What a case, side, cost, round and verdict are. It imports nothing else of ours."""

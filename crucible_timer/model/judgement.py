@@ -1,0 +1,132 @@
+"""What two results say about a change, and why."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+MIN_ROUNDS = 8  # on each side, for any verdict
+
+
+class Verdict(StrEnum):
+    SLOWER = "slower"
+    FASTER = "faster"
+    SAME = "same"
+    INCONCLUSIVE = "inconclusive"
+    INCOMPARABLE = "incomparable"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+    @property
+    def is_change(self) -> bool:
+        return self in (Verdict.SLOWER, Verdict.FASTER)
+
+
+class Reason(StrEnum):
+    """Why a verdict was given. The codes are stored in files, so none may change."""
+
+    INTERVALS_SEPARATE = "intervals_separate"
+    WITHIN_MARGIN = "within_margin"
+
+    TOO_FEW_ROUNDS = "too_few_rounds"
+    TOO_NOISY = "too_noisy"
+    INTERVALS_OVERLAP = "intervals_overlap"
+    NOT_REPRODUCED = "not_reproduced"
+    WILD_ROUNDS = "wild_rounds"
+    BELOW_MIN_EFFECT = "below_min_effect"
+    UNUSABLE_VALUES = "unusable_values"
+    UNSTEADY_CLOCKS = "unsteady_clocks"
+    QUICK_RUN = "quick_run"
+    UNPROVEN = "unproven_across_cards"
+    ENVIRONMENT_CHANGED = "environment_changed"
+    NO_ROUNDS = "no_rounds"
+
+    BENCHMARK_CHANGED = "benchmark_changed"
+    SETTINGS_CHANGED = "settings_changed"
+    CLOCK_CHANGED = "clock_changed"
+    GPU_CHANGED = "gpu_changed"
+    BASE_MISSING = "base_missing"
+    BASE_FAILED = "base_failed"
+    BASE_SKIPPED = "base_skipped"
+    BASE_INVALID = "base_invalid"
+    HEAD_MISSING = "head_missing"
+
+    HEAD_FAILED = "head_failed"
+    HEAD_INVALID = "head_invalid"
+    HEAD_SKIPPED = "head_skipped"
+
+    @property
+    def words(self) -> str:
+        return _WORDS[self]
+
+
+_WORDS = {
+    Reason.INTERVALS_SEPARATE: "the 99% intervals separate",
+    Reason.WITHIN_MARGIN: "a change as large as the margin is ruled out",
+    Reason.TOO_FEW_ROUNDS: f"too few rounds; a verdict needs {MIN_ROUNDS} on each side",
+    Reason.TOO_NOISY: "too noisy to rule a change out; more rounds would narrow it",
+    Reason.INTERVALS_OVERLAP: "a change is likely, but the intervals overlap; measure more rounds",
+    Reason.NOT_REPRODUCED: "the change did not hold up in further rounds; measure it again",
+    Reason.WILD_ROUNDS: "some rounds read far from the rest; look for an autotuner or other load",
+    Reason.BELOW_MIN_EFFECT: "past the margin but short of min_effect; raise margin to allow it",
+    Reason.UNUSABLE_VALUES: "a reading is zero, negative or not finite, so there is no ratio",
+    Reason.UNSTEADY_CLOCKS: "the card's clocks were unsteady (tier C); measure it again",
+    Reason.QUICK_RUN: "a quick run is no evidence; measure it without --quick",
+    Reason.UNPROVEN: "unproven: two cards can differ by this much; measure both commits on one",
+    Reason.ENVIRONMENT_CHANGED: "the environment changed too, so the commit is not blamed",
+    Reason.NO_ROUNDS: "two runs can differ by this much; give the benchmark a clock to get rounds",
+    Reason.BENCHMARK_CHANGED: "the benchmark's code changed",
+    Reason.SETTINGS_CHANGED: "the sampling settings changed",
+    Reason.CLOCK_CHANGED: "timed with different clocks",
+    Reason.GPU_CHANGED: "measured on different GPU models",
+    Reason.BASE_MISSING: "the base has no result",
+    Reason.BASE_FAILED: "not compared: it failed at the base, and works at the head",
+    Reason.BASE_SKIPPED: "not compared: it was skipped at the base",
+    Reason.BASE_INVALID: "the base's stored value is not a measurement",
+    Reason.HEAD_MISSING: "the head has no result",
+    Reason.HEAD_FAILED: "it failed at the head",
+    Reason.HEAD_INVALID: "the head's stored value is not a measurement",
+    Reason.HEAD_SKIPPED: "the benchmark declined to run",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    verdict: Verdict
+    reason: Reason
+    ratio: float | None = None  # head over base
+    ratio_ci: tuple[float, float] | None = None  # 99%
+
+    @property
+    def could_hide(self) -> float | None:
+        """The largest change, either way, that the interval allows: 0.07 for 7%."""
+        if self.ratio_ci is None:
+            return None
+        return max(self.ratio_ci[1] - 1, 1 - self.ratio_ci[0])
+
+    @property
+    def shows_a_move(self) -> bool:
+        """The readings differ, proven or likely, whatever the cause."""
+        return self.verdict.is_change or self.reason is Reason.INTERVALS_OVERLAP
+
+    def withheld(self, reason: Reason) -> "Judgement":
+        """The same figures, with no verdict drawn from them."""
+        return replace(self, verdict=Verdict.INCONCLUSIVE, reason=reason)
+
+
+class Mover(StrEnum):
+    """Which of a case and its baseline changed."""
+
+    KERNEL = "kernel"
+    BASELINE = "baseline"
+    BOTH = "both"
+    NEITHER = "neither"
+    UNKNOWN = "unknown"
+
+    @property
+    def words(self) -> str:
+        return {
+            Mover.KERNEL: "the kernel moved and its baseline did not",
+            Mover.BASELINE: "the baseline moved and the kernel did not",
+            Mover.BOTH: "the kernel and its baseline both moved",
+            Mover.NEITHER: "neither the kernel nor its baseline moved",
+            Mover.UNKNOWN: "the results do not show whether the kernel or its baseline moved",
+        }[self]

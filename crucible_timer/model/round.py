@@ -1,0 +1,58 @@
+"""One round of one case: its samples, and the state of the card meanwhile."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Tier(StrEnum):
+    """How steady the card's clocks were. C gets no verdict."""
+
+    A = "A"
+    B = "B"
+    C = "C"
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something to say beside a result, wherever it is shown."""
+
+    code: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What one profiled call showed. Every later round of the case is told."""
+
+    spare_streams: int = 0  # to spread its samples over; none unless it follows the current stream
+    notes: tuple[Note, ...] = ()
+    saw_work: bool = False  # on the timed stream itself
+    hold_all_streams: bool = False  # a side stream would otherwise start ahead of the start event
+    escapes_gate: bool = False  # some work starts ahead of the start event, and cannot be held
+    is_long: bool = False  # enough for its own load to move the clock, so its cycles are counted
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """The card's state while it was being sampled."""
+
+    sm_clock_min_mhz: int
+    sm_clock_max_mhz: int
+    sm_clock_cv_pct: float
+    throttle_reasons: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Round:
+    """The samples of one case from one process."""
+
+    samples_s: tuple[float, ...]
+    clock: str  # never "auto"
+    cpu_timing: bool = False  # timed on the host clock because there is no GPU
+    tick_s: float = 0.0
+    floor_s: float = 0.0  # what the clock reads for an empty call; reported, never subtracted
+    loops: int = 1
+    tier: Tier = Tier.B
+    telemetry: Telemetry | None = None
+    notes: tuple[Note, ...] = ()
+    sm_clock_mean_mhz: float | None = None  # for pooling rounds; it is not stored

@@ -1,0 +1,69 @@
+"""Our child processes: what they print, and that none outlives us and keeps the card."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+_KEPT_OUTPUT_BYTES, _KEPT_LINES = 8_000, 30
+
+
+class Output:
+    """A file for a child to print to."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+
+    def take(self) -> str:
+        """The end of what was printed since the last call. The child must be idle."""
+        self.file.seek(max(0, self.file.seek(0, os.SEEK_END) - _KEPT_OUTPUT_BYTES))
+        text = self.file.read().decode(errors="replace")
+        self.file.truncate(self.file.seek(0))
+        return text.strip()
+
+
+def die_with(parent_pid: int) -> None:
+    """Call it in the child. It holds across exec."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    if os.getppid() != parent_pid:  # it ended before that took hold
+        os._exit(1)
+
+
+@contextlib.contextmanager
+def tied_process_group() -> Iterator[int]:
+    """A new process group, which is killed after the block, or if this process ends in any way."""
+    ends_its_group = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
+    with subprocess.Popen(ends_its_group, stdin=subprocess.PIPE, process_group=0) as leader:
+        yield leader.pid
+
+
+def run_tied(
+    words: Sequence[str],
+    environ: Mapping[str, str],
+    folder: Path | str | None = None,
+    timeout_s: float | None = None,
+) -> tuple[int | None, str]:
+    """Run a program to its end. Gives its status, or None if it timed out, and its last lines."""
+    output = Output()
+    with output.file, tied_process_group() as group:
+        try:
+            status = subprocess.call(
+                words,
+                env=environ,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output.file,
+                stderr=output.file,
+                timeout=timeout_s,
+                process_group=group,
+            )
+        except subprocess.TimeoutExpired:
+            status = None
+        return status, "\n".join(output.take().splitlines()[-_KEPT_LINES:])

@@ -1,1 +1,0 @@
-"""The server, its workers, and which rounds to run next."""

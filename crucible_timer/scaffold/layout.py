@@ -1,0 +1,96 @@
+"""What `init` can tell about a repository by looking at it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from crucible_timer.packaged import is_packaged, read_pyproject
+
+_NOT_THE_PRODUCT = re.compile(
+    r"(bench|test|conftest|setup|noxfile|doc|example|script|tool|tutorial)(mark)?s?(_.*)?"
+    r"|build|third_party|_.*"
+)
+_ASV_BENCHMARK = re.compile(rb"^\s*def (time|timeraw|track|mem|peakmem)_", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    subdir: str  # where it is built from; empty for the root
+    module: str | None  # a name to import
+
+
+def find_layout(root: Path) -> Layout:
+    folder = _packaged_folder(root)
+    name = _declared_name(folder) or root.name
+    return Layout(name, "" if folder == root else folder.name, _module(folder, name))
+
+
+def choose_benchmark_dir(root: Path) -> str:
+    """asv imports every file of its folder, so it must not be given a folder of scripts."""
+    folder = root / "benchmarks"
+    is_free = not folder.is_file() and not any(folder.rglob("*.py"))
+    is_suite = (folder / "__init__.py").exists() and has_benchmarks(folder)
+    # With a hyphen, setuptools does not take it for a second package of the project.
+    return "benchmarks" if is_free or is_suite else "asv-benchmarks"
+
+
+def has_benchmarks(folder: Path) -> bool:
+    return any(
+        _ASV_BENCHMARK.search(file.read_bytes()) for file in folder.rglob("*.py") if file.is_file()
+    )
+
+
+def finds_every_package(project_folder: Path, folder: Path) -> bool:
+    """Whether setuptools, as this project has set it up, would take `folder` for a package."""
+    files = [project_folder / name for name in ("setup.py", "setup.cfg", "pyproject.toml")]
+    text = b"\n".join(file.read_bytes() for file in files if file.is_file())
+    searches = re.search(rb"find_packages\(|packages\s*=\s*find:|packages\.find", text)
+    is_narrowed = re.search(rb"\b(where|include)\s*=|" + re.escape(folder.name.encode()), text)
+    return bool(searches and not is_narrowed and folder.parent == project_folder)
+
+
+def _packaged_folder(root: Path) -> Path:
+    if is_packaged(root):
+        return root
+    # Such as python/. A lone packaged folder beside other Python code is more likely a side tool.
+    packaged = [folder for folder in _candidates(root) if is_packaged(folder)]
+    has_other_code = any(_is_module(path) for path in _candidates(root) if path not in packaged)
+    return packaged[0] if len(packaged) == 1 and not has_other_code else root
+
+
+def _declared_name(folder: Path) -> str | None:
+    match read_pyproject(folder):
+        case {"project": {"name": str(name)}} | {"tool": {"poetry": {"name": str(name)}}}:
+            return name
+    for file, pattern in (
+        ("setup.cfg", rb"(?m)^name\s*=\s*([\w.-]+)"),
+        ("setup.py", rb"""\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']"""),
+    ):
+        if (folder / file).is_file() and (
+            found := re.search(pattern, (folder / file).read_bytes())
+        ):
+            return found[1].decode()
+    return None
+
+
+def _module(folder: Path, project_name: str) -> str | None:
+    modules = [path for path in _candidates(folder / "src") if _is_module(path)] or [
+        path for path in _candidates(folder) if _is_module(path)
+    ]
+    namesake = re.sub(r"[-.]", "_", project_name).lower()
+    modules.sort(key=lambda path: (path.stem.lower() != namesake, not path.is_dir()))
+    return modules[0].stem if modules else None
+
+
+def _candidates(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in sorted(folder.glob("[!.]*"))
+        if not _NOT_THE_PRODUCT.fullmatch(path.stem) and not (path / "pyvenv.cfg").exists()
+    ]
+
+
+def _is_module(path: Path) -> bool:
+    is_package = any(path.glob("*.py")) and not (path / "setup.py").exists()
+    return path.stem.isidentifier() and (path.suffix == ".py" or is_package)

@@ -1,0 +1,1 @@
+"""A commit or a working tree, in an environment, built and importable."""

@@ -1,0 +1,68 @@
+"""The overlay: this Python's packages, with one commit of the project on top."""
+
+import functools
+import json
+import logging
+
+from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
+from crucible_timer.sides import guard
+from crucible_timer.sides.build import build_target
+from crucible_timer.sides.host import host_copy, other_checkouts
+from crucible_timer.sides.recipe import Recipe
+from crucible_timer.sides.side import BuildError
+from crucible_timer.sides.targets import Target, Targets, build_key
+from crucible_timer.sides.venv import Venv
+
+_log = logging.getLogger(__name__)
+
+
+class Overlay:
+    """Each commit is built into a folder of its own, and nothing is ever uninstalled.
+
+    So several commits can be measured side by side, and two runs can share the environment.
+    """
+
+    keeps_libraries = True
+
+    def __init__(self, spec: EnvironmentSpec, venv: Venv, recipe: Recipe) -> None:
+        self.spec, self.folder, self._venv, self._recipe = spec, venv.folder, venv, recipe
+        self._targets = Targets(venv.folder / "targets", recipe.kept_builds)
+        self._other_checkouts = other_checkouts(recipe)
+        self._keys: dict[str, str] = {}
+        self._failures: dict[str, str] = {}
+        venv.create()
+
+    def interpreter(self) -> Interpreter:
+        return Interpreter(self._venv.python, self._venv.environ(self.spec.env_vars))
+
+    def install(self, commit: str | None) -> Site:
+        if commit is None:
+            return Site()
+        target = self._build(commit)
+        host_modules, host_records = host_copy(*target.distributions)
+        names = target.modules | host_modules
+        described = {
+            "paths": [str(path) for path in target.paths],
+            "names": sorted(names),
+            "working_trees": self._other_checkouts,
+            "host_records": host_records,
+        }
+        environ = {guard.TARGET_VARIABLE: json.dumps(described), "ASV_COMMIT": commit}
+        return Site(environ, guard.MODULE, names)
+
+    def _build(self, commit: str) -> Target:
+        if commit not in self._keys:
+            self._keys[commit] = build_key(self._recipe, commit)
+        key = self._keys[commit]
+        if key in self._failures:
+            raise BuildError(self._failures[key])
+        if target := self._targets.held(key):
+            return target
+        fill = functools.partial(build_target, self._venv, self._recipe, commit)
+        try:
+            with self._venv.lock():
+                return self._targets.get(key) or self._targets.add(key, fill)
+        except BuildError as error:
+            self._failures[key] = str(error)
+            _log.error(f"{commit[:8]}: {error}")
+            raise

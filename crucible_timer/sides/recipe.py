@@ -1,0 +1,32 @@
+"""Where a project's files are, and how to build them."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    words: list[str]
+    environ: Mapping[str, str]
+    good_statuses: Container[int] | None  # None accepts any
+    folder: str | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    repo: Path
+    subdir: str
+    benchmark_dir: Path
+    results_dir: Path
+    timeout_s: float
+    kept_builds: int
+    # Turns one of the project's own commands, given its {variables}, into what to run.
+    parse_command: Callable[[str, Mapping[str, str]], Command]
+    build_commands: Sequence[str] | None = None  # None: build a wheel
+    install_commands: Sequence[str] = ()
+    check_out: Callable[[str, str], None] | None = None  # (folder, commit), where it is not git
+
+    @property
+    def has_own_commands(self) -> bool:
+        return bool(self.build_commands or self.install_commands)

@@ -1,0 +1,55 @@
+"""The outcomes of `crucible-timer confirm`: steps of the history that were measured paired."""
+
+import gzip
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from crucible_timer.files import read_json, write_atomically
+from crucible_timer.model.amounts import require_amounts
+from crucible_timer.model.codec import encode
+from crucible_timer.store.documents import parse_document
+
+FORMAT = 1
+FILE_NAME = "confirmations.json.gz"
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    env: str
+    case: str
+    version: str | None  # of the benchmark
+    before: str
+    after: str
+    verdict: str
+    reason: str
+    ratio: float | None = None
+    ratio_ci: tuple[float, float] | None = None
+    card: str | None = None
+
+    def __post_init__(self) -> None:
+        require_amounts(self.ratio, *(self.ratio_ci or ()))
+
+
+@dataclass(frozen=True)
+class _File:
+    format: int
+    confirmations: list[Confirmation]
+
+
+def read_confirmations(machine_dir: Path) -> list[Confirmation]:
+    """Oldest first. Empty where nothing has been confirmed."""
+    path = machine_dir / FILE_NAME
+    if not path.exists():
+        return []
+    cure = "delete it and run `crucible-timer confirm` again"
+    return parse_document(read_json(path), path, _File, FORMAT, cure).confirmations
+
+
+def append_confirmations(machine_dir: Path, confirmations: Iterable[Confirmation]) -> None:
+    machine_dir.mkdir(parents=True, exist_ok=True)
+    with FileLock(machine_dir / f".{FILE_NAME}.lock"):
+        text = encode(_File(FORMAT, [*read_confirmations(machine_dir), *confirmations]))
+        write_atomically(machine_dir / FILE_NAME, gzip.compress(text.encode(), mtime=0))

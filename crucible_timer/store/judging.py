@@ -1,0 +1,41 @@
+"""What the verdict needs to know about a stored result, alike for `compare` and the report."""
+
+import re
+
+from crucible_timer.config import Settings
+from crucible_timer.model.case import Benchmark, Thresholds
+from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.side import Context
+from crucible_timer.stats.cases import weakness_of
+from crucible_timer.store.runs import Run
+
+_RATE_UNIT = re.compile(r"(/|\bper\s+)s(ec(ond)?)?\s*$|flops\s*$|\b[kmgt]?bps\s*$|\b[fq]ps$", re.I)
+
+
+def thresholds_for(benchmark: Benchmark, settings: Settings) -> Thresholds:
+    return Thresholds(
+        settings.min_effect if benchmark.min_effect is None else benchmark.min_effect,
+        settings.margin if benchmark.margin is None else benchmark.margin,
+    )
+
+
+def higher_is_better(benchmark: Benchmark, case_name: str, settings: Settings) -> bool:
+    if benchmark.higher_is_better is not None:
+        return benchmark.higher_is_better
+    if any(re.search(pattern, case_name) for pattern in settings.higher_is_better):
+        return True
+    return bool(_RATE_UNIT.search(benchmark.unit))
+
+
+def worth(result: CaseResult) -> int:
+    """Of two results for one commit, a later one replaces the earlier unless it is worth less."""
+    if result.status is Status.SKIPPED:
+        return 0
+    return 1 if weakness_of(result) else 2
+
+
+def stock_facts(run: Run) -> Facts:
+    """So that a new GPU or library in stock results, too, is not blamed on a commit."""
+    apart = ("machine", "ram", "gpu")
+    versions = {key: value for key, value in run.params.items() if key not in apart}
+    return Facts(Context(gpu=run.params.get("gpu"), versions=versions), Sampling("asv"))

@@ -1,0 +1,49 @@
+"""The suite of asv benchmarks: the `time_*` functions and the like in `benchmark_dir`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crucible_timer.model.case import Case
+from crucible_timer.suites.benchmarks import listing, loading
+from crucible_timer.suites.suite import Entry, Suite, Visitor
+from crucible_timer.timing.state import global_state
+
+if TYPE_CHECKING:
+    from crucible_timer.config import Config
+
+_IMPORTING = "importing the benchmark's module (import kernels in setup instead)"
+
+
+@dataclass(frozen=True)
+class BenchmarkSuite(Suite):
+    root: Path
+    default_clock: str | None
+
+    def list_benchmarks(self) -> list[Entry]:
+        return listing.list_benchmarks(self.root, self.default_clock)
+
+    def run(self, cases: Sequence[Case], visitor: Visitor) -> None:
+        only_module = None
+        for case in cases:
+            module = loading.module_of(self.root, case)
+            if only_module not in (None, module) or not visitor.wants(case):
+                continue
+            with visitor.preparing(case, _IMPORTING):
+                loading.import_module(self.root, self.root.name)
+                before_import = global_state()
+                loading.import_module(self.root, module)
+            if global_state() != before_import:
+                only_module = module  # what its import set is meant for its own cases alone
+            visitor.visit(case, loading.set_up(self.root, case))
+
+    def sources(self) -> list[Path]:
+        return sorted(path for path in self.root.rglob("*.py") if path.is_file())
+
+    def fill_cache(self, case: Case) -> None:
+        loading.fill_cache(self.root, case)
+
+
+def from_config(config: "Config") -> BenchmarkSuite:
+    return BenchmarkSuite(config.benchmark_dir, config.settings.clock)

@@ -1,0 +1,184 @@
+"""Inside a worker: finding a case through asv_runner, setting it up and tearing it down."""
+
+import contextlib
+import functools
+import importlib
+import inspect
+import itertools
+import math
+import pickle
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from asv_runner._aux import update_sys_path
+from asv_runner.benchmarks.mark import SkipNotImplemented
+from asv_runner.discovery import get_benchmark_from_name
+
+from crucible_timer.errors import CrucibleError
+from crucible_timer.model.case import Case
+from crucible_timer.suites.suite import Ready, WrongAnswerError
+from crucible_timer.timing.workload import Workload
+
+_CACHE_FILE = Path("cache.pickle")
+
+
+def attribute(benchmark: Any, name: str, default: Any = None) -> Any:
+    """As asv looks its own up: on the function, then the class, then the module."""
+    for source in benchmark._attr_sources:
+        value = getattr(source, name, default)
+        if hasattr(source, name) and not inspect.ismodule(value):
+            return value
+    return default
+
+
+def stable_params(benchmark: Any) -> list[list[str]]:
+    """The reprs without addresses. asv removes only one that ends a repr, as a function's does."""
+    axes = []
+    for axis in benchmark.params:
+        reprs = [re.sub(" at 0x[0-9a-fA-F]+(?=>)", "", text) for text in axis]
+        axes.append(
+            [
+                f"{text} ({reprs[:index].count(text)})" if reprs.count(text) > 1 else text
+                for index, text in enumerate(reprs)
+            ]
+            if len(set(reprs)) < len(reprs)
+            else reprs
+        )
+    return axes
+
+
+def loops_position(benchmark: Any) -> int | None:
+    """Where a benchmark that times its own loop takes the count."""
+    names = list(inspect.signature(benchmark.func).parameters)
+    arguments = len(benchmark.params) + (benchmark.setup_cache_key is not None)
+    takes_loops = "loops" in names and "loops" not in benchmark.param_names
+    spare = len(names) > arguments or (len(names) == arguments and benchmark.setup_cache_key)
+    return names.index("loops") if takes_loops and spare else None
+
+
+def module_of(root: Path, case: Case) -> str:
+    parts = case.benchmark.split(".")
+    for length in (len(parts) - 1, len(parts) - 2):
+        path = root.joinpath(*parts[: max(length, 0)])
+        if length > 0 and (path.with_suffix(".py").is_file() or path.is_dir()):
+            return ".".join([root.name, *parts[:length]])
+    return root.name
+
+
+@functools.cache
+def import_module(root: Path, name: str) -> None:
+    update_sys_path(str(root))
+    with _not_implemented_skips():
+        importlib.import_module(name)
+
+
+def fill_cache(root: Path, case: Case) -> None:
+    with _not_implemented_skips():
+        cache = get_benchmark_from_name(str(root), case.benchmark).do_setup_cache()
+    _CACHE_FILE.write_bytes(pickle.dumps(cache))
+
+
+def _ready(copies: list[Any]) -> Ready:
+    """`copies` are asv's benchmark objects after `setup`, one for each set of buffers."""
+    first = copies[0]
+    workload = Workload(
+        calls=[_timed_call(copy) for copy in copies],
+        resets=[reset for copy in copies if (reset := _hook(copy, "reset"))],
+        times_own_loop=loops_position(first) is not None,
+    )
+    return Ready(workload, functools.partial(_check, first), functools.partial(_work, first))
+
+
+def _check(benchmark: Any) -> None:
+    check = _hook(benchmark, "check")
+    try:
+        is_no = _says_no(check()) if check else False
+    except SkipNotImplemented:
+        raise
+    except Exception as error:
+        raise WrongAnswerError from error
+    if is_no:
+        raise WrongAnswerError("wrong answer: check returned False")
+
+
+def _work(benchmark: Any, name: str) -> float | None:
+    """`bytes_moved` or `flops`, which may be a method or a number."""
+    hook = _hook(benchmark, name)
+    stated = hook() if hook else attribute(benchmark, name)
+    if stated is None:
+        return None
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if 0 <= float(stated) < math.inf:
+            return float(stated)
+    raise CrucibleError(f"{name} is {stated!r:.60}, but must be a number that is not negative")
+
+
+@contextlib.contextmanager
+def set_up(root: Path, case: Case) -> Iterator[Ready]:
+    copies = []
+    try:
+        for _ in range(case.copies):
+            copy = _load(root, case)
+            try:
+                with _not_implemented_skips():
+                    for setup in copy._setups:
+                        setup(*copy._build_params())
+            except SkipNotImplemented:
+                copies.append(copy)  # asv tears a skipped case down too
+                raise
+            copies.append(copy)
+        yield _ready(copies)
+    except BaseException:
+        for copy in copies:
+            with contextlib.suppress(Exception):  # the first error is the one to report
+                copy.do_teardown()
+        raise
+    for copy in copies:
+        copy.do_teardown()
+
+
+def _load(root: Path, case: Case) -> Any:
+    benchmark = get_benchmark_from_name(str(root), case.benchmark)
+    # By value: parameters that come from the project may differ from commit to commit.
+    combinations = list(itertools.product(*stable_params(benchmark)))
+    if case.params not in combinations:
+        raise SkipNotImplemented(
+            "these parameters do not exist at this commit, or params differ from process to process"
+        )
+    benchmark.set_param_idx(combinations.index(case.params))
+    if tuple(benchmark._current_params) in benchmark._skip_tuples:
+        raise SkipNotImplemented("these parameters are listed in skip_params")
+    if benchmark.setup_cache_key is not None:
+        benchmark.set_cache(pickle.loads(_CACHE_FILE.read_bytes()))
+    return benchmark
+
+
+def _says_no(answer: Any) -> bool:
+    """False, or an array of truth values with a False in it: `return torch.allclose(...)`."""
+    return answer is False or ("bool" in str(getattr(answer, "dtype", "")) and not answer.all())
+
+
+def _hook(benchmark: Any, name: str) -> Callable[[], Any] | None:
+    hook = attribute(benchmark, name)
+    return functools.partial(hook, *benchmark._build_params()) if callable(hook) else None
+
+
+def _timed_call(benchmark: Any) -> Callable[..., Any]:
+    function, params = benchmark.func, benchmark._build_params()
+    position = loops_position(benchmark)
+    if position is None:
+        return functools.partial(function, *params) if params else function
+    if position >= len(params):
+        return lambda loops: function(*params, loops=loops)
+    return lambda loops: function(*params[:position], loops, *params[position:])
+
+
+@contextlib.contextmanager
+def _not_implemented_skips() -> Iterator[None]:
+    """Before the timed call, asv takes any NotImplementedError as a wish to skip."""
+    try:
+        yield
+    except NotImplementedError as error:
+        raise SkipNotImplemented(str(error)) from error

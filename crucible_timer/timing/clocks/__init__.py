@@ -1,0 +1,30 @@
+"""One module a clock, under the name that a benchmark's `clock` gives."""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from typing import Protocol
+
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit, Round
+from crucible_timer.timing.workload import Workload
+
+AUTO = "auto"
+CLOCKS = (*(module.name for module in pkgutil.iter_modules(__path__)), AUTO)
+
+
+class Clock(Protocol):
+    """What each module here defines."""
+
+    NEEDS_GPU: bool
+
+    def take_rounds(
+        self, workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]
+    ) -> list[Round]:
+        """One round of each workload, all with as many samples, which alternate ABBA."""
+
+
+def clock_named(name: str) -> Clock:
+    if name not in CLOCKS or name == AUTO:
+        raise ValueError(f"clock is {name!r}, but must be one of {', '.join(CLOCKS)}")
+    return importlib.import_module(f"{__name__}.{name}")

@@ -1,0 +1,31 @@
+"""The `cuda` clock: a pair of CUDA events around the call's GPU work."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit, Round
+from crucible_timer.timing import sampler
+from crucible_timer.timing.device import Device, Trace
+from crucible_timer.timing.gpu_case import GpuCase, floors_of, require_work
+from crucible_timer.timing.gpu_round import Take, take_gpu_rounds
+from crucible_timer.timing.workload import Workload
+
+NEEDS_GPU = True
+
+
+def take_rounds(
+    workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]
+) -> list[Round]:
+    device = sampler.open_device()
+    rounds = take_gpu_rounds(device, workloads, method, audits, _take)
+    return [replace(one, floor_s=floors_of(device).empty_kernel_s) for one in rounds]
+
+
+def _take(device: Device, cases: Sequence[GpuCase], sample: Callable[[Trace | None], Take]) -> Take:
+    take = sample(None)
+    for case, samples_s in zip(cases, take.samples_s, strict=True):
+        if not case.audit.saw_work:
+            require_work(device, statistics.median(samples_s))
+    return take

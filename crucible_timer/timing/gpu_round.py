@@ -1,0 +1,120 @@
+"""A round on any GPU clock, taken again while the card's clocks disturb it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from time import perf_counter, sleep
+from typing import NamedTuple
+
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit, Note, Round, Tier
+from crucible_timer.timing.device import EVENT_TICK_S, Device, Trace
+from crucible_timer.timing.gpu_case import (
+    GateGaveWayError,
+    GpuCase,
+)
+from crucible_timer.timing.schedule import budget_notes, samples_wanted, turns
+from crucible_timer.timing.telemetry import Monitor, Reading, monitor_of
+from crucible_timer.timing.tiers import grade, mean_clock_mhz
+from crucible_timer.timing.workload import Workload
+
+# Heavy kernels back to back reach the power limit, and the clocks then swing. So the card rests
+# after a sample, for this many times its length: on the first take, then on each retake.
+_REST_FACTORS = (2, 4, 8)
+_SHORTEST_REST_S = 1e-3
+_LONGEST_REST_S = 0.5
+_READINGS_PER_ROUND = 5
+_LONGEST_UNREAD_S = 0.05  # a slow round may be cut to a few samples, and so each gets a reading
+
+SHARED_CARD = Note("shared_card", "another process was using the card")
+UNSTEADY = Note(
+    "unsteady_clocks",
+    "the card's clocks swung or it throttled: let it cool, free it of other work, or lock them",
+)
+
+
+class Take(NamedTuple):
+    samples_s: list[list[float]]  # for each case
+    call_numbers: list[list[int]]  # of each sample in the trace, if there is one
+    readings: list[list[Reading]]  # for each case, since a heavy one has a clock of its own
+
+
+def take_gpu_rounds(
+    device: Device,
+    workloads: Sequence[Workload],
+    method: Method,
+    audits: Sequence[Audit],
+    take_once: Callable[[Device, Sequence[GpuCase], Callable[[Trace | None], Take]], Take],
+) -> list[Round]:
+    """`take_once` is the clock's part: it has the samples taken, and reads their times."""
+    monitor = monitor_of(device.uuid)
+    # The choice of streams moves a reading a little, so all sides are treated alike.
+    streams = min(audit.spare_streams for audit in audits)
+    cases = [
+        GpuCase(device, workload, method, replace(audit, spare_streams=streams))
+        for workload, audit in zip(workloads, audits, strict=True)
+    ]
+    for rest_factor in _REST_FACTORS:
+        monitor.wait_out_ramp(lambda seconds: keep_busy(device, seconds))
+        sample = functools.partial(take_samples, monitor, cases, method, rest_factor)
+        take = take_once(device, cases, sample)
+        grades = [grade(readings) for readings in take.readings]
+        if method.quick or all(tier is not Tier.C for tier, _ in grades):
+            break
+    card_notes: tuple[Note, ...] = (SHARED_CARD,) if monitor.other_processes() else ()
+    if device.index:
+        card_notes += (Note("other_card", f"timed on cuda:{device.index}, {device.uuid}"),)
+    return [
+        Round(
+            samples_s=tuple(samples_s),
+            clock=method.clock,
+            tick_s=EVENT_TICK_S,
+            tier=tier,
+            telemetry=telemetry,
+            notes=case.notes()
+            + budget_notes(len(samples_s), method)
+            + ((UNSTEADY,) if tier is Tier.C else ())
+            + card_notes
+            + case.audit.notes,
+            sm_clock_mean_mhz=mean_clock_mhz(readings),
+        )
+        for case, samples_s, readings, (tier, telemetry) in zip(
+            cases, take.samples_s, take.readings, grades, strict=True
+        )
+    ]
+
+
+def keep_busy(device: Device, seconds: float) -> None:
+    device.hold(seconds)
+    device.drain()
+
+
+def take_samples(
+    monitor: Monitor,
+    cases: Sequence[GpuCase],
+    method: Method,
+    rest_factor: int,
+    trace: Trace | None,
+) -> Take:
+    stride = max(samples_wanted(method) // _READINGS_PER_ROUND, 1)
+    read_at = [perf_counter()] * len(cases)
+    while True:  # a case's gate gives way at most once
+        take = Take([[] for _ in cases], [[] for _ in cases], [[] for _ in cases])
+        with suppress(GateGaveWayError):
+            for number, side in turns(len(cases), method):
+                seconds = cases[side].sample_s(number, trace)
+                counted_mhz = cases[side].counted_clock_mhz()
+                take.samples_s[side].append(seconds)
+                if trace:
+                    take.call_numbers[side].append(trace.calls - 1)
+                rest_s = min(rest_factor * seconds, _LONGEST_REST_S)
+                rests = rest_s >= _SHORTEST_REST_S
+                overdue = perf_counter() - read_at[side] > _LONGEST_UNREAD_S
+                is_due = rests or overdue or number % stride == 0
+                if is_due and (reading := monitor.read(counted_mhz)):
+                    take.readings[side].append(reading)
+                    read_at[side] = perf_counter()
+                if rests:
+                    sleep(rest_s)
+            return take

@@ -1,0 +1,67 @@
+"""A project as the commands need it. The asv adapter supplies one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from crucible_timer.config import Config
+from crucible_timer.engine.discovery import discover
+from crucible_timer.engine.engine import Engine
+from crucible_timer.git import find_commit
+from crucible_timer.model.result import Measured
+from crucible_timer.model.side import EnvironmentSpec
+from crucible_timer.patterns import compile_patterns
+from crucible_timer.sides.side import Environment
+from crucible_timer.sides.snapshot import snapshot_working_tree
+from crucible_timer.suites.selection import Selection
+from crucible_timer.suites.suite import Entry
+
+
+class Project(ABC):
+    """While it is open, the current folder is the config's."""
+
+    def __init__(self, config: Config, repo: Path, branches: Sequence[str | None]) -> None:
+        self.config, self.repo, self.branches = config, repo, branches
+        self.results_dir = config.folder("results_dir", "results")
+        self.engine = Engine(config)
+
+    @property
+    @abstractmethod
+    def environments(self) -> Sequence[Environment]: ...
+
+    @abstractmethod
+    def describe_machine(self, name: str | None, by_hardware: bool = False) -> dict[str, str]:
+        """As machine.json holds it. `by_hardware` passes over what the user has registered."""
+
+    @abstractmethod
+    def save_catalog(self, entries: Iterable[Entry]) -> None: ...
+
+    @abstractmethod
+    def store(
+        self,
+        machine: Mapping[str, str],
+        environment: EnvironmentSpec,
+        commit: str,
+        entries: Mapping[str, Entry],
+        measured: Mapping[str, Measured],
+        append: bool = False,
+    ) -> None:
+        """Save results exactly as `asv run` does."""
+
+    @property
+    def output_dirs(self) -> list[Path]:
+        return [self.config.folder(f"{name}_dir", name) for name in ("env", "results", "html")]
+
+    def branch_tips(self) -> list[str]:
+        return [tip for name in self.branches if (tip := find_commit(self.repo, name or "HEAD"))]
+
+    def select(self, commits: Sequence[str], patterns: Sequence[str] = ()) -> Selection:
+        """The benchmarks, imported at the first commit, or else at a branch's tip or the others."""
+        compile_patterns(patterns)
+        to_try = [*commits[:1], *self.branch_tips(), *commits[1:]]
+        entries, _ = discover(self.engine, self.environments, to_try)
+        return Selection.matching(entries, patterns)
+
+    def working_tree(self, outputs: Sequence[Path] = ()) -> str:
+        """A commit of the files as they are now, less our outputs, which may not be ignored."""
+        return snapshot_working_tree(self.repo, [*self.output_dirs, *outputs])

@@ -1,0 +1,31 @@
+import pytest
+
+from crucible_timer.engine.messages import Timed
+from crucible_timer.engine.tally import Tally, appended
+from crucible_timer.model.case import Case, Method
+from crucible_timer.model.round import Round
+from crucible_timer.model.side import Context
+
+CASE = Case("benchmarks", "bench.time_it", (), "1", Method("host"))
+
+
+def measured(rounds):
+    tally = Tally(CASE)
+    for seconds in rounds:
+        tally.add(Timed(Round((seconds,), "host"), None, None), 0, "")
+    return tally.measured(Context())
+
+
+def is_labelled_wild(one):
+    return any("far from the rest" in label for label in one.result.facts.labels)
+
+
+@pytest.mark.parametrize(("last", "labelled"), [(2.0, True), (0.3, True), (1.2, False)])
+def test_a_value_that_discounts_much_says_so(last, labelled):
+    one = measured([1.0] * 7 + [last])
+    assert one.result.value == pytest.approx(1, abs=0.01)
+    assert is_labelled_wild(one) == labelled
+
+
+def test_the_label_goes_when_appended_rounds_outweigh_the_wild_one():
+    assert not is_labelled_wild(appended(measured([1.0] * 7 + [2.0]), measured([1.0] * 24)))

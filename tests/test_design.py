@@ -1,0 +1,138 @@
+"""The layout's rules: which way imports point, and how little an addition has to touch."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.projects import ONE, SCRIPTED, Project
+from tests.workflows.suites import run_json, verdicts
+
+ROOT = Path(__file__).parents[1]
+
+PROBE = """
+from crucible_timer.model.result import CostKind
+
+KIND = CostKind("widgets", "widgets", sampled=%s)
+
+def read(workload, method):
+    import kern
+    return kern.WIDGETS
+"""
+CLOCK = """
+from crucible_timer.model.round import Round
+
+NEEDS_GPU = False
+
+def take_rounds(workloads, method, audits):
+    return [Round((workload.calls[0](),) * 3, method.clock) for workload in workloads]
+"""
+SUITE = """
+import contextlib, runpy
+from dataclasses import dataclass
+from pathlib import Path
+
+from crucible_timer.suites.suite import Ready, Suite
+from crucible_timer.timing.workload import Workload
+
+@dataclass
+class Script(Suite):
+    path: Path
+
+    def list_benchmarks(self):
+        return [{"name": "script", "params": [], "clock": "host", "version": "1", "number": 1}]
+
+    def run(self, cases, visitor):
+        def bench(call):
+            ready = Ready(Workload([call], times_own_loop=True))
+            visitor.visit(cases[0], contextlib.nullcontext(ready))
+        runpy.run_path(str(self.path), {"bench": bench})
+
+    def sources(self):
+        return [self.path]
+
+def from_config(config):
+    return Script(config.path.with_name(".script.py"))
+"""
+COUNTS_PATCHES = """
+import sys
+import asv.commands.run, asv.commands.publish, asv.plugins.git
+from crucible_timer.cli import main
+
+def attributes():
+    modules = [module for name, module in sys.modules.items() if name.split(".")[0] == "asv"]
+    classes = [one for m in modules for one in vars(m).values() if isinstance(one, type)]
+    return {(id(o), name): value for o in modules + classes for name, value in vars(o).items()}
+
+before = attributes()
+try:
+    main()
+finally:
+    after = attributes()
+    print("patched:", [name for (owner, name), old in before.items()
+                       if after[owner, name] is not old and name != "__warningregistry__"])
+"""
+
+
+@pytest.fixture
+def package(tmp_path, monkeypatch):
+    """A copy of the package, which the commands started from now on use."""
+    for name in ("crucible_timer", "html_templates"):
+        shutil.copytree(ROOT / name, tmp_path / "copy" / name)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "copy"))
+    return tmp_path / "copy" / "crucible_timer"
+
+
+def test_imports_follow_the_contracts_in_pyproject():
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0 and "3 kept, 0 broken" in done.stdout, done.stdout + done.stderr
+
+
+def test_check_changes_nothing_in_asv(tmp_path):
+    project = Project(tmp_path, crucible={"rounds": 1, "max_rounds": 1})
+    project.commit(1e-3)
+    command = [sys.executable, "-c", COUNTS_PATCHES, "check"]
+    assert "patched: []" in subprocess.check_output(command, cwd=tmp_path, text=True)
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_a_probe_and_one_line_make_a_cost_that_is_stored_judged_and_shown(
+    package, tmp_path, sampled
+):
+    (package / "timing/probes/widgets.py").write_text(PROBE % sampled)
+    with (package / "timing/probes/__init__.py").open("a") as registry:
+        registry.write('PROBES += ("widgets",)\n')
+    project = Project(tmp_path / "repo", SCRIPTED.replace("[1, 2]", "[1]"))
+    base, head = (
+        project.commit(files={"kern.py": f"SECONDS, WIDGETS = 1e-3, {count}"}) for count in (3, 6)
+    )
+    project.asv("run", "ALL")
+    title = f"{ONE} [widgets]"
+    for command in ("check", "compare"):
+        output, _, cases = run_json(project, command, base, head, own_process=True)
+        cost = cases[ONE]["costs"]["widgets"]
+        assert (cost["verdict"], cost["base"], cost["head"]) == ("worse", 3, 6)
+        (row,) = [line for line in output.splitlines() if line.endswith(title)]
+        assert row.split()[:6] == ["worse", "3", "widgets", "6", "widgets", "+100.0%"]
+    # These two never meet the probe: what is stored says all that they need.
+    comment = project.crucible("comment", tmp_path / "verdicts.json", "--dry-run")
+    assert f"| `{title}` | 3 `widgets` | 6 `widgets` | +100.0%" in comment
+    project.crucible("report", "--output", tmp_path / "site")
+    (change,) = json.loads((tmp_path / "site/changes.json").read_text())["changes"]
+    assert (change["name"], change["after"], change["state"]) == (title, head, "open")
+
+
+def test_one_file_adds_a_clock_and_one_a_suite_that_calls_us(package, tmp_path):
+    (package / "timing/clocks/stated.py").write_text(CLOCK)
+    (package / "suites/script.py").write_text(SUITE)
+    stated = "def time_it():\n    import kern\n    return kern.SECONDS\ntime_it.clock = 'stated'"
+    project = Project(tmp_path / "repo", stated)
+    project.write({".script.py": "import kern\nbench(lambda loops: loops * kern.SECONDS)"})
+    base, head = project.commit(1e-3), project.commit(2e-3)
+    _, _, cases = run_json(project, "check", base, head, status=1, own_process=True)
+    assert verdicts(cases) == {"bench.time_it": "slower", "script": "slower"}
+    assert cases["bench.time_it"]["head"]["clock"] == "stated"
