@@ -27,6 +27,11 @@ _DEALS = {
     "consecutive, in blocks": trials.in_blocks,
 }
 
+_DRIFTS = {
+    "5% drift common to both sides": trials.under_common_drift,
+    "5% wave": trials.under_a_wave,
+}
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -69,6 +74,18 @@ def check_figures(recording: Recording, count: int, seed: int) -> Iterator[Figur
         yield Figure(f"99% interval of {rounds} rounds covers the truth", covered, 0.98)
 
 
+def drift_figures(
+    recording: Recording, count: int, seed: int, found: float = 0.85
+) -> Iterator[Figure]:
+    generator = np.random.default_rng(seed)
+    for about, deal in _DRIFTS.items():
+        checks = trials.paired_checks(recording, generator, count, deal)
+        yield Figure(f"{about}: false alarms", checks.share(*_CHANGED), at_most=0.002)
+        yield Figure(f"{about}: inconclusive", checks.share(Verdict.INCONCLUSIVE))
+        checks = trials.paired_checks(recording, generator, count, deal, 0.03)
+        yield Figure(f"{about}: 3% slowdowns found", checks.share(Verdict.SLOWER), found)
+
+
 def history_figures(recording: Recording, count: int, seed: int) -> Iterator[Figure]:
     generator = np.random.default_rng(seed)
     about = f"{trials.COMMITS} commits"
@@ -107,9 +124,12 @@ def _sections(
     for recording in recordings:
         figures = [
             *check_figures(recording, count, seed),
+            *drift_figures(recording, count, seed),
             *history_figures(recording, max(count // _CHECKS_A_HISTORY, 1), seed),
         ]
         yield f"{recording.name}: {len(recording.cases)} cases", figures
+    # The recordings' noisiest cases hide 3% with or without a drift. These rounds do not.
+    yield "normal rounds under a drift", list(drift_figures(synthetic(seed)[0], count, seed, 0.95))
     for one, other in combinations(recordings, 2):
         if one.facts.context.gpu == other.facts.context.gpu and one.cases.keys() & other.cases:
             yield f"{one.name} against {other.name}", list(card_figures(one, other, count, seed))

@@ -11,7 +11,8 @@ import numpy as np
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
 from crucible_timer.model.side import Context
-from crucible_timer.stats.interval import Floats, estimate, summarize_round
+from crucible_timer.stats.interval import Floats, estimate
+from crucible_timer.stats.tails import summarize_rounds
 
 RECORDINGS = sorted((Path(__file__).parent / "recordings").glob("*.json.xz"))
 EVENT_TICK_S = 32e-9
@@ -41,7 +42,7 @@ def load(path: Path, tick_s: float = EVENT_TICK_S) -> Recording:
             document = json.load(file)
         scale = _SECONDS[document["unit"]]
         cases = {
-            name: np.array([summarize_round(samples) for samples in rounds]) * scale
+            name: np.array(summarize_rounds(rounds)[0]) * scale
             for name, rounds in document["cases"].items()
         }
         facts = _facts(document["gpu"], str(path), tick_s)

@@ -21,6 +21,7 @@ from measurements.replay_rounds import Recording
 ROUNDS = Budget().rounds
 COMMITS = 300
 DRIFT_COMMITS = 50
+COMMON_DRIFT = 0.05
 _MOST_ROUNDS = Budget().max_rounds + ROUNDS
 
 # Deals a case's rounds to the base and the head.
@@ -35,15 +36,32 @@ def at_random(rounds: Floats, generator: Generator) -> tuple[Floats, Floats]:
 
 def in_abba_order(rounds: Floats, generator: Generator) -> tuple[Floats, Floats]:
     """Consecutive rounds, as a paired check takes them."""
-    run = _consecutive(rounds, generator)
-    is_head = np.resize([False, True, True, False], len(run))
-    return run[~is_head], run[is_head]
+    return _abba(_consecutive(rounds, generator))
 
 
 def in_blocks(rounds: Floats, generator: Generator) -> tuple[Floats, Floats]:
     """Consecutive rounds, 8 of the base and then 8 of the head, so that drift does not cancel."""
     blocks = _consecutive(rounds, generator).reshape(-1, 2, ROUNDS)
     return blocks[:, 0].ravel(), blocks[:, 1].ravel()
+
+
+def under_common_drift(rounds: Floats, generator: Generator) -> tuple[Floats, Floats]:
+    """Rounds at random, with both of a pair scaled by a level whose standard deviation is 5%."""
+    levels = generator.lognormal(0, COMMON_DRIFT, _MOST_ROUNDS)
+    base, head = at_random(rounds, generator)
+    return base * levels, head * levels
+
+
+def under_a_wave(rounds: Floats, generator: Generator) -> tuple[Floats, Floats]:
+    """Rounds at random, in ABBA order on a level that swings 5% either way, even within a pair."""
+    turns = np.arange(2 * _MOST_ROUNDS) / (2 * _MOST_ROUNDS) + generator.random()
+    run = generator.choice(rounds, len(turns)) * (1 + COMMON_DRIFT * np.sin(2 * np.pi * turns))
+    return _abba(run)
+
+
+def _abba(run: Floats) -> tuple[Floats, Floats]:
+    is_head = np.resize([False, True, True, False], len(run))
+    return run[~is_head], run[is_head]
 
 
 def _consecutive(rounds: Floats, generator: Generator) -> Floats:

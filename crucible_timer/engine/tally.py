@@ -18,9 +18,10 @@ from crucible_timer.model.result import (
     Sampling,
     Status,
 )
-from crucible_timer.model.round import Audit, Note
+from crucible_timer.model.round import Audit, Note, Telemetry
 from crucible_timer.model.side import Context
-from crucible_timer.stats.interval import estimate, summarize_round
+from crucible_timer.stats.interval import estimate
+from crucible_timer.stats.tails import UNEVEN, summarize_rounds
 from crucible_timer.timing.gpu_case import WARM_L2
 from crucible_timer.timing.plausibility import bandwidth_note
 from crucible_timer.timing.tiers import combine
@@ -64,8 +65,10 @@ class Tally:
 
     def measured(self, context: Context) -> Measured:
         rounds = [timed.round for timed in self.timed]
-        values = tuple(summarize_round(taken.samples_s) for taken in rounds)
+        values, is_uneven = summarize_rounds([taken.samples_s for taken in rounds])
         facts = self._facts(context)
+        if is_uneven:
+            facts = dataclasses.replace(facts, notes=(*facts.notes, UNEVEN))
         if self.stopped or not rounds:
             status = self.stopped.status if self.stopped else Status.SKIPPED
             result = CaseResult(status, rounds=values, version=self.case.version, facts=facts)
@@ -136,7 +139,8 @@ def appended(old: Measured, new: Measured) -> Measured | None:
         if (before.context, before.sampling) != (facts.context, facts.sampling):
             return None
         notes = _one_of_each([*before.notes, *facts.notes])
-        facts = dataclasses.replace(facts, tier=max(before.tier, facts.tier), notes=notes)
+        tier, telemetry = max(before.tier, facts.tier), _spanning(before.telemetry, facts.telemetry)
+        facts = dataclasses.replace(facts, tier=tier, notes=notes, telemetry=telemetry)
     elif before:  # the old rounds outlive a run that took none, and keep their own facts
         facts = dataclasses.replace(before, why=facts.why)
     rounds = (*old.result.rounds, *new.result.rounds)
@@ -148,6 +152,18 @@ def appended(old: Measured, new: Measured) -> Measured | None:
         result = dataclasses.replace(new.result, rounds=rounds, facts=facts)
     old_samples = old.samples or [()] * len(old.result.rounds)
     return dataclasses.replace(new, result=result, samples=[*old_samples, *new.samples])
+
+
+def _spanning(old: Telemetry | None, new: Telemetry | None) -> Telemetry | None:
+    """A verdict at tier C rests on the clock's range over all the rounds."""
+    if not (old and new):
+        return None
+    return Telemetry(
+        min(old.sm_clock_min_mhz, new.sm_clock_min_mhz),
+        max(old.sm_clock_max_mhz, new.sm_clock_max_mhz),
+        max(old.sm_clock_cv_pct, new.sm_clock_cv_pct),
+        tuple(sorted({*old.throttle_reasons, *new.throttle_reasons})),
+    )
 
 
 def _estimated(

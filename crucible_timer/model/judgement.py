@@ -52,6 +52,7 @@ class Reason(StrEnum):
     HEAD_FAILED = "head_failed"
     HEAD_INVALID = "head_invalid"
     HEAD_SKIPPED = "head_skipped"
+    STOPPED_RUNNING = "stopped_running"
 
     @property
     def words(self) -> str:
@@ -85,6 +86,7 @@ _WORDS = {
     Reason.HEAD_FAILED: "it failed at the head",
     Reason.HEAD_INVALID: "the head's stored value is not a measurement",
     Reason.HEAD_SKIPPED: "the benchmark declined to run",
+    Reason.STOPPED_RUNNING: "it ran at the base, and declines to run at the head",
 }
 
 

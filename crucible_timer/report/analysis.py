@@ -12,6 +12,7 @@ from crucible_timer.model.result import Status
 from crucible_timer.present.words import counted
 from crucible_timer.report.changes import Change, State, changes_of, load_confirmations, steps_of
 from crucible_timer.report.history import History, Series, load_history
+from crucible_timer.report.pairs import stopped_running
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.setup import ReportSetup
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
@@ -38,12 +39,13 @@ class Analysis:
 
     @cached_property
     def failing(self) -> list[Series]:
-        """Those whose newest result is a failure, or no measurement."""
+        """Those whose newest result is a failure, no measurement, or a skip of what used to run."""
         return [
             series
             for series in self._current
             if self.history.points.condition(series.rows[series.newest]).status
             in (Status.FAILED, Status.INVALID)
+            or stopped_running(series, self.history.points)
         ]
 
     @cached_property
@@ -107,18 +109,19 @@ class Analysis:
         points = self.history.points
         newest = points.result(series.rows[series.newest])
         if newest.status is not Status.OK:
-            return Reason.HEAD_SKIPPED.words if newest.status is Status.SKIPPED else None
+            declined = newest.status is Status.SKIPPED and not stopped_running(series, points)
+            return Reason.HEAD_SKIPPED.words if declined else None
         if series.behind:
             return "it was not measured there"
         if level_of(newest) is None:
             return Reason.UNUSABLE_VALUES.words
-        if weakness := weakness_of(newest):
-            return weakness.words
         changes = self.changes_by_series[series]
         if changes and changes[-1].step.after == series.newest:
             step = changes[-1].step
             is_unjudged = step.kind.is_break and step.judgement.reason is not Reason.WITHIN_MARGIN
             return step.judgement.reason.words if is_unjudged else None
+        if weakness := weakness_of(newest):
+            return weakness.words
         earlier = map(points.result, series.rows[~series.aside][-2::-1])
         if any(level_of(result) and not weakness_of(result) for result in earlier):
             return None

@@ -14,6 +14,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import History, Series
+from crucible_timer.report.pairs import doubted, unsteady_step
 from crucible_timer.report.points import Points
 from crucible_timer.report.stand_ins import with_hosts_as_cards
 from crucible_timer.stats.steps import Step, find_steps_in_columns, mark_fixed
@@ -101,9 +102,11 @@ def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
 def steps_of(series: Series, points: Points) -> list[Step]:
     columns = with_hosts_as_cards(points.columns(series.rows), points, series.rows)
     columns = replace(columns, value=np.where(series.aside, np.nan, columns.value))
-    return find_steps_in_columns(
+    found = find_steps_in_columns(
         columns, series.thresholds, higher_is_better=series.higher_is_better
     )
+    steps = [doubted(step, series, points) for step in found]
+    return [*steps, newest] if (newest := unsteady_step(series, points)) else steps
 
 
 def changes_of(

@@ -13,6 +13,7 @@ from crucible_timer.report.changes import Change, State
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import Series
 from crucible_timer.report.pages import Pages
+from crucible_timer.report.pairs import stopped_running
 from crucible_timer.report.points import Condition, Points
 from crucible_timer.stats import likeness
 from crucible_timer.stats.steps import Kind
@@ -42,7 +43,7 @@ def standing_of(pages: Pages, series: Series) -> Standing:
     tags = {change.state.value for change in pages.analysis.changes_by_series[series]}
     if series.retired:
         tags.add("removed")
-    elif result.status in (Status.FAILED, Status.INVALID):
+    elif result.status in (Status.FAILED, Status.INVALID) or stopped_running(series, pages.points):
         tags.add("failing")
     elif series in pages.analysis.unjudged:
         tags.add("unjudged")

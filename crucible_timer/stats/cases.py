@@ -1,11 +1,14 @@
 """The one decision about a case that every command, page and comment shows."""
 
+from dataclasses import replace
+
 from crucible_timer.model.amounts import LARGEST, SMALLEST
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.model.round import Tier
 from crucible_timer.stats import likeness
+from crucible_timer.stats.doubts import doubt_stored
 from crucible_timer.stats.interval import Estimate, estimate
 from crucible_timer.stats.verdict import all_positive, judge_estimates, separate, too_little
 
@@ -29,9 +32,14 @@ def judge_results(
     higher_is_better: bool = False,
     paired: bool = False,
 ) -> Judgement:
-    """`paired` sides ran in one environment, so a library that differs is the commit's doing."""
+    """`paired` sides ran in one environment, so a library that differs is the commit's doing.
+
+    Their plan has its own doubts, since it can answer them with more rounds.
+    """
     if head is None:
         return Judgement(Verdict.INCOMPARABLE, Reason.HEAD_MISSING)
+    if base and _stopped_running(base, head, paired):
+        return Judgement(Verdict.FAILED, Reason.STOPPED_RUNNING)
     if head.status is not Status.OK:
         return _HEAD_WITHOUT_VALUE[head.status]
     if base is None:
@@ -44,21 +52,27 @@ def judge_results(
 
     judgement = judge_estimates(before, after, thresholds, higher_is_better=higher_is_better)
     if reason := weakness_of(head) or weakness_of(base):
-        return too_little(judgement, reason)
+        swing = _unsteady_swing(base, head)
+        allowance = swing and swing * (1 + thresholds.margin) - 1
+        if not (judgement.verdict.is_change and allowance and separate(before, after, allowance)):
+            return too_little(judgement, reason)
+        assert swing and judgement.ratio_ci
+        low, high = judgement.ratio_ci
+        judgement = replace(judgement, ratio_ci=(low / swing, high * swing))
     if not (head.rounds or (base.ci and head.ci)):
         judgement = Judgement(judgement.verdict, judgement.reason, judgement.ratio)
-    if not judgement.shows_a_move:
-        return judgement
-
-    if not head.rounds and not separate(before, after, *likeness.BETWEEN_RUNS):
+    moves = judgement.shows_a_move
+    if moves and not head.rounds and not separate(before, after, *likeness.BETWEEN_RUNS):
         return too_little(judgement, Reason.NO_ROUNDS)
-    if base.facts and head.facts:
+    if moves and base.facts and head.facts:
         if not paired and likeness.environment_changes(base.facts, head.facts):
             return judgement.withheld(Reason.ENVIRONMENT_CHANGED)
         two_cards = likeness.differ(base.facts.context.card, head.facts.context.card)
         if two_cards and not separate(before, after, *likeness.between_cards(head.facts)):
             return judgement.withheld(Reason.UNPROVEN)
-    return judgement
+    if paired or not head.rounds:
+        return judgement
+    return doubt_stored(judgement, base.rounds, head.rounds, thresholds.margin)
 
 
 def level_of(result: CaseResult) -> Estimate | None:
@@ -85,6 +99,31 @@ def weakness_of(result: CaseResult) -> Reason | None:
     if 0 < len(result.rounds) < MIN_ROUNDS:
         return Reason.TOO_FEW_ROUNDS
     return None
+
+
+def _unsteady_swing(base: CaseResult, head: CaseResult) -> float | None:
+    """How far the clocks swung, if that is all that is wrong with the two results."""
+    for side in (base, head):
+        if weakness_of(side) is Reason.QUICK_RUN or len(side.rounds) < MIN_ROUNDS:
+            return None
+    return likeness.clock_swing(base.facts, head.facts)
+
+
+def _stopped_running(base: CaseResult, head: CaseResult, paired: bool) -> bool:
+    """Whether the head skips a case that the base ran, and only the commit can be the cause."""
+    if base.status is not Status.OK or head.status is not Status.SKIPPED:
+        return False
+    if paired:
+        return True
+    # asv stores a case that -b left out as a skip, but with no reason.
+    if not (base.facts and head.facts and head.facts.why):
+        return False
+    return (
+        base.facts.context.gpu == head.facts.context.gpu
+        and base.facts.sampling.clock == head.facts.sampling.clock
+        and not likeness.differ(base.version, head.version)
+        and not likeness.environment_changes(base.facts, head.facts)
+    )
 
 
 def _why_incomparable(base: CaseResult, head: CaseResult) -> Reason | None:

@@ -1,4 +1,4 @@
-"""What a paired check asks of the rounds beyond the rule, before it lets a verdict stand."""
+"""What is asked of the rounds beyond the rule, before a verdict may stand."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,35 @@ from statistics import fmean
 import numpy as np
 from scipy import special
 
-from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Verdict
+from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
 from crucible_timer.stats.interval import estimate
+from crucible_timer.stats.verdict import too_little
 
 _SHUFFLED_Z = float(special.ndtri(1 - 0.002 / 2))  # identical code passes 0.2% of the time
+
+
+def fresh_rounds(taken: int) -> int:
+    """How many rounds confirm a change. The more it took to see one, the smaller it is."""
+    return max(MIN_ROUNDS, 2 * (taken // 6))
+
+
+def doubt_stored(
+    judgement: Judgement, base: Sequence[float], head: Sequence[float], margin: float
+) -> Judgement:
+    """A paired check's doubts, with each side's last rounds in the part of the fresh ones."""
+    if judgement.verdict is Verdict.SAME and wild_rounds_differ(base, head, margin):
+        return too_little(judgement, Reason.WILD_ROUNDS)
+    if not judgement.verdict.is_change:
+        return judgement
+    fresh = _last_rounds(base), _last_rounds(head)
+    stands = holds_up(judgement, *fresh) and beats_shuffling(judgement, base, head)
+    return judgement if stands else judgement.withheld(Reason.NOT_REPRODUCED)
+
+
+def _last_rounds(rounds: Sequence[float]) -> Sequence[float]:
+    """Those that were fresh if a paired check took them. All, where they are too few for that."""
+    starts = range(MIN_ROUNDS, len(rounds))
+    return rounds[max((n for n in starts if n + fresh_rounds(n) <= len(rounds)), default=0) :]
 
 
 def holds_up(judgement: Judgement, base: Sequence[float], head: Sequence[float]) -> bool:
@@ -19,7 +44,7 @@ def holds_up(judgement: Judgement, base: Sequence[float], head: Sequence[float])
         return False
     fresh_ratio = estimate(head).value / estimate(base).value
     low, high = map(math.sqrt, judgement.ratio_ci)
-    return fresh_ratio > low if judgement.verdict is Verdict.SLOWER else fresh_ratio < high
+    return fresh_ratio > low if _rises(judgement) else fresh_ratio < high
 
 
 def beats_shuffling(judgement: Judgement, base: Sequence[float], head: Sequence[float]) -> bool:
@@ -27,12 +52,18 @@ def beats_shuffling(judgement: Judgement, base: Sequence[float], head: Sequence[
 
     Where processes fall into two modes, a side that drew few of one gets too narrow an interval.
     """
-    both = np.array([*base, *head]) / max(base)
-    # A result withstands wild readings in a quarter of its rounds, which is an eighth of these.
-    both = np.clip(both, *np.quantile(both, (1 / 8, 7 / 8)))
+    both = np.log([*base, *head])
+    # A result withstands wild readings in a quarter of its rounds.
+    wild = min(len(base), len(head)) / 4 / len(both)
+    both = np.clip(both, *np.quantile(both, (wild, 1 - wild)))
     lead = both[len(base) :].mean() - both[: len(base)].mean()
     error = np.std(both, ddof=1) * math.sqrt(1 / len(base) + 1 / len(head))
-    return bool((lead if judgement.verdict is Verdict.SLOWER else -lead) > _SHUFFLED_Z * error)
+    return bool((lead if _rises(judgement) else -lead) > _SHUFFLED_Z * error)
+
+
+def _rises(judgement: Judgement) -> bool:
+    """The verdict does not tell, where higher is better."""
+    return (judgement.ratio or 1.0) > 1
 
 
 def wild_rounds_differ(base: Sequence[float], head: Sequence[float], margin: float) -> bool:

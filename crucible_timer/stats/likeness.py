@@ -21,6 +21,21 @@ _EVENT_FLOOR_S = 0.5e-6
 # Results without rounds say nothing of how processes differ. This is asv's own default factor.
 BETWEEN_RUNS = Allowance(0.10)
 
+# The hardware's brakes can cut the clock to a quarter between two readings of it.
+_BRAKED_SWING = 4.0
+
+
+def clock_swing(base: Facts | None, head: Facts | None) -> float | None:
+    """The largest ratio that the card's clocks alone could make. None where they were not read."""
+    if not (base and base.telemetry and head and head.telemetry):
+        return None
+    both = base.telemetry, head.telemetry
+    if (slowest_mhz := min(one.sm_clock_min_mhz for one in both)) <= 0:
+        return None
+    swing = max(one.sm_clock_max_mhz for one in both) / slowest_mhz
+    braked = any(reason.startswith("hw_") for one in both for reason in one.throttle_reasons)
+    return max(swing, _BRAKED_SWING if braked else 1.0)
+
 
 def between_cards(facts: Facts) -> Allowance:
     return Allowance(CARDS_RELATIVE, _EVENT_FLOOR_S if facts.sampling.clock == "cuda" else 0.0)

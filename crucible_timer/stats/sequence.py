@@ -8,10 +8,12 @@ from scipy import special
 
 from crucible_timer.model.case import Budget, Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
-from crucible_timer.model.result import CaseResult
+from crucible_timer.model.result import CaseResult, RawSamples
 from crucible_timer.stats.cases import judge_results
-from crucible_timer.stats.doubts import beats_shuffling, holds_up, wild_rounds_differ
+from crucible_timer.stats.common_drift import without_common_drift
+from crucible_timer.stats.doubts import beats_shuffling, fresh_rounds, holds_up, wild_rounds_differ
 from crucible_timer.stats.interval import Z_99, estimate, spread, student_for_rounds
+from crucible_timer.stats.tails import summed_alike
 from crucible_timer.stats.verdict import all_positive, too_little
 
 _MORE_ROUNDS_HELP = (
@@ -27,10 +29,17 @@ _CAUGHT = 0.95  # how often the smallest visible change is found
 class PairedPlan:
     """Asks for rounds of each case until its verdict is settled, or its budget is spent."""
 
-    def __init__(self, budgets: Mapping[str, Budget]) -> None:
+    def __init__(
+        self,
+        budgets: Mapping[str, Budget],
+        samples_of: Callable[[str], Sequence[RawSamples]] = lambda name: ((), ()),
+    ) -> None:
+        self._samples_of = samples_of
         self._trials = {name: _Trial(budget) for name, budget in budgets.items()}
         self._asked: dict[str, int] | None = None
         self.judgements: dict[str, Judgement] = {}
+        # The base and the head as they were judged: to be shown, but not stored.
+        self.sides: dict[str, tuple[CaseResult, CaseResult]] = {}
 
     def next_rounds(self, results_of: Callable[[str], Sequence[CaseResult]]) -> dict[str, int]:
         """`results_of` gives a case's base and head, with all their rounds in the order taken."""
@@ -47,6 +56,8 @@ class PairedPlan:
     def _look(self, name: str, added: int, base: CaseResult, head: CaseResult) -> int:
         """Judge a case on its rounds so far, and say how many more it should get."""
         trial = self._trials[name]
+        base, head = summed_alike(base, head, *self._samples_of(name))
+        base, head = self.sides[name] = without_common_drift(base, head)
         judgement = judge_results(base, head, trial.budget.thresholds, paired=True)
         trial.taken += added
         self.judgements[name] = trial.recheck(judgement, base.rounds, head.rounds)
@@ -78,8 +89,7 @@ class _Trial:
 
     def rounds_wanted(self, judgement: Judgement) -> int:
         if self.fresh_from is not None:
-            # The more rounds it took to see a change, the smaller it is.
-            return max(MIN_ROUNDS, 2 * (self.taken // 6))
+            return fresh_rounds(self.taken)
         if judgement.reason in _MORE_ROUNDS_HELP or _on_the_edge(judgement, self.budget.thresholds):
             whole_abbas = 2 * (max(self.budget.rounds, MIN_ROUNDS) // 4)
             return min(

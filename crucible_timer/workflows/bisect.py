@@ -31,6 +31,7 @@ class Cause:
     last_good: str
     suspects: tuple[Suspect, ...]  # oldest first
     step: Judgement | None  # across the suspects; None where the search narrowed nothing down
+    gradual: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def run_bisect(project: Project, good: str, bad: str, patterns: Sequence[str]) -
         for found in search(len(line) - 1, slower, judge) if slower else ():
             suspects = _describe(repo, line[found.before : found.after + 1])
             name, overall = pairing.title(env, found.name), slower[found.name]
-            causes.append(Cause(name, overall, line[found.before], suspects, found.step))
+            last_good = line[found.before]
+            causes.append(Cause(name, overall, last_good, suspects, found.step, found.gradual))
     return Bisection(line[0], line[-1], ends, causes, len(selection.without_clock))
 
 

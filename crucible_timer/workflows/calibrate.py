@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from crucible_timer.git import is_bare, resolve_commit
 from crucible_timer.model.case import Case
@@ -62,10 +63,22 @@ def _repeat(
 
 def _calibrated(case: Case, title: str, pairs: Sequence[JudgedPair]) -> Calibrated:
     checks = [case_verdict(title, pair) for pair in pairs]
-    sides = [side for pair in pairs for side in (pair.base, pair.head) if side]
-    usable = [side for side in sides if side.status is Status.OK and not weakness_of(side)]
-    rounds = [value for side in usable for value in side.rounds]
+    sides = [
+        [one for one in (base, head) if one and one.status is Status.OK and not weakness_of(one)]
+        for base, head, _ in pairs
+    ]
+    usable = [side for both in sides for side in both]
     tick_s = max((side.facts.tick_s for side in usable if side.facts), default=0.0)
-    if found := sensitivity(rounds, case.budget, tick_s):
-        return Calibrated(checks, estimate(rounds).value, found)
+    by_check = [[value for side in both for value in side.rounds] for both in sides if both]
+    levels = [estimate(rounds).value for rounds in by_check]
+    if levels and min(levels) > 0:
+        # A check is paired, so a drift from one check to the next is no part of its noise.
+        value_s = fmean(levels)
+        rounds = [
+            value * value_s / level
+            for level, some in zip(levels, by_check, strict=True)
+            for value in some
+        ]
+        if found := sensitivity(rounds, case.budget, tick_s):
+            return Calibrated(checks, value_s, found)
     return Calibrated(checks)

@@ -11,7 +11,7 @@ from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.judgement import Judgement
-from crucible_timer.model.result import Measured
+from crucible_timer.model.result import CaseResult, Measured
 from crucible_timer.model.verdicts import CaseVerdict, JudgedPair
 from crucible_timer.present.progress import show_progress
 from crucible_timer.present.text import say
@@ -31,9 +31,10 @@ class Outcome:
     base: Mapping[str, Measured]
     head: Mapping[str, Measured]
     judgements: Mapping[str, Judgement]
+    sides: Mapping[str, tuple[CaseResult, CaseResult]]  # as judged; `base` and `head` are raw
 
     def pair(self, name: str) -> JudgedPair:
-        return JudgedPair(self.base[name].result, self.head[name].result, self.judgements[name])
+        return JudgedPair(*self.sides[name], self.judgements[name])
 
 
 def no_gpu(why: str) -> CrucibleError:
@@ -56,9 +57,8 @@ class Pairing:
     ) -> Outcome:
         cases = [case for name, case in self.cases.items() if names is None or name in names]
         if not cases:
-            return Outcome({}, {}, {})
+            return Outcome({}, {}, {}, {})
         engine = self._project.engine
-        plan = PairedPlan({case.name: case.budget for case in cases})
         with contextlib.ExitStack() as stack:
             new, old = (
                 stack.enter_context(
@@ -68,12 +68,16 @@ class Pairing:
             )
             if self._require_gpu and new.is_built and (why := engine.ask(new.side, why_no_gpu)[0]):
                 raise no_gpu(why)
+            plan = PairedPlan(
+                {case.name: case.budget for case in cases},
+                lambda name: [side.result(name).samples for side in (old, new)],
+            )
             with (
                 take_turn((old if old.is_built else new).context, say),
                 show_progress(f"{head[:8]} against {base[:8]}", stream=sys.stderr) as show_round,
             ):
                 take_rounds([old, new], plan, show_round, to_store=to_store)
-            return Outcome(old.results(), new.results(), plan.judgements)
+            return Outcome(old.results(), new.results(), plan.judgements, plan.sides)
 
     def verdict(self, outcome: Outcome, name: str, title: str | None = None) -> CaseVerdict:
         case, pair = self.cases[name], outcome.pair(name)

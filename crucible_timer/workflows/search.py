@@ -13,6 +13,7 @@ from crucible_timer.model.judgement import Judgement, Verdict
 Judge = Callable[[int, int, Sequence[str]], Mapping[str, Judgement]]
 
 _MOST_UNCLEAR_STEPS = 3  # noise that hides three will hide the others too
+_MOST_TRIES = 3  # at the last step, on which the whole search rests
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,10 @@ class Finding:
     name: str
     before: int
     after: int
-    step: Judgement | None  # between those two; None where no narrower range showed the slowdown
+    # Between those two, and only likely unless it is `slower`. None where no narrower range
+    # showed the slowdown.
+    step: Judgement | None
+    gradual: bool = False  # the commit at which half of it had come is known to add little
 
 
 class _Place(Enum):
@@ -35,6 +39,7 @@ class _Place(Enum):
 def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Finding]:
     """`overall` holds the cases that are slower at position `last` than at position 0."""
     findings = []
+    seen = {name: {last: judgement} for name, judgement in overall.items()}  # against position 0
     # Cases share their measurements for as long as they go the same way.
     pending: list[tuple[list[str], int, int, dict[int, _Place]]] = [(list(overall), 0, last, {})]
     while pending:
@@ -42,16 +47,14 @@ def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Fi
         middle = _next_position(good, bad, passed)
         if middle is None:
             # A commit is named only if it is slower than its parent, in rounds of their own.
-            steps = overall if (good, bad) == (0, last) else judge(good, bad, names)
-            findings += [
-                Finding(name, good, bad, steps[name])
-                if steps[name].verdict is Verdict.SLOWER
-                else Finding(name, 0, last, None)
-                for name in names
-            ]
+            if (good, bad) == (0, last):
+                findings += [Finding(name, 0, last, overall[name]) for name in names]
+            else:
+                findings += _last_step(names, good, bad, seen, judge)
             continue
         places = defaultdict(list)
         for name, judgement in judge(0, middle, names).items():
+            seen[name][middle] = judgement
             places[_place(judgement, overall[name])].append(name)
         for place, some in places.items():
             if place is _Place.GOOD:
@@ -61,6 +64,39 @@ def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Fi
             else:
                 pending.append((some, good, bad, {**passed, middle: place}))
     return findings
+
+
+def _last_step(
+    names: Sequence[str],
+    good: int,
+    bad: int,
+    seen: Mapping[str, Mapping[int, Judgement]],
+    judge: Judge,
+) -> list[Finding]:
+    found: dict[str, Finding] = {}
+    for _ in range(_MOST_TRIES):
+        unsettled = []
+        for name, step in judge(good, bad, names).items():
+            last = max(seen[name])
+            half = math.sqrt(seen[name][last].ratio or math.inf)
+            if step.verdict is Verdict.SLOWER:
+                found[name] = Finding(name, good, bad, step)
+            elif step.ratio_ci and _least_jump(seen[name], good, bad) <= step.ratio_ci[1] < half:
+                found[name] = Finding(name, 0, last, None, gradual=True)
+            else:
+                unsettled.append(name)
+                if step.ratio and step.ratio >= half:
+                    found[name] = Finding(name, good, bad, step)
+                found.setdefault(name, Finding(name, 0, last, None))
+        if not (names := unsettled):
+            break
+    return list(found.values())
+
+
+def _least_jump(seen: Mapping[int, Judgement], good: int, bad: int) -> float:
+    """The ratio between two positions that the search itself has vouched for."""
+    before, after = seen[good].ratio_ci if good else (1.0, 1.0), seen[bad].ratio_ci
+    return after[0] / before[1] if before and after else 0.0
 
 
 def _next_position(good: int, bad: int, passed: Mapping[int, _Place]) -> int | None:

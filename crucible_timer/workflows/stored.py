@@ -1,5 +1,6 @@
 """`compare`: verdicts on two commits' stored results. It needs neither asv nor torch."""
 
+import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -19,8 +20,10 @@ from crucible_timer.report import ReportSetup
 from crucible_timer.stats.baseline import mover_of
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.interval import estimate
+from crucible_timer.stats.tails import is_uneven, summed_alike
 from crucible_timer.store.asv_file import cases_of
 from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
+from crucible_timer.store.details import read_details
 from crucible_timer.store.judging import higher_is_better, stock_facts, thresholds_for, worth
 from crucible_timer.store.runs import Run, find_runs
 
@@ -86,10 +89,19 @@ def _judge_environment(
         for case in cases_of(benchmark, axes)
         if case.name in run.cases
     }
-    pairs = {}
+    pairs, details_of = {}, functools.cache(read_details)
     for (name, _, _), benchmark in benchmarks.items():
         runs = base.get(name), head.get(name)
         before, after = (_true_to_its_rounds(run.cases[name]) if run else None for run in runs)
+        if (
+            before
+            and after
+            and before.facts
+            and after.facts
+            and any(map(is_uneven, (before, after)))
+        ):
+            samples = (details_of(run.path)[name].samples for run in runs if run)
+            before, after = summed_alike(before, after, *samples)
         judgement = judge_results(
             _with_its_machine(before, runs[0], after),
             _with_its_machine(after, runs[1], before),

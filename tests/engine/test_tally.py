@@ -3,7 +3,7 @@ import pytest
 from crucible_timer.engine.messages import Timed
 from crucible_timer.engine.tally import Tally, appended
 from crucible_timer.model.case import Case, Method
-from crucible_timer.model.round import Round
+from crucible_timer.model.round import Round, Telemetry
 from crucible_timer.model.side import Context
 
 CASE = Case("benchmarks", "bench.time_it", (), "1", Method("host"))
@@ -25,6 +25,24 @@ def test_a_value_that_discounts_much_says_so(last, labelled):
     one = measured([1.0] * 7 + [last])
     assert one.result.value == pytest.approx(1, abs=0.01)
     assert is_labelled_wild(one) == labelled
+
+
+def of_samples(samples, telemetry=None):
+    tally = Tally(CASE)
+    for _ in range(8):
+        tally.add(Timed(Round(samples, "host", telemetry=telemetry), None, None), 0, "")
+    return tally.measured(Context())
+
+
+def test_a_cost_on_every_tenth_call_is_counted_and_labelled():
+    result = of_samples(((2.5,) * 9 + (42.5,)) * 3).result
+    assert result.value == pytest.approx(6.5)
+    assert any("uneven" in label for label in result.facts.labels)
+
+
+def test_appended_rounds_keep_the_whole_range_of_the_clock():
+    old, new = (of_samples((1.0,), Telemetry(mhz, mhz, 0.0)) for mhz in (600, 1980))
+    assert appended(old, new).result.facts.telemetry == Telemetry(600, 1980, 0.0)
 
 
 def test_the_label_goes_when_appended_rounds_outweigh_the_wild_one():

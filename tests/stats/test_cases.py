@@ -6,7 +6,7 @@ import pytest
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Mover, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Status
-from crucible_timer.model.round import Tier
+from crucible_timer.model.round import Telemetry, Tier
 from crucible_timer.stats.baseline import against_baseline, what_moved
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.likeness import environment_changes
@@ -87,6 +87,70 @@ def test_weak_evidence_keeps_its_ratio_but_gets_no_verdict(base, head, reason):
 def test_slower_and_mirrored(base, head):
     assert decide(base, head)[0] is Verdict.SLOWER
     assert decide(head, base)[0] is Verdict.FASTER
+
+
+def clocked(level, low_mhz, high_mhz, *reasons, **about):
+    one = result(level, tier=Tier.B if low_mhz == high_mhz else Tier.C, **about)
+    telemetry = Telemetry(low_mhz, high_mhz, 0.0, reasons)
+    return replace(one, facts=replace(one.facts, telemetry=telemetry))
+
+
+STEADY = clocked(100, 1980, 1980)
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_a_change_that_the_clocks_cannot_explain_stands(paired):
+    head = clocked(1000, 1320, 1980)
+    judgement = judge_results(STEADY, head, Thresholds(), paired=paired)
+    assert (judgement.verdict, judgement.ratio) == (Verdict.SLOWER, pytest.approx(10))
+    assert judgement.ratio_ci == pytest.approx((10 / 1.5, 10 * 1.5), rel=0.01)
+    assert decide(head, STEADY, paired=paired)[0] is Verdict.FASTER
+
+
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        (STEADY, clocked(150, 1320, 1980)),
+        (STEADY, clocked(100, 1320, 1980)),
+        (STEADY, clocked(300, 600, 700)),  # throttled throughout
+        (STEADY, clocked(300, 1900, 1980, "hw_power_brake_slowdown")),
+        (STEADY, clocked(1000, 1320, 1980, count=7)),
+        (BASE, clocked(1000, 1320, 1980)),  # the base's clock is unknown
+    ],
+)
+def test_a_change_that_the_clocks_may_explain_is_withheld(base, head):
+    assert decide(base, head) == (Verdict.INCONCLUSIVE, Reason.UNSTEADY_CLOCKS)
+
+
+def skipped(version="v1", why="no half-precision kernel", **about):
+    return CaseResult(Status.SKIPPED, version=version, facts=replace(facts(**about), why=why))
+
+
+def test_a_case_that_stops_running_has_failed():
+    stopped = Verdict.FAILED, Reason.STOPPED_RUNNING
+    assert decide(BASE, skipped()) == decide(BASE, skipped(card="B")) == stopped
+    assert decide(BASE, skipped(versions=NEW_TORCH), paired=True) == stopped
+
+
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        (skipped(), skipped()),
+        (None, skipped()),
+        (BASE, skipped(gpu=None, card=None, driver=None)),
+        (BASE, skipped(gpu="T4")),
+        (BASE, skipped(versions=NEW_TORCH)),
+        (BASE, skipped(version="v2")),
+        (BASE, skipped(why=None)),
+    ],
+)
+def test_a_skip_that_may_not_be_the_commit_s_doing_is_a_skip(base, head):
+    assert decide(base, head) == (Verdict.SKIPPED, Reason.HEAD_SKIPPED)
+
+
+def test_the_doubts_let_a_clear_change_stand():
+    assert decide(BASE, result(103, count=96))[0] is Verdict.SLOWER
+    assert decide(SLOW, BASE, higher_is_better=True)[0] is Verdict.SLOWER
 
 
 def test_no_move_is_the_same_whatever_else_changed():

@@ -31,6 +31,12 @@ def test_identical_code_is_left_alone_and_slowdowns_are_found(cards):
         assert replay_trials.coverage(card, generator, 200, 8) >= 0.98
 
 
+def test_a_common_drift_hides_few_slowdowns():
+    assert [
+        str(one) for one in replay.drift_figures(synthetic()[0], 40, 0, 0.95) if not one.met
+    ] == []
+
+
 def test_one_card_against_the_other_raises_no_alarm(cards):
     assert [figure.value for figure in replay.card_figures(*cards, 40, 0)] == [0]
 

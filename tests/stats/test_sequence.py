@@ -4,11 +4,15 @@ import pytest
 from crucible_timer.model.case import Budget, Thresholds
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.round import Tier
+from crucible_timer.stats.cases import judge_results
+from crucible_timer.stats.common_drift import without_common_drift
 from crucible_timer.stats.sequence import PairedPlan, sensitivity
 from crucible_timer.stats.verdict import judge
 from tests.stats.results import FAILED, SKIPPED, of_rounds, result, spread_evenly, stock
 
 QUIET, NOISY = spread_evenly(1, 0.002, 4) * 10, spread_evenly(1, 0.1, 4) * 10
+FEW_SLOW = [79.0, 79.1, 78.9, 86.0, 78.8, 79.2] * 4
+MANY_SLOW = [86.1, 78.9, 85.9, 79.1, 86.0, 79.0] * 4
 
 
 def scaled(rounds, factor):
@@ -31,7 +35,7 @@ def check(cases, plans=None):
 
 
 def test_only_undecided_cases_get_more_rounds_and_only_up_to_the_limit():
-    judgements, calls = check({"same": (QUIET, QUIET), "noisy": (NOISY, NOISY)})
+    judgements, calls = check({"same": (QUIET, QUIET), "noisy": (NOISY, NOISY[::-1])})
     assert [one.verdict for one in judgements.values()] == [Verdict.SAME, Verdict.INCONCLUSIVE]
     assert calls == [{"same": 8, "noisy": 8}] + [{"noisy": 4}] * 4
 
@@ -56,9 +60,7 @@ def test_a_change_that_passes_is_not_reported(factor):
 
 @pytest.mark.parametrize("direction", [1, -1])
 def test_an_uneven_draw_from_two_modes_is_no_change(direction):
-    few_slow = [79.0, 79.1, 78.9, 86.0, 78.8, 79.2] * 4
-    many_slow = [86.1, 78.9, 85.9, 79.1, 86.0, 79.0] * 4
-    sides = (few_slow, many_slow)[::direction]
+    sides = (FEW_SLOW, MANY_SLOW)[::direction]
     assert judge(*sides).verdict.is_change
     assert check({"a": sides}, {"a": Budget(16, 16)})[0]["a"].reason is Reason.NOT_REPRODUCED
 
@@ -98,7 +100,7 @@ def test_a_change_seen_after_many_rounds_gets_more_fresh_ones():
 
 def test_a_change_that_is_likely_at_the_last_look_gets_the_fresh_rounds_too():
     rounds = spread_evenly(1, 0.1, 4) * 10
-    head = scaled(rounds, 1.13)
+    head = scaled(rounds[::-1], 1.13)
     assert judge(rounds[:24], head[:24]).reason is Reason.INTERVALS_OVERLAP
     judgements, calls = check({"a": (rounds, head)})
     assert judgements["a"].verdict is Verdict.SLOWER
@@ -107,7 +109,7 @@ def test_a_change_that_is_likely_at_the_last_look_gets_the_fresh_rounds_too():
 
 def test_a_case_on_the_edge_of_the_least_effect_is_looked_at_again():
     rounds = spread_evenly(1, 0.01, 4) * 10
-    head = scaled(rounds[:8], 1.018) + scaled(rounds, 1.03)
+    head = scaled(rounds[7::-1], 1.018) + scaled(rounds[::-1], 1.03)
     assert check({"a": (rounds, head)})[0]["a"].verdict is Verdict.SLOWER
 
 
@@ -135,11 +137,67 @@ def test_a_case_that_yields_no_new_rounds_still_ends():
 
 
 def test_each_case_has_its_own_plan():
-    cases = {"few": (QUIET, QUIET), "lax": (QUIET, scaled(QUIET, 1.1)), "noisy": (NOISY, NOISY)}
+    cases = {
+        "few": (QUIET, QUIET),
+        "lax": (QUIET, scaled(QUIET, 1.1)),
+        "noisy": (NOISY, NOISY[::-1]),
+    }
     plans = {"few": Budget(2), "lax": Budget(12, 12, Thresholds(0.2, 0.3)), "noisy": Budget(8, 10)}
     judgements, calls = check(cases, plans)
     assert calls == [{"few": 2, "lax": 12, "noisy": 8}, {"few": 6, "noisy": 2}]
     assert judgements["few"].verdict is judgements["lax"].verdict is Verdict.SAME
+
+
+def drifting_sides(slowdown):
+    generator = np.random.default_rng(0)
+    base, head = generator.normal(1, 0.005, (2, 32)) * generator.normal(1, 0.05, 32)
+    return base.tolist(), scaled(head.tolist(), slowdown)
+
+
+def test_a_drift_common_to_both_sides_hides_no_slowdown():
+    assert judge(*drifting_sides(1.03)).verdict is Verdict.INCONCLUSIVE
+    judgements, _ = check({"slow": drifting_sides(1.03), "same": drifting_sides(1)})
+    assert [one.verdict for one in judgements.values()] == [Verdict.SLOWER, Verdict.SAME]
+    assert judgements["slow"].ratio == pytest.approx(1.03, abs=0.005)
+
+
+def test_the_sides_that_are_shown_bear_the_verdict_out():
+    plan, sides = PairedPlan({"a": Budget(16, 16)}), drifting_sides(1.03)
+    for count in (0, 16, 24):
+        plan.next_rounds(lambda _, count=count: [of_rounds(side[:count]) for side in sides])
+    base, head = plan.sides["a"]
+    assert plan.judgements["a"].verdict is Verdict.SLOWER and base.ci[1] < head.ci[0]
+    assert plan.judgements["a"].ratio == pytest.approx(head.value / base.value)
+
+
+def test_without_its_drift_a_ratio_s_interval_still_covers_the_truth():
+    generator = np.random.default_rng(0)
+    draws = generator.normal(1, 0.01, (500, 2, 8)) * generator.normal(1, 0.05, (500, 1, 8))
+    pairs = (without_common_drift(*map(of_rounds, sides)) for sides in draws)
+    intervals = [judge_results(*pair, Thresholds(), paired=True).ratio_ci for pair in pairs]
+    assert np.mean([low < 1 < high for low, high in intervals]) >= 0.98
+
+
+def test_sides_that_do_not_move_together_are_left_as_they_are():
+    sides = tuple(map(of_rounds, np.random.default_rng(0).normal(1, 0.05, (2, 16))))
+    assert without_common_drift(*sides) == sides
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "budget", "reason"),
+    [
+        (FEW_SLOW, MANY_SLOW, Budget(16, 16), Reason.NOT_REPRODUCED),
+        (QUIET, scaled(QUIET[:16], 1.5) + QUIET, Budget(16, 16), Reason.NOT_REPRODUCED),
+        (QUIET * 3, scaled(QUIET * 3, 1.5)[:60] + QUIET, Budget(60, 60), Reason.NOT_REPRODUCED),
+        (QUIET, slowed(QUIET, range(3, 32, 8), 3), Budget(), Reason.WILD_ROUNDS),
+        (QUIET, scaled(QUIET, 1.03), Budget(), Reason.INTERVALS_SEPARATE),
+    ],
+)
+def test_stored_rounds_meet_the_same_doubts(base, head, budget, reason):
+    judgements, calls = check({"a": (base, head)}, {"a": budget})
+    taken = sum(call["a"] for call in calls)
+    stored = judge_results(of_rounds(base[:taken]), of_rounds(head[:taken]), Thresholds())
+    assert judgements["a"].reason is stored.reason is reason
 
 
 def test_no_case_means_no_measuring():

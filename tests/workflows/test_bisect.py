@@ -1,13 +1,17 @@
 import math
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crucible_timer.cli.bisect_text import describe
 from crucible_timer.git import git
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.verdicts import CaseVerdict, Summary
 from crucible_timer.stats.interval import Estimate
 from crucible_timer.stats.verdict import judge_estimates
+from crucible_timer.workflows.bisect import Bisection, Cause, Suspect
 from crucible_timer.workflows.search import search
 from tests.projects import ONE
 from tests.workflows.suites import BROKEN, UNBUILDABLE
@@ -58,6 +62,50 @@ def test_cases_with_different_causes_part_ways():
 
 def test_a_drift_is_laid_on_no_commit():
     assert run_search({"a": [1.004**i for i in range(30)]})[0] == {"a": (0, 29, False)}
+
+
+def measured(ratio, width=0.002):
+    sides = [Estimate(v, v / (1 + width), v * (1 + width)) for v in (1, ratio)]
+    return judge_estimates(*sides, Thresholds())
+
+
+def answer(line, last_steps):
+    """What `bisect` says where the checks of a commit against its parent come out as given."""
+    last, steps = len(line) - 1, iter(last_steps)
+
+    def judge(base, head, names):
+        return {"a": next(steps) if base else measured(line[head])}
+
+    overall = measured(line[last])
+    (found,) = search(last, {"a": overall}, judge)
+    suspects = tuple(Suspect(f"c{n}", "", None) for n in range(found.before + 1, found.after + 1))
+    cause = Cause("a", overall, f"c{found.before}", suspects, found.step, found.gradual)
+    ends = [CaseVerdict("a", Verdict.SLOWER, head=Summary(line[last]))]
+    return "\n".join(describe(Bisection("c0", f"c{last}", ends, [cause], 0))[0])
+
+
+UNPROVEN_JUMP = measured(10.3).withheld(Reason.NOT_REPRODUCED)
+UNSTEADY_JUMP = Judgement(Verdict.INCONCLUSIVE, Reason.UNSTEADY_CLOCKS, 10.3)
+
+
+@pytest.mark.parametrize(
+    ("last_steps", "words"),
+    [
+        ([UNPROVEN_JUMP, measured(10.3)], "First slow commit: c5"),
+        ([measured(1), measured(10.3)], "First slow commit: c5"),
+        ([UNPROVEN_JUMP] * 3, "Likely the first slow commit: c5"),
+        ([UNSTEADY_JUMP, measured(2, 3), measured(2, 3)], "crucible-timer check c4 c5"),
+        ([measured(2, 3)] * 3, "too noisy to place"),
+        ([measured(1)] * 3, "too noisy to place"),
+    ],
+)
+def test_a_jump_that_noise_obscures_is_not_called_gradual(last_steps, words):
+    said = answer([1] * 5 + [10.3] * 4, last_steps)
+    assert words in said and "gradually" not in said
+
+
+def test_a_drift_is_called_gradual():
+    assert "gradually" in answer([1.004**i for i in range(30)], [measured(1.004)])
 
 
 def test_noise_ends_the_search_with_a_range():
