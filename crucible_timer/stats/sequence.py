@@ -56,7 +56,8 @@ class PairedPlan:
     def _look(self, name: str, added: int, base: CaseResult, head: CaseResult) -> int:
         """Judge a case on its rounds so far, and say how many more it should get."""
         trial = self._trials[name]
-        base, head = summed_alike(base, head, *self._samples_of(name))
+        base_samples, head_samples = self._samples_of(name)
+        base, head = summed_alike(base, head, base_samples, head_samples, trial.budget.thresholds)
         base, head = self.sides[name] = without_common_drift(base, head)
         judgement = judge_results(base, head, trial.budget.thresholds, paired=True)
         trial.taken += added

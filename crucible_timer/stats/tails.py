@@ -1,14 +1,18 @@
 """A round's number, with the slow calls that recur in every round counted in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from crucible_timer.model.case import Thresholds
+from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.result import CaseResult, RawSamples, Status
 from crucible_timer.model.round import Note
 from crucible_timer.stats.common_drift import with_rounds
-from crucible_timer.stats.interval import summarize_round
+from crucible_timer.stats.interval import estimate, summarize_round
+from crucible_timer.stats.verdict import all_positive, judge_estimates
 
 UNEVEN = Note(
     "uneven_samples", "uneven samples: slow calls recur in every round, and the value includes them"
@@ -35,7 +39,11 @@ def summarize_rounds(samples: RawSamples) -> tuple[tuple[float, ...], bool]:
 
 
 def summed_alike(
-    base: CaseResult, head: CaseResult, base_samples: RawSamples, head_samples: RawSamples
+    base: CaseResult,
+    head: CaseResult,
+    base_samples: RawSamples,
+    head_samples: RawSamples,
+    thresholds: Thresholds,
 ) -> tuple[CaseResult, CaseResult]:
     """Both results with their tails, if either has one that recurs.
 
@@ -48,11 +56,37 @@ def summed_alike(
     old, new = ([_split(one) for one in samples] for samples in (base_samples, head_samples))
     if not (recurring := max(_recurring_tail(old), _recurring_tail(new))):
         return base, head
-    return with_rounds(base, _counted(old, recurring)), with_rounds(head, _counted(new, recurring))
+    plain = [_counted(side, 0.0) for side in (old, new)]
+    whole = [_counted(side, recurring) for side in (old, new)]
+    if _drowns_a_slowdown(plain, whole, thresholds):
+        return with_rounds(_unlabelled(base), plain[0]), with_rounds(_unlabelled(head), plain[1])
+    return with_rounds(base, whole[0]), with_rounds(head, whole[1])
 
 
-def is_uneven(result: CaseResult) -> bool:
-    return bool(result.facts and any(note.code == UNEVEN.code for note in result.facts.notes))
+def is_uneven(*results: CaseResult) -> bool:
+    """Whether any of them carries the label."""
+    return any(note.code == UNEVEN.code for one in results if one.facts for note in one.facts.notes)
+
+
+def _drowns_a_slowdown(
+    plain: Sequence[Sequence[float]], whole: Sequence[Sequence[float]], thresholds: Thresholds
+) -> bool:
+    """Whether the usual call is slower, and the tails too erratic either to show or deny it."""
+    if not all(map(all_positive, plain)):
+        return False
+    without, within = (
+        judge_estimates(estimate(old), estimate(new), thresholds) for old, new in (plain, whole)
+    )
+    assert without.ratio and within.ratio_ci
+    is_hidden = without.verdict is Verdict.SLOWER and within.verdict is Verdict.INCONCLUSIVE
+    return is_hidden and without.ratio <= within.ratio_ci[1]
+
+
+def _unlabelled(result: CaseResult) -> CaseResult:
+    if not (facts := result.facts):
+        return result
+    notes = tuple(note for note in facts.notes if note.code != UNEVEN.code)
+    return replace(result, facts=replace(facts, notes=notes))
 
 
 def _split(samples: Sequence[float]) -> _Round:

@@ -93,19 +93,14 @@ def _judge_environment(
     for (name, _, _), benchmark in benchmarks.items():
         runs = base.get(name), head.get(name)
         before, after = (_true_to_its_rounds(run.cases[name]) if run else None for run in runs)
-        if (
-            before
-            and after
-            and before.facts
-            and after.facts
-            and any(map(is_uneven, (before, after)))
-        ):
-            samples = (details_of(run.path)[name].samples for run in runs if run)
-            before, after = summed_alike(before, after, *samples)
+        thresholds = thresholds_for(benchmark, settings)
+        if before and after and before.facts and after.facts and is_uneven(before, after):
+            old, new = (details_of(run.path)[name].samples for run in runs if run)
+            before, after = summed_alike(before, after, old, new, thresholds)
         judgement = judge_results(
             _with_its_machine(before, runs[0], after),
             _with_its_machine(after, runs[1], before),
-            thresholds_for(benchmark, settings),
+            thresholds,
             higher_is_better=higher_is_better(benchmark, name, settings),
         )
         pairs[name] = JudgedPair(before, after, judgement)

@@ -4,7 +4,7 @@ import lzma
 import numpy as np
 import pytest
 
-from crucible_timer.model.case import Budget
+from crucible_timer.model.case import Budget, Thresholds
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.stats.interval import summarize_round
 from crucible_timer.stats.sequence import PairedPlan
@@ -73,8 +73,17 @@ def test_a_tail_that_only_just_recurs_on_one_side_is_counted_on_both():
     base, head = every(10, 3, 8), every(10, 3, 8)
     base[0] = base[1] = [1.0] * 30
     assert summed(head).value / summed(base).value == pytest.approx(1.2, rel=0.01)
-    old, new = summed_alike(summed(base), summed(head), base, head)
+    old, new = summed_alike(summed(base), summed(head), base, head, Thresholds())
     assert old.rounds[2:] == new.rounds[2:]
+
+
+def test_a_busy_machine_hides_no_slowdown_of_the_usual_call():
+    for base, head in np.where(np.random.default_rng(0).random((5, 2, 32, 30)) < 0.12, 3.0, 1.0):
+        assert check(base.tolist(), (1.05 * head).tolist()).verdict is Verdict.SLOWER
+
+
+def test_a_slower_usual_call_that_spares_a_tail_is_faster():
+    assert check(every(10, 17), (1.1 * np.array(every(10, 1))).tolist()).verdict is Verdict.FASTER
 
 
 def test_a_busy_machine_raises_no_alarm():

@@ -1,7 +1,7 @@
 from tests.projects import Project
 from tests.workflows.suites import BROKEN
 
-# Each round takes the next of a few levels, so the noise is known.
+# Each round takes the next of a few levels, so the noise is known. The sides do not share it.
 SUITE = """
 import pathlib, os
 
@@ -17,7 +17,7 @@ class Suite:
         counter = pathlib.Path(os.environ["COUNTERS"], str(noise))
         with counter.open("a") as file:
             file.write(".")
-        self.seconds = kern.SECONDS * (1 + noise * [-1, 1][(counter.stat().st_size - 1) // 2 % 2])
+        self.seconds = kern.SECONDS * (1 + noise * [-1, 1][counter.stat().st_size % 2])
 
     def time_kernel(self, noise, loops):
         return loops * self.seconds
@@ -44,6 +44,6 @@ def test_calibrate_reports_noise_the_smallest_change_and_false_alarms(tmp_path, 
 def test_calibrate_counts_a_false_alarm(tmp_path, monkeypatch):
     monkeypatch.setenv("COUNTERS", str(tmp_path))
     in_step_with_abba = SUITE.replace("max_rounds = 8", "").replace("[0.001, 0.05]", "[0.2]")
-    project = Project(tmp_path / "p", in_step_with_abba.replace("st_size - 1", "st_size"))
+    project = Project(tmp_path / "p", in_step_with_abba.replace("st_size", "st_size // 2"))
     project.commit(1e-3)
     assert "False alarms: 1 in 1 " in project.crucible("calibrate", "--checks", "1")
