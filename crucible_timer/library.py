@@ -13,7 +13,7 @@ from crucible_timer.model.round import Round, Tier
 from crucible_timer.options import check_option
 from crucible_timer.present.numbers import format_seconds
 from crucible_timer.timing.audit import audit_call
-from crucible_timer.timing.sampler import take_interleaved
+from crucible_timer.timing.sampler import resolve_clock, take_interleaved
 from crucible_timer.timing.workload import Workload
 
 _WARMUPS = 200
@@ -138,6 +138,9 @@ def _take(
             )
     method = Method(clock, l2, samples, warmups=_WARMUPS, fewest_samples=_FEWEST_SAMPLES)
     workloads = [Workload([call], resets) for call in calls]
+    resolve_clock(clock)  # a missing GPU is said before the call can trip over it
+    for workload in workloads:
+        workload.call_once()
     return take_interleaved(workloads, method, [audit_call(one, method) for one in workloads])
 
 

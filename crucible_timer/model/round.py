@@ -56,3 +56,4 @@ class Round:
     telemetry: Telemetry | None = None
     notes: tuple[Note, ...] = ()
     sm_clock_mean_mhz: float | None = None  # for pooling rounds; it is not stored
+    pinned_mhz: int | None = None  # what the SM clock was pinned to: 0 if not, None if unknown

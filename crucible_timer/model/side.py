@@ -11,9 +11,10 @@ class Context:
     """The hardware and software that a result came from."""
 
     gpu: str | None = None  # the model's name
-    card: str | None = None  # its UUID
+    card: str | None = None  # its UUID, or its MIG slice's
     driver: str | None = None
-    versions: Mapping[str, str] = field(default_factory=dict)  # python, torch, triton, cuda
+    # python, torch, triton and cuda; in a result from a GPU clock, also what "SM clock" was set to
+    versions: Mapping[str, str] = field(default_factory=dict)
     peak_bytes_per_s: float | None = None
     cpu: str | None = None
 

@@ -2,10 +2,14 @@
 
 import platform
 import re
+import statistics
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
+from crucible_timer.model.round import Round
 from crucible_timer.model.side import Context
 from crucible_timer.timing import driver, telemetry
 from crucible_timer.timing.driver import Attribute
@@ -13,24 +17,37 @@ from crucible_timer.timing.driver import Attribute
 _BRAND_NOISE = re.compile(r"\((r|tm)\)|\b(nvidia|cpu|processor|\d+-core)\b|@.*")
 
 
-def describe_context() -> Context:
-    """Starts the CUDA driver, so do not call it in a process that will fork GPU workers."""
+def describe_context(index: int = 0) -> Context:
+    """This process's software, and the visible device with this index.
+
+    Starts the CUDA driver, so do not call it in a process that will fork GPU workers.
+    """
     versions = {"python": platform.python_version()}
     for package in ("torch", "triton"):
         if version := _version_of(package):
             versions[package] = version
     if not driver.has_gpu():
         return Context(versions=versions, cpu=_cpu_model())
-    transfers_per_s = 2 * 1e3 * driver.attribute(0, Attribute.MEMORY_CLOCK_KHZ)  # on both edges
+    transfers_per_s = 2 * 1e3 * driver.attribute(index, Attribute.MEMORY_CLOCK_KHZ)  # both edges
     return Context(
-        gpu=driver.device_name(0),
-        card=driver.device_uuid(0),
+        gpu=driver.device_name(index),
+        card=driver.device_uuid(index),
         driver=_driver_version(),
         versions={**versions, "cuda": driver.cuda_version()},
-        peak_bytes_per_s=transfers_per_s * driver.attribute(0, Attribute.MEMORY_BUS_BITS) / 8
+        peak_bytes_per_s=transfers_per_s * driver.attribute(index, Attribute.MEMORY_BUS_BITS) / 8
         or None,
         cpu=_cpu_model(),
     )
+
+
+def with_clock_setting(context: Context, rounds: Sequence[Round]) -> Context:
+    """Adds what the SM clock was pinned to. Only rounds can tell: an idle card's clock wanders."""
+    known = [one.pinned_mhz for one in rounds if one.pinned_mhz is not None]
+    if not known:
+        return context
+    pinned_mhz = statistics.mode(known)
+    setting = f"{pinned_mhz} MHz" if pinned_mhz else "unpinned"
+    return replace(context, versions={**context.versions, "SM clock": setting})
 
 
 def _version_of(package: str) -> str | None:

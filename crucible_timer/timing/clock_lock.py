@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.timing.telemetry import USER_SET, Monitor
-from crucible_timer.timing.tiers import PINNED_RANGE_MHZ
+from crucible_timer.timing.telemetry import PINNED_RANGE_MHZ, Monitor
 
 _READBACKS = 10
 _READBACK_LOAD_S = 0.02
@@ -17,16 +16,14 @@ _ENDING_SIGNALS = [
 
 @contextmanager
 def locked_clock(
-    monitor: Monitor, clock_mhz: int, keep_busy: Callable[[float], None]
+    monitor: Monitor, clock_mhz: int, keep_busy: Callable[[float], None], idle_mhz: int | None
 ) -> Iterator[str | None]:
-    """Yields None with the clock locked, or else the reason why it is not."""
-    keep_busy(_READBACK_LOAD_S)
-    before = monitor.read()
-    if before is None:
-        yield "NVML cannot read this card's clock"
-        return
-    if USER_SET in before.reasons:  # NVML cannot tell us that setting, so we could not restore it
-        yield "someone has already set this card's clocks"
+    """Yields None with the clock locked, or else the reason why it is not.
+
+    `idle_mhz` is the clock from before this process had a context on the card.
+    """
+    if obstacle := _why_leave_alone(monitor, keep_busy, idle_mhz):
+        yield obstacle
         return
     with _signals_as_exits():
         refusal = None
@@ -40,6 +37,25 @@ def locked_clock(
                 _unlock(monitor)
     if mismatch:
         yield mismatch
+
+
+def _why_leave_alone(
+    monitor: Monitor, keep_busy: Callable[[float], None], idle_mhz: int | None
+) -> str | None:
+    """NVML cannot read a lock back, so ours must not replace one that may be there."""
+    if monitor.is_slice:
+        return "this is a MIG slice, and a lock would also bind the card's other slices"
+    keep_busy(_READBACK_LOAD_S)
+    monitor.wait_out_ramp(keep_busy)
+    busy = monitor.read()
+    if busy is None or idle_mhz is None:
+        return "NVML cannot read this card's clock"
+    if monitor.pinned_mhz([busy]) != 0 or idle_mhz >= busy.sm_clock_mhz - PINNED_RANGE_MHZ:
+        return (
+            f"the card ran at {idle_mhz} MHz at rest and {busy.sm_clock_mhz} MHz under load, so "
+            "it is in use or its clocks are already set, and unlocking would undo that setting"
+        )
+    return None
 
 
 def _lock(monitor: Monitor, clock_mhz: int) -> str | None:

@@ -41,7 +41,8 @@ class CudaDevice:
             return None
 
     def drain(self) -> None:
-        torch.cuda.synchronize(self.index)
+        for index in {self.index, *driver.devices_in_use()}:
+            torch.cuda.synchronize(index)
 
     def flush_l2(self) -> None:
         self._flush()

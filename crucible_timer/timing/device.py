@@ -5,8 +5,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-EVENT_TICK_S = 32e-9
-
 
 @dataclass(frozen=True)
 class Activity:
@@ -60,7 +58,8 @@ class Device(Hashable, Protocol):
     @property
     def cycle_counter(self) -> Counter | None: ...
 
-    def drain(self) -> None: ...
+    def drain(self) -> None:
+        """Wait for this card, and for any other that the process uses."""
 
     def flush_l2(self) -> None: ...
 

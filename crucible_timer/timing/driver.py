@@ -73,10 +73,31 @@ def device_name(index: int) -> str:
 
 
 def device_uuid(index: int) -> str:
-    """As NVML and nvidia-smi write it. For a MIG slice, the whole card's."""
+    """As NVML and CUDA_VISIBLE_DEVICES write it: "GPU-...", or "MIG-..." for a slice."""
+    whole = own = _uuid("cuDeviceGetUuid", index)
+    if hasattr(_library(), "cuDeviceGetUuid_v2"):  # since CUDA 11.4; it tells slices apart
+        own = _uuid("cuDeviceGetUuid_v2", index)
+        if own != whole or " MIG " in device_name(index):
+            return f"MIG-{own}"
+    return f"GPU-{own}"
+
+
+def _uuid(name: str, index: int) -> uuid.UUID:
     raw = ctypes.create_string_buffer(16)
-    _call("cuDeviceGetUuid", raw, _integer("cuDeviceGet", index))
-    return f"GPU-{uuid.UUID(bytes=raw.raw)}"
+    _call(name, raw, _integer("cuDeviceGet", index))
+    return uuid.UUID(bytes=raw.raw)
+
+
+def devices_in_use() -> list[int]:
+    """Those on which this process has a context. The driver must have been started."""
+    count = _integer("cuDeviceGetCount") if is_installed() else 0
+    return [index for index in range(count) if _has_context(index)]
+
+
+def _has_context(index: int) -> bool:
+    device, flags, active = _integer("cuDeviceGet", index), ctypes.c_uint(), ctypes.c_int()
+    _call("cuDevicePrimaryCtxGetState", device, ctypes.byref(flags), ctypes.byref(active))
+    return bool(active.value)
 
 
 def cuda_version() -> str:

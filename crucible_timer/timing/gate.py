@@ -15,21 +15,30 @@ _TRIES = 5
 
 class Gate:
     def __init__(self, queueing_s: float = 0.0) -> None:
+        self.lost_calls = 0  # that outran the gate after it had begun to hold
+        self._has_held = False
+        self._least_s = 0.0
+        self._misses_at_longest = 0
         self._fit(queueing_s)
 
     def _fit(self, queueing_s: float) -> None:
-        self.seconds = min(_HEADROOM * queueing_s + _MARGIN_S, LONGEST_GATE_S)
+        self.seconds = min(max(_HEADROOM * queueing_s + _MARGIN_S, self._least_s), LONGEST_GATE_S)
 
     def pass_through(self, attempt: Callable[[float], Sample]) -> Sample | None:
-        """The first attempt that the gate held, or None if the call outlasts every gate."""
-        misses_at_longest = 0
+        """The first attempt that the gate held, or None if calls keep outlasting it."""
         for _ in range(_TRIES):
-            misses_at_longest += self.seconds == LONGEST_GATE_S
             sample = attempt(self.seconds)
             if sample.gate_held:
+                self._has_held = True
                 self._fit(sample.queueing_s)
                 return sample
-            if misses_at_longest == 2:
-                break
+            self._misses_at_longest += self.seconds == LONGEST_GATE_S
             self._fit(2 * max(sample.queueing_s, self.seconds))
+            if self._has_held:
+                # This may be the heavy one of every few calls. A gate that shrank again would
+                # lose each of those, and keep only the light ones.
+                self._least_s = self.seconds
+                self.lost_calls += 1
+            if self._misses_at_longest == 2 or self.lost_calls == _TRIES:
+                break
         return None

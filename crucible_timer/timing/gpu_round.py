@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Note, Round, Tier
-from crucible_timer.timing.device import EVENT_TICK_S, Device, Trace
+from crucible_timer.timing.device import Device, Trace
 from crucible_timer.timing.gpu_case import (
     GateGaveWayError,
     GpuCase,
 )
 from crucible_timer.timing.schedule import budget_notes, samples_wanted, turns
 from crucible_timer.timing.telemetry import Monitor, Reading, monitor_of
+from crucible_timer.timing.tick import tick_notes, tick_of
 from crucible_timer.timing.tiers import grade, mean_clock_mhz
 from crucible_timer.timing.workload import Workload
 
@@ -59,7 +60,8 @@ def take_gpu_rounds(
         monitor.wait_out_ramp(lambda seconds: keep_busy(device, seconds))
         sample = functools.partial(take_samples, monitor, cases, method, rest_factor)
         take = take_once(device, cases, sample)
-        grades = [grade(readings) for readings in take.readings]
+        pinned_mhz = monitor.pinned_mhz([one for readings in take.readings for one in readings])
+        grades = [grade(readings, bool(pinned_mhz)) for readings in take.readings]
         if method.quick or all(tier is not Tier.C for tier, _ in grades):
             break
     card_notes: tuple[Note, ...] = (SHARED_CARD,) if monitor.other_processes() else ()
@@ -69,15 +71,17 @@ def take_gpu_rounds(
         Round(
             samples_s=tuple(samples_s),
             clock=method.clock,
-            tick_s=EVENT_TICK_S,
+            tick_s=tick_of(device),
             tier=tier,
             telemetry=telemetry,
             notes=case.notes()
             + budget_notes(len(samples_s), method)
             + ((UNSTEADY,) if tier is Tier.C else ())
+            + tick_notes(tick_of(device), samples_s)
             + card_notes
             + case.audit.notes,
             sm_clock_mean_mhz=mean_clock_mhz(readings),
+            pinned_mhz=pinned_mhz,
         )
         for case, samples_s, readings, (tier, telemetry) in zip(
             cases, take.samples_s, take.readings, grades, strict=True
@@ -99,11 +103,14 @@ def take_samples(
 ) -> Take:
     stride = max(samples_wanted(method) // _READINGS_PER_ROUND, 1)
     read_at = [perf_counter()] * len(cases)
-    while True:  # a case's gate gives way at most once
+    while True:  # a case's gate loses only a few calls, and gives way at most once
         take = Take([[] for _ in cases], [[] for _ in cases], [[] for _ in cases])
         with suppress(GateGaveWayError):
             for number, side in turns(len(cases), method):
+                lost_before = cases[side].gate.lost_calls
                 seconds = cases[side].sample_s(number, trace)
+                if number and not method.quick and cases[side].gate.lost_calls > lost_before:
+                    break  # only an unbroken run of calls has the heavy ones in their true share
                 counted_mhz = cases[side].counted_clock_mhz()
                 take.samples_s[side].append(seconds)
                 if trace:
@@ -117,4 +124,5 @@ def take_samples(
                     read_at[side] = perf_counter()
                 if rests:
                     sleep(rest_s)
-            return take
+            else:
+                return take

@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Round
@@ -13,17 +14,21 @@ from crucible_timer.timing.device import Device
 from crucible_timer.timing.workload import CannotTimeError, NoGpuError, Workload
 
 _NO_CARD = "no usable CUDA GPU was found"
+_ROCM = "torch runs on an AMD GPU here (ROCm), which the GPU clocks do not support"
+_AMD_DRIVER = Path("/dev/kfd")
 
 
 def why_no_gpu() -> str | None:
-    """None where the GPU clocks can run. Imports torch only where NVIDIA's driver is installed."""
-    if not driver.is_installed():
+    """None where the GPU clocks can run. Imports torch only where a GPU's driver is installed."""
+    if not (driver.is_installed() or _AMD_DRIVER.exists() or sys.modules.get("torch")):
         return _NO_CARD
     try:
         # Before the driver starts, or else a process that has profiled crashes at exit.
         torch = importlib.import_module("torch")
     except ImportError:
         return "torch is not installed in this environment"
+    if getattr(getattr(torch, "version", None), "hip", None) and torch.cuda.is_available():
+        return _ROCM
     if not driver.has_gpu():
         return _NO_CARD
     if not torch.cuda.is_available():
@@ -34,7 +39,12 @@ def why_no_gpu() -> str | None:
 def resolve_clock(clock: str) -> tuple[str, bool]:
     """The clock that will be used, and whether that is the host's for want of a GPU."""
     if clock == AUTO:
-        return ("host", True) if why_no_gpu() else ("cuda", False)
+        if (obstacle := why_no_gpu()) == _ROCM:
+            raise CannotTimeError(
+                f"{_ROCM}, and the host clock would time only a kernel's launch. To use it anyway, "
+                'set clock = "host" and end the call with torch.cuda.synchronize()'
+            )
+        return ("host", True) if obstacle else ("cuda", False)
     if clock_named(clock).NEEDS_GPU and (obstacle := why_no_gpu()):
         raise NoGpuError(f"the {clock} clock needs a GPU, and {obstacle}")
     return clock, False
@@ -55,6 +65,11 @@ def open_device() -> Device:
     from crucible_timer.timing.cuda_device import current_device
 
     return current_device()
+
+
+def timed_device_index() -> int:
+    """The device that a GPU clock would time now. Does not start CUDA."""
+    return sys.modules["torch"].cuda.current_device() if _torch_uses_cuda() else 0
 
 
 def take_round(workload: Workload, method: Method, audit: Audit | None = None) -> Round:
@@ -82,9 +97,10 @@ def _torch_uses_cuda() -> bool:
 
 
 def drain() -> None:
-    """Wait for queued GPU work, whoever queued it. Raises CUDA's error if there is one."""
+    """Wait for all queued GPU work, on every card. Raises CUDA's error if there is one."""
     if _torch_uses_cuda():
-        sys.modules["torch"].cuda.synchronize()
+        for index in driver.devices_in_use() or [timed_device_index()]:
+            sys.modules["torch"].cuda.synchronize(index)
     else:
         driver.synchronize_current_context()
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Callable, Iterator
 from time import perf_counter
 
@@ -13,8 +14,15 @@ _WARMUP_BUDGET_S = 0.05
 _SETTLING_CALLS = 5
 _BUDGET_PER_SAMPLE_S = 1 / 30
 _QUICK_SAMPLES = 5
+# A cost paid on every tenth call shows, in its true share, only in whole tens of samples. So a
+# round may overrun its budget to finish a ten, by up to this many times the budget.
+_WHOLE_SAMPLES = 10
+_MOST_OVERRUN = 4
 
-FEW_SAMPLES = Note("few_samples", "the call is slow, so a time budget cut its samples short")
+FEW_SAMPLES = Note(
+    "few_samples",
+    "the call is slow, so a time budget cut its samples short, and a rare cost may be missed",
+)
 
 
 def warm_up(workload: Workload, method: Method, drain: Callable[[], None]) -> float:
@@ -58,10 +66,16 @@ def turns(sides: int, method: Method) -> Iterator[tuple[int, int]]:
     wanted = samples_wanted(method)
     fewest = 1 if method.quick else method.fewest_samples
     allowance_s = max(_BUDGET_PER_SAMPLE_S, 4 * (method.sample_time_s or 0))
-    deadline = perf_counter() + sides * wanted * allowance_s
+    budget_s = sides * wanted * allowance_s
+    most_overrun_s = 0 if method.quick else _MOST_OVERRUN * budget_s
+    began: list[float] = []
     for number in range(wanted):
-        if number >= fewest and perf_counter() > deadline:
-            return
+        began.append(perf_counter())
+        if number >= fewest and began[-1] - began[0] > budget_s:
+            left = min(-number % _WHOLE_SAMPLES, wanted - number)
+            typical_s = statistics.median(b - a for a, b in itertools.pairwise(began))
+            if not 0 < left * typical_s <= most_overrun_s:
+                return
         for side in range(sides)[:: -1 if number % 2 else 1]:
             yield number, side
 

@@ -2,14 +2,17 @@
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
 USER_SET = "clocks_set_by_user"
+PINNED_RANGE_MHZ = 30
+_GRAPHICS_CLOCK = 0
 _SM_CLOCK = 1
+_NEARLY = 0.98
 _REASONS = {
-    0x02: USER_SET,
+    0x02: USER_SET,  # retired, so its absence shows nothing
     0x04: "sw_power_cap",
     0x08: "hw_slowdown",
     0x10: "sync_boost",
@@ -17,6 +20,8 @@ _REASONS = {
     0x40: "hw_thermal_slowdown",
     0x80: "hw_power_brake_slowdown",
     0x100: "display_clock_setting",
+    0x200: "board_limit",
+    0x400: "reliability",
 }
 _SLOWEST_CARD_MHZ = 100
 _FASTEST_CARD_MHZ = 5000
@@ -64,9 +69,14 @@ class Monitor:
     """One card, found by its UUID because NVML's numbering ignores CUDA_VISIBLE_DEVICES."""
 
     def __init__(self, nvml: Any, uuid: str) -> None:
-        self.handle = _ask(nvml, "nvmlDeviceGetHandleByUUID", uuid)
+        self.handle = self._own_handle = _ask(nvml, "nvmlDeviceGetHandleByUUID", uuid)
+        self.is_slice = uuid.startswith("MIG-")
+        if self.is_slice and self.handle is not None:  # its clocks are the whole card's
+            self.handle = _ask(nvml, "nvmlDeviceGetDeviceHandleFromMigDeviceHandle", self.handle)
         self.nvml: Any = None if self.handle is None else nvml
         self._working_clock_mhz = self._ask("nvmlDeviceGetMaxClockInfo", _SM_CLOCK)
+        self._boost_clock_mhz = self._ask("nvmlDeviceGetMaxCustomerBoostClock", _GRAPHICS_CLOCK)
+        self._is_held_back = False  # by heat or power, even under a light load
         self._others = 0
         self._others_expire = 0.0
 
@@ -82,16 +92,35 @@ class Monitor:
             return None
         if counted_mhz and _SLOWEST_CARD_MHZ < counted_mhz < _FASTEST_CARD_MHZ:
             clock_mhz = round(counted_mhz)
+        return Reading(clock_mhz, self._reasons())
+
+    def _reasons(self) -> frozenset[str]:
         mask = self._ask("nvmlDeviceGetCurrentClocksEventReasons")
         if mask is None:  # its name before driver 535
             mask = self._ask("nvmlDeviceGetCurrentClocksThrottleReasons") or 0
-        return Reading(clock_mhz, frozenset(name for bit, name in _REASONS.items() if mask & bit))
+        return frozenset(name for bit, name in _REASONS.items() if mask & bit)
+
+    def pinned_mhz(self, readings: Sequence[Reading]) -> int | None:
+        """The pinned clock, given readings after `wait_out_ramp`: 0 if free, None if unknown.
+
+        NVML cannot be asked. But a free card reaches its rated boost clock under a light load.
+        Cards with no such rating boost as far as their temperature lets them, which shows nothing.
+        """
+        working_mhz = self._working_clock_mhz
+        if not (readings and working_mhz):
+            return None
+        if max(one.sm_clock_mhz for one in readings) > working_mhz + PINNED_RANGE_MHZ:
+            return 0
+        is_flagged = all(USER_SET in one.reasons for one in readings)
+        if not is_flagged and working_mhz >= _NEARLY * (self._boost_clock_mhz or 0):
+            return 0
+        return None if self._is_held_back else working_mhz
 
     def other_processes(self) -> int:
         """Counted, not matched by id: in a container NVML gives the host's process ids."""
         if perf_counter() >= self._others_expire:
-            processes = self._ask("nvmlDeviceGetComputeRunningProcesses") or ()
-            self._others = max(len(processes) - 1, 0)
+            processes = _ask(self.nvml, "nvmlDeviceGetComputeRunningProcesses", self._own_handle)
+            self._others = max(len(processes or ()) - 1, 0)
             self._others_expire = perf_counter() + _PROCESS_LIST_LIFE_S
         return self._others
 
@@ -100,7 +129,7 @@ class Monitor:
         highest_mhz = steady_steps = 0
         for _ in range(_RAMP_MOST_STEPS):
             clock_mhz = self.sm_clock_mhz()
-            if clock_mhz is None or clock_mhz >= 0.98 * (self._working_clock_mhz or 1e9):
+            if clock_mhz is None or clock_mhz >= _NEARLY * (self._working_clock_mhz or 1e9):
                 return
             steady_steps = 0 if clock_mhz > highest_mhz else steady_steps + 1
             highest_mhz = max(highest_mhz, clock_mhz)
@@ -108,6 +137,7 @@ class Monitor:
                 break
             keep_busy(_RAMP_STEP_S)
         self._working_clock_mhz = highest_mhz
+        self._is_held_back = bool(self._reasons() - {USER_SET})
 
 
 @functools.cache

@@ -5,15 +5,14 @@ import statistics
 from collections.abc import Sequence
 
 from crucible_timer.model.round import Round, Telemetry, Tier
-from crucible_timer.timing.telemetry import USER_SET, Reading
+from crucible_timer.timing.telemetry import PINNED_RANGE_MHZ, Reading
 
-PINNED_RANGE_MHZ = 30
 _UNSTEADY_CV_PCT = 3.0
 _HARDWARE_SLOWDOWNS = frozenset({"hw_thermal_slowdown", "hw_power_brake_slowdown"})
 _ROUNDS_PER_OUTLIER = 8  # a result pulls in a wild round, which works for one in eight
 
 
-def grade(readings: Sequence[Reading]) -> tuple[Tier, Telemetry | None]:
+def grade(readings: Sequence[Reading], pinned: bool = False) -> tuple[Tier, Telemetry | None]:
     if not readings:
         return Tier.B, None
     clocks_mhz = [reading.sm_clock_mhz for reading in readings]
@@ -23,7 +22,6 @@ def grade(readings: Sequence[Reading]) -> tuple[Tier, Telemetry | None]:
         round(_variation_pct(clocks_mhz), 3),
         tuple(sorted({reason for reading in readings for reason in reading.reasons})),
     )
-    pinned = all(USER_SET in reading.reasons for reading in readings)
     return _tier(telemetry, pinned), telemetry
 
 

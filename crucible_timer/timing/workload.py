@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from crucible_timer.timing.lazy import watched_call
+
 
 class CannotTimeError(Exception):
     """A number for this call would be wrong. The message says why."""
@@ -22,7 +24,14 @@ class Workload:
     times_own_loop: bool = False  # each call takes `loops` and returns seconds
 
     def call_once(self) -> object:
-        """Untimed, on the first set of buffers."""
+        """Untimed, on the first set of buffers. Refuses a call that leaves its work unstarted."""
         for reset in self.resets[:1]:
-            reset()
-        return self.calls[0](1) if self.times_own_loop else self.calls[0]()
+            _run(reset)
+        return _run(self.calls[0], 1) if self.times_own_loop else _run(self.calls[0])
+
+
+def _run(call: Callable[..., object], *arguments: object) -> object:
+    result, unstarted = watched_call(call, *arguments)
+    if unstarted:
+        raise CannotTimeError(unstarted[0])
+    return result

@@ -15,7 +15,7 @@ from crucible_timer.timing.clock_lock import locked_clock
 from crucible_timer.timing.driver import Attribute
 from crucible_timer.timing.gpu_round import keep_busy
 from crucible_timer.timing.tiers import combine
-from crucible_timer.timing.workload import Workload
+from crucible_timer.timing.workload import CannotTimeError, Workload
 
 FORMAT = 1
 _ROUNDS = 8
@@ -75,17 +75,25 @@ def run_probe(label: str | None, quick: bool, lock_mhz: int | None) -> Probe:
         )
     if obstacle:
         verdict = f'CPU timing only: {obstacle}. "auto" uses the host clock; "cuda" is skipped.'
+        try:
+            sampler.resolve_clock("auto")
+        except CannotTimeError as refusal:
+            verdict = f"No GPU timing: {refusal}."
         return replace(found, verdict=verdict)
-    return _measure(found, _QUICK_ROUNDS if quick else _ROUNDS, lock_mhz)
+    idle_mhz = telemetry.monitor_of(context.card).sm_clock_mhz()  # a context would raise it
+    return _measure(found, _QUICK_ROUNDS if quick else _ROUNDS, lock_mhz, idle_mhz)
 
 
-def _measure(found: Probe, repeats: int, lock_mhz: int | None) -> Probe:
+def _measure(found: Probe, repeats: int, lock_mhz: int | None, idle_mhz: int | None) -> Probe:
     device = sampler.open_device()
     copy, matmul, bytes_copied = _workloads()
     method = Method("cuda")
     lock = (
         locked_clock(
-            telemetry.monitor_of(device.uuid), lock_mhz, functools.partial(keep_busy, device)
+            telemetry.monitor_of(device.uuid),
+            lock_mhz,
+            functools.partial(keep_busy, device),
+            idle_mhz,
         )
         if lock_mhz
         else nullcontext("not asked for")

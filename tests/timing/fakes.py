@@ -1,5 +1,6 @@
 """A simulated card, NVML and host clock. Time is virtual, so nothing depends on the machine."""
 
+import random
 from collections import defaultdict
 from contextlib import contextmanager
 
@@ -68,6 +69,8 @@ class FakeDevice:
         self.can_hold_all_streams = True
         self.has_profiler = True
         self.cycle_counter = None
+        self.tick_s = None
+        self._phases = random.Random(0)
         self.stream = 7
         self.reserved = 0
         self.cache = set()
@@ -124,7 +127,10 @@ class FakeDevice:
     def elapsed_s(self):
         self.log.append("wait")
         self.time.now = max(self.time.now, self._end)
-        return self._end - self._start
+        seconds = self._end - self._start
+        if self.tick_s:  # the start event falls anywhere between two ticks
+            return int(seconds / self.tick_s + self._phases.random()) * self.tick_s
+        return seconds
 
     @contextmanager
     def on_spare_stream(self, number):
@@ -153,6 +159,7 @@ class FakeNvml:
 
     def __init__(self):
         self.clock = lambda: 1980
+        self.boost_mhz = 1980
         self.reasons = 0
         self.processes = 1
         self.locked_mhz = None
@@ -161,14 +168,24 @@ class FakeNvml:
         self.settings = []
 
     def nvmlDeviceGetHandleByUUID(self, uuid):
-        if uuid not in ("GPU-idle", "GPU-timed"):
+        if uuid not in ("GPU-idle", "GPU-timed", "MIG-timed"):
             raise self.NVMLError("Not Found")
         return uuid
 
     def nvmlDeviceGetMaxClockInfo(self, handle, kind):
         return 1980
 
+    def nvmlDeviceGetDeviceHandleFromMigDeviceHandle(self, handle):
+        return handle.replace("MIG", "GPU")
+
+    def nvmlDeviceGetMaxCustomerBoostClock(self, handle, kind):
+        if self.boost_mhz is None:
+            raise self.NVMLError("Not Supported")
+        return self.boost_mhz
+
     def nvmlDeviceGetClockInfo(self, handle, kind):
+        if handle.startswith("MIG"):
+            raise self.NVMLError("Invalid Argument")
         if handle == "GPU-idle":
             return 345
         return self.locked_mhz if self.locked_mhz and self.obeys_lock else self.clock()

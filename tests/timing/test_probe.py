@@ -27,7 +27,8 @@ def run(*arguments, **variables):
 
 
 @pytest.fixture
-def h100(monkeypatch, device):
+def h100(monkeypatch, device, nvml):
+    nvml.clock = lambda: 1980 if device.log else 345
     attributes = {
         Attribute.CAPABILITY_MAJOR: 9,
         Attribute.CAPABILITY_MINOR: 0,
@@ -91,6 +92,9 @@ def test_a_lock_gives_tier_a_and_is_undone(h100, nvml):
         ({"may_lock": False}, "Insufficient Permissions", []),
         ({"obeys_lock": False}, "ran at 1980 MHz", LOCK_THEN_UNLOCK),
         ({"reasons": 0x2}, "already set", []),
+        ({"locked_mhz": 1200}, "already set", []),
+        ({"locked_mhz": 1980}, "already set", []),
+        ({"locked_mhz": 1200, "boost_mhz": None}, "already set", []),
     ],
 )
 def test_a_lock_that_did_not_take_is_not_claimed(h100, nvml, fault, said, settings):
@@ -100,11 +104,23 @@ def test_a_lock_that_did_not_take_is_not_claimed(h100, nvml, fault, said, settin
     assert said in found["notes"][0]
 
 
+def test_a_cap_that_lets_the_card_idle_is_left_alone(h100, device, nvml):
+    nvml.clock = lambda: 1200 if device.log else 345
+    assert not run("--json", "--quick", "--lock-clocks", "1400")["clock_lock_applied"]
+    assert nvml.settings == []
+
+
+def test_a_mig_slice_is_never_locked(h100, device, nvml):
+    device.uuid = "MIG-timed"
+    assert "MIG slice" in run("--json", "--quick", "--lock-clocks", "1400")["notes"][0]
+    assert nvml.settings == []
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT, None])
 def test_the_lock_is_undone_on_every_exit(nvml, ending):
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     before = signal.getsignal(signal.SIGTERM)
-    lock = locked_clock(Monitor(nvml, "GPU-timed"), 1400, lambda _: None)
+    lock = locked_clock(Monitor(nvml, "GPU-timed"), 1400, lambda _: None, idle_mhz=345)
     with pytest.raises((SystemExit, KeyboardInterrupt, ZeroDivisionError)), lock:
         signal.getsignal(ending)(ending, None) if ending else 1 / 0
     signal.signal(signal.SIGINT, usual)
@@ -116,7 +132,7 @@ def test_a_failed_unlock_says_how_to_mend_it(nvml):
         raise nvml.NVMLError("GPU is lost")
 
     nvml.nvmlDeviceResetGpuLockedClocks = refuse
-    lock = locked_clock(Monitor(nvml, "GPU-timed"), 1400, lambda _: None)
+    lock = locked_clock(Monitor(nvml, "GPU-timed"), 1400, lambda _: None, idle_mhz=345)
     with pytest.raises(CrucibleError, match="--reset-gpu-clocks"), lock:
         pass
 

@@ -142,7 +142,7 @@ def test_a_swing_is_seen_in_a_round_that_is_cut_short(device, time, nvml, slow_p
 
     other = light if slow_part == "the host" else lambda: device.launch(0.15)
     candidate = crucible_timer.compare(light, other).candidate
-    assert (candidate.n, candidate.tier) == (6, "C")
+    assert (candidate.n, candidate.tier) == (10, "C")
 
 
 def test_the_counted_clock_ignores_multiprocessors_that_missed_a_stamp():
