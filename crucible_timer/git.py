@@ -15,6 +15,12 @@ OUR_NAME = {
     for field, value in (("NAME", "crucible-timer"), ("EMAIL", "crucible-timer@localhost"))
 }
 
+# For an index of ours. The user's settings are for their own index and files.
+PLAIN_INDEX = (
+    *("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"),
+    *("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"),
+)
+
 # Settings, such as a CI job's safe.directory. git too keeps them when it enters a submodule.
 _SETTINGS_VARIABLES = ("GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT")
 

@@ -1,11 +1,17 @@
-"""Whether a folder is a Python package to build, by the one rule that `init` and builds share."""
+"""Which folders are Python packages to build, by the rules that `init` and builds share."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_text
+
+_NOT_THE_PRODUCT = re.compile(
+    r"(bench|test|conftest|setup|noxfile|doc|example|script|tool|tutorial)(mark)?s?(_.*)?"
+    r"|build|third_party|_.*"
+)
 
 
 def is_packaged(folder: Path) -> bool:
@@ -22,3 +28,27 @@ def read_pyproject(folder: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path)) if path.is_file() else {}
     except tomllib.TOMLDecodeError as error:
         raise CrucibleError(f"{path}: syntax error, {error}") from error
+
+
+def declared_name(folder: Path) -> str | None:
+    match read_pyproject(folder):
+        case {"project": {"name": str(name)}} | {"tool": {"poetry": {"name": str(name)}}}:
+            return name
+    for file, pattern in (
+        ("setup.cfg", rb"(?m)^name\s*=\s*([\w.-]+)"),
+        ("setup.py", rb"""\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']"""),
+    ):
+        if (folder / file).is_file() and (
+            found := re.search(pattern, (folder / file).read_bytes())
+        ):
+            return found[1].decode()
+    return None
+
+
+def product_paths(folder: Path) -> list[Path]:
+    """What is in the folder, less tests, documents and the like."""
+    return [
+        path
+        for path in sorted(folder.glob("[!.]*"))
+        if not _NOT_THE_PRODUCT.fullmatch(path.stem) and not (path / "pyvenv.cfg").exists()
+    ]

@@ -37,11 +37,15 @@ def die_with(parent_pid: int) -> None:
 
 
 @contextlib.contextmanager
-def tied_process_group() -> Iterator[int]:
-    """A new process group, which is killed after the block, or if this process ends in any way."""
+def tied_process_group(child: subprocess.Popen[bytes] | None = None) -> Iterator[int]:
+    """A process group that is killed after the block, or if this process ends in any way.
+
+    It is a new one, or else the one that `child` leads, which must not have been waited for.
+    """
     ends_its_group = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
-    with subprocess.Popen(ends_its_group, stdin=subprocess.PIPE, process_group=0) as leader:
-        yield leader.pid
+    group = child.pid if child else 0
+    with subprocess.Popen(ends_its_group, stdin=subprocess.PIPE, process_group=group) as member:
+        yield group or member.pid
 
 
 def run_tied(

@@ -3,22 +3,44 @@
 import functools
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 from asv import environment, util
 from filelock import FileLock, Timeout
 
-from crucible_timer.asv_plugin.overlay import OverlayType, spec_of
+from crucible_timer.asv_plugin.overlay import OverlayType, ending_the_run, spec_of
 from crucible_timer.asv_plugin.remarks import say
+from crucible_timer.asv_plugin.tied import tied_children
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError
 from crucible_timer.model.side import Interpreter, Site
+from crucible_timer.sides.binaries import remove_locks
+from crucible_timer.sides.caches import prepare_caches
+from crucible_timer.sides.checkout import check_out
 from crucible_timer.sides.side import BuildError, Environment
+from crucible_timer.sides.targets import KEPT_AT_LEAST
 
 # Asking the environment works for every type, however it is activated.
 _SHOW_PYTHON = "import json, os, sys; print('\\n' + json.dumps([sys.executable, dict(os.environ)]))"
 _adapted: dict[environment.Environment, Environment] = {}
+
+
+def install() -> None:
+    """asv's own commands install commits too."""
+    stock_create = environment.Environment.create
+    stock_install = environment.Environment.install_project
+
+    def install_project(self: Any, conf: Any, repo: Any, commit_hash: str) -> None:
+        try:
+            with tied_children():
+                stock_install(self, conf, _OurCheckouts(repo), commit_hash)
+        except GitError as error:
+            raise ending_the_run(error) from None
+
+    environment.Environment.create = tied_children()(stock_create)
+    environment.Environment.install_project = install_project
 
 
 def adapt(conf: Any, repo: Any, env: environment.Environment) -> Environment:
@@ -36,9 +58,11 @@ class _AsvEnvironment:
         self._conf, self._repo, self._env = conf, repo, env
         self.spec, self.folder = spec_of(env), Path(env._path)
         self._interpreter: Interpreter | None = None
+        self._sites: dict[str, Site] = {}
         if env.can_install_project():
             _keep_to_ourselves(env._path)
-        env.create()
+        with tied_children():
+            env.create()
 
     def interpreter(self) -> Interpreter:
         env, commit = self._env, self._env.installed_commit_hash
@@ -57,14 +81,43 @@ class _AsvEnvironment:
             return Site(last_paths=tuple(str(p) for p in (tree, tree / "src") if p.is_dir()))
         try:
             if commit:
-                self._env.install_project(self._conf, self._repo, commit)
+                with tied_children():
+                    self._env.install_project(self._conf, _OurCheckouts(self._repo), commit)
         except util.ProcessError as error:
             if Path(error.args[0]).name == "git":
                 raise GitError(f"git could not check out {commit}: {error.stderr}") from error
             raise BuildError(f"the build failed\n{error}\n{error.stderr or ''}".strip()) from error
         except util.UserError as error:
             raise CrucibleError(str(error)) from error
-        return Site()
+        commit = commit or self._env.installed_commit_hash
+        return self._site(commit) if commit else Site()
+
+    def _site(self, commit: str) -> Site:
+        caches = self.folder / "compiled" / commit
+        if commit not in self._sites or not caches.exists():
+            self._sites[commit] = Site(prepare_caches(caches, os.environ | self._env.env_vars))
+            caches.touch()
+            newest = sorted(caches.parent.iterdir(), key=lambda path: -path.stat().st_mtime)
+            for old in newest[max(getattr(self._conf, "build_cache_size", 0), KEPT_AT_LEAST) :]:
+                shutil.rmtree(old, ignore_errors=True)
+        remove_locks(str(caches))  # the environment is ours alone, and runs one worker at a time
+        return self._sites[commit]
+
+
+class _OurCheckouts:
+    """asv's repository, except that it checks out without cloning, which not every clone allows."""
+
+    def __init__(self, repo: Any) -> None:
+        self._repo = repo
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._repo, name)
+
+    def checkout(self, folder: str, commit: str) -> None:
+        if self._repo.dvcs == "git":
+            check_out(Path(self._repo._path), commit, Path(folder))
+        else:
+            self._repo.checkout(folder, commit)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import multiprocessing
 import os
 import sys
 from collections.abc import Mapping
@@ -11,7 +12,6 @@ from typing import Any
 from asv import environment, util
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import GitError
 from crucible_timer.model.side import EnvironmentSpec, Site
 from crucible_timer.sides.host import describe_host
 from crucible_timer.sides.overlay import Overlay
@@ -66,9 +66,11 @@ class OverlayType(environment.Environment):
         self._commit = self.build_failure = None
         try:
             self._site = self.overlay(conf, repo).install(commit_hash)
-        except (BuildError, GitError) as error:
+        except BuildError as error:
             self.build_failure = str(error)
             raise _NotInstalledError(str(error)) from error
+        except CrucibleError as error:
+            raise ending_the_run(error) from None
         self._commit = commit_hash
         self._set_commit_hash(commit_hash)
 
@@ -98,12 +100,19 @@ class _NotInstalledError(util.ProcessError):
         return str(self.args[0])
 
 
+def ending_the_run(error: CrucibleError) -> Exception:
+    """For a failure of ours or git's, which asv must not store as the commit's."""
+    is_in_a_pool = multiprocessing.parent_process()  # which passes on only asv's own error
+    return util.UserError(str(error)) if is_in_a_pool else error
+
+
 def spec_of(env: environment.Environment) -> EnvironmentSpec:
     return EnvironmentSpec(env.name, env.python, env.requirements, env.env_vars)
 
 
 def _recipe(conf: Any, repo: Any) -> Recipe:
     return Recipe(
+        name=conf.project,
         repo=Path(repo._path),
         subdir=conf.repo_subdir or "",
         benchmark_dir=Path(conf.benchmark_dir).absolute(),

@@ -4,12 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from crucible_timer.packaged import is_packaged, read_pyproject
+from crucible_timer.packaged import declared_name, is_packaged, product_paths
 
-_NOT_THE_PRODUCT = re.compile(
-    r"(bench|test|conftest|setup|noxfile|doc|example|script|tool|tutorial)(mark)?s?(_.*)?"
-    r"|build|third_party|_.*"
-)
 _ASV_BENCHMARK = re.compile(rb"^\s*def (time|timeraw|track|mem|peakmem)_", re.MULTILINE)
 
 
@@ -22,7 +18,7 @@ class Layout:
 
 def find_layout(root: Path) -> Layout:
     folder = _packaged_folder(root)
-    name = _declared_name(folder) or root.name
+    name = declared_name(folder) or root.name
     return Layout(name, "" if folder == root else folder.name, _module(folder, name))
 
 
@@ -54,41 +50,18 @@ def _packaged_folder(root: Path) -> Path:
     if is_packaged(root):
         return root
     # Such as python/. A lone packaged folder beside other Python code is more likely a side tool.
-    packaged = [folder for folder in _candidates(root) if is_packaged(folder)]
-    has_other_code = any(_is_module(path) for path in _candidates(root) if path not in packaged)
+    packaged = [folder for folder in product_paths(root) if is_packaged(folder)]
+    has_other_code = any(_is_module(path) for path in product_paths(root) if path not in packaged)
     return packaged[0] if len(packaged) == 1 and not has_other_code else root
 
 
-def _declared_name(folder: Path) -> str | None:
-    match read_pyproject(folder):
-        case {"project": {"name": str(name)}} | {"tool": {"poetry": {"name": str(name)}}}:
-            return name
-    for file, pattern in (
-        ("setup.cfg", rb"(?m)^name\s*=\s*([\w.-]+)"),
-        ("setup.py", rb"""\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']"""),
-    ):
-        if (folder / file).is_file() and (
-            found := re.search(pattern, (folder / file).read_bytes())
-        ):
-            return found[1].decode()
-    return None
-
-
 def _module(folder: Path, project_name: str) -> str | None:
-    modules = [path for path in _candidates(folder / "src") if _is_module(path)] or [
-        path for path in _candidates(folder) if _is_module(path)
+    modules = [path for path in product_paths(folder / "src") if _is_module(path)] or [
+        path for path in product_paths(folder) if _is_module(path)
     ]
     namesake = re.sub(r"[-.]", "_", project_name).lower()
     modules.sort(key=lambda path: (path.stem.lower() != namesake, not path.is_dir()))
     return modules[0].stem if modules else None
-
-
-def _candidates(folder: Path) -> list[Path]:
-    return [
-        path
-        for path in sorted(folder.glob("[!.]*"))
-        if not _NOT_THE_PRODUCT.fullmatch(path.stem) and not (path / "pyvenv.cfg").exists()
-    ]
 
 
 def _is_module(path: Path) -> bool:

@@ -1,18 +1,12 @@
 """One commit's files in a folder of their own, as a repository that a build can question."""
 
-import os
 import shutil
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from crucible_timer.git import create_refs, find_commit, git, git_path, tags, try_git
+from crucible_timer.git import PLAIN_INDEX, create_refs, find_commit, git, git_path, tags, try_git
 
 SUBMODULE_MODE, SYMLINK_MODE = "160000", "120000"
-# The user's settings are for their own index and files, not for these.
-_PLAIN = (
-    *("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"),
-    *("-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}"),
-)
 
 
 class TreeEntry(NamedTuple):
@@ -39,7 +33,7 @@ def check_out(repo: Path, commit: str, folder: Path) -> None:
     # The user's repository writes the files, as only it can fetch blobs and run their filters.
     elsewhere = {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(folder / ".git/index")}
     write_files = ("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
-    git(repo, *_PLAIN, *write_files, environ=elsewhere)
+    git(repo, *PLAIN_INDEX, *write_files, environ=elsewhere)
     git(folder, "update-ref", "--no-deref", "HEAD", commit)
     create_refs(folder, tags(repo))  # a build may take its version from one
     for path, entry in list_tree(repo, commit).items():
@@ -48,11 +42,16 @@ def check_out(repo: Path, commit: str, folder: Path) -> None:
 
 
 def _check_out_submodule(repo: Path, path: PurePosixPath, commit: str, folder: Path) -> None:
-    if (repo / path / ".git").exists() and find_commit(repo / path, commit):
-        check_out(repo / path, commit, folder / path)
-        return
     declared = try_git(folder, "config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$")
-    if f"\n{path}\0" in (declared or ""):
+    entries = (entry.partition("\n") for entry in (declared or "").split("\0"))
+    names = [key[len("submodule.") : -len(".path")] for key, _, at in entries if at == str(path)]
+    # The commit may be unpushed. git keeps it also where the submodule is no longer checked out.
+    for local in (repo / path, *(git_path(repo, f"modules/{name}") for name in names)):
+        is_repository = (local / ".git").exists() or (local / "HEAD").exists()
+        if is_repository and find_commit(local, commit):
+            check_out(local, commit, folder / path)
+            return
+    if names:
         origin = try_git(repo, "remote", "get-url", "origin") or str(repo)  # for relative URLs
         git(folder, "config", "remote.origin.url", origin)
         update = ("submodule", "update", "--init", "--recursive", "--", f":(literal){path}")

@@ -5,7 +5,7 @@ the project from standing in for the commit. It may import only the standard lib
 """
 
 # pathlib would slow every start of that Python.
-# ruff: noqa: PTH100, PTH117, PTH118, PTH120, PTH123
+# ruff: noqa: PTH100, PTH112, PTH113, PTH114, PTH117, PTH118, PTH120, PTH123
 import functools
 import json
 import os
@@ -19,18 +19,23 @@ MODULE = "_crucible_overlay"
 HOST_FILE = "_crucible_host.json"
 TARGET_VARIABLE = "CRUCIBLE_OVERLAY_TARGET"
 
-_SOURCE_SUFFIXES = (".py", ".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".ptx", ".cubin")
-_CACHE_VARIABLES = ("CACHE_DIR", "CACHE_HOME", "TMPDIR", "TORCH_EXTENSIONS_DIR")
+_CODE_SUFFIXES = (
+    *(".py", ".pyx", ".sh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".hip"),
+    *(".ptx", ".cubin", ".fatbin", ".so"),
+)
+_CACHE_VARIABLES = ("CACHE_DIR", "CACHE_HOME", "TMPDIR", "EXTENSIONS_DIR", "HF_HOME", "TORCH_HOME")
 
 _host: dict[str, Any] = {}
-_target: dict[str, Any] = {"paths": [], "names": [], "working_trees": [], "host_records": []}
+_target: dict[str, Any] = dict.fromkeys(
+    ("paths", "names", "unbuilt", "working_trees", "host_records"), ()
+)
 
 
-def start() -> None:
+def start(binaries: Any) -> None:
     if _host:  # a venv's .pth files are read twice
         return
     with open(os.path.join(os.path.dirname(__file__), HOST_FILE), encoding="utf-8") as file:
-        _host.update(json.load(file))
+        _host.update(json.load(file), binaries=binaries)
     own_finders = list(sys.meta_path)
     for folder in _host["path"]:
         if folder in _host["site_dirs"]:
@@ -54,37 +59,81 @@ def activate() -> None:
         position = sys.path.index(os.path.dirname(__file__))
         sys.path[position:position] = _target["paths"]
         _in_working_tree.cache_clear()
+        _host["binaries"].activate(*_target["binaries"])
+        _vet_libraries()
 
 
 def watch_source_files() -> None:
-    """Refuse source that is read to be compiled. This slows Python, so not where timings count."""
+    """Refuse code that is read, or given to a program. It slows Python, so not while timing."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(arguments[0], str | os.PathLike):
-            path = os.fsdecode(arguments[0])
-            if path.endswith(_SOURCE_SUFFIXES):
-                _vet(os.path.abspath(path))
+        if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
+            if (path := os.fsdecode(arguments[0])).endswith(_CODE_SUFFIXES):
+                _vet(path)
+        elif event == "compile" and isinstance(arguments[1], str):  # as by runpy.run_path
+            if os.path.isfile(arguments[1]):
+                _vet(arguments[1])
+        elif event == "subprocess.Popen":
+            _vet_command(arguments[1], arguments[2])
+        elif event in ("os.exec", "os.posix_spawn"):
+            _vet_command([arguments[0], *arguments[1]], None)
+        elif event == "os.system":
+            _vet_command(arguments, None)
 
     sys.addaudithook(hook)
+
+
+def _vet_command(command: Sequence[Any], folder: Any) -> None:
+    import re
+
+    texts = list(map(os.fsdecode, command))
+    # An argument may be a shell's command line, or a flag with a path in it.
+    words = [*texts, *(word for text in texts for word in re.split(r"""[\s=;&|<>()'"]+""", text))]
+    for before, word in zip(["", *words], words, strict=False):
+        path = os.path.join(os.fsdecode(folder or ""), word.removeprefix("-I"))
+        if before == "-I" or word.startswith("-I"):
+            if word != "-I" and os.path.isdir(path):
+                _vet(os.path.join(path, "*"))
+        elif os.path.isfile(path) and (word.endswith(_CODE_SUFFIXES) or os.access(path, os.X_OK)):
+            _vet(path)
+    if texts and os.sep in texts[0]:
+        _host["binaries"].note_use(texts[0])
 
 
 def _vet_before(loader_type: Any, method_name: str) -> None:
     load = getattr(loader_type, method_name)
 
     def vetted(loader: Any, *arguments: Any) -> Any:
-        _vet(os.path.abspath(loader.path))
+        _vet(loader.path)
         return load(loader, *arguments)
 
     setattr(loader_type, method_name, vetted)
 
 
+def _vet_libraries() -> None:
+    import ctypes
+
+    load = ctypes.CDLL.__init__
+
+    def vetted(library: Any, name: Any, *arguments: Any, **options: Any) -> None:
+        if name and os.sep in (path := os.fsdecode(name)):
+            _vet(path)
+        load(library, name, *arguments, **options)
+
+    ctypes.CDLL.__init__ = vetted  # type: ignore[assignment,method-assign]
+
+
 def _vet(path: str) -> None:
-    if _in_working_tree(os.path.dirname(path)) or path in _host_copy(*_target["host_records"]):
-        raise ModuleNotFoundError(
-            f"{path} belongs to the working tree or to this Python's own install of the project, "
-            "and must not be timed in the commit's place. Import the project by name, and find "
-            "its other files from a module's __file__"
-        )
+    path = os.path.abspath(path)
+    for one in (path, os.path.realpath(path)) if os.path.islink(path) else (path,):
+        if _in_working_tree(os.path.dirname(one)) or one in _host_copy(*_target["host_records"]):
+            raise ModuleNotFoundError(
+                f"{one} belongs to the working tree or to this Python's own install of the "
+                "project, and must not be timed in the commit's place. Import the project by "
+                "name, and find its other files from a module's __file__"
+            )
+    if path.endswith(_host["binaries"].COMPILED_SUFFIXES):
+        _host["binaries"].note_use(path)
 
 
 @functools.cache
@@ -122,12 +171,26 @@ def _is_under(path: str, folder: str) -> bool:
     return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def _refuse_unbuilt(name: str, spec: ModuleSpec | None) -> None:
+    if spec and not spec.origin:  # a namespace package, whose files are vetted one by one
+        return
+    if not spec or not any(_is_under(str(spec.origin), path) for path in _target["paths"]):
+        folder = _target["unbuilt"][name]
+        raise ModuleNotFoundError(
+            f"No module named {name!r} at this commit, whose folder {folder} is not built, and no "
+            f'other copy may be timed in its place; set "repo_subdir": "{folder}" in the config',
+            name=name,
+        )
+
+
 class _CommitFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
         entries = [str(entry) for entry in (sys.path if path is None else path)]
         allowed = [entry for entry in entries if not _in_working_tree(entry)]
+        if name in _target["unbuilt"]:
+            _refuse_unbuilt(name, PathFinder.find_spec(name, allowed))
         if name in _target["names"]:
             spec = PathFinder.find_spec(name, allowed)
             if spec and spec.origin:  # not a namespace package, which others may share

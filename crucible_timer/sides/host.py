@@ -60,6 +60,18 @@ def host_copy(*distributions: str) -> tuple[frozenset[str], list[str]]:
     return frozenset(n for n in names if n.isidentifier() and not n.startswith("__")), records
 
 
+def installed_version(name: str) -> str | None:
+    try:
+        return importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+@functools.cache
+def entry_points(group: str) -> importlib.metadata.EntryPoints:
+    return importlib.metadata.entry_points(group=group)
+
+
 def unmet_requirements(requirements: Iterable[str]) -> list[str]:
     return [text for text in requirements if not _is_met(text)]
 

@@ -3,14 +3,18 @@
 import functools
 import json
 import logging
+import os
+import time
 
 from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
 from crucible_timer.sides import guard
 from crucible_timer.sides.build import build_target
+from crucible_timer.sides.build_key import build_key
+from crucible_timer.sides.caches import prepare_caches
 from crucible_timer.sides.host import host_copy, other_checkouts
 from crucible_timer.sides.recipe import Recipe
 from crucible_timer.sides.side import BuildError
-from crucible_timer.sides.targets import Target, Targets, build_key
+from crucible_timer.sides.targets import Target, Targets
 from crucible_timer.sides.venv import Venv
 
 _log = logging.getLogger(__name__)
@@ -30,7 +34,9 @@ class Overlay:
         self._other_checkouts = other_checkouts(recipe)
         self._keys: dict[str, str] = {}
         self._failures: dict[str, str] = {}
+        self._sites: dict[str, Site] = {}
         venv.create()
+        self._started = time.time()
 
     def interpreter(self) -> Interpreter:
         return Interpreter(self._venv.python, self._venv.environ(self.spec.env_vars))
@@ -38,26 +44,40 @@ class Overlay:
     def install(self, commit: str | None) -> Site:
         if commit is None:
             return Site()
-        target = self._build(commit)
-        host_modules, host_records = host_copy(*target.distributions)
-        names = target.modules | host_modules
-        described = {
-            "paths": [str(path) for path in target.paths],
-            "names": sorted(names),
-            "working_trees": self._other_checkouts,
-            "host_records": host_records,
-        }
-        environ = {guard.TARGET_VARIABLE: json.dumps(described), "ASV_COMMIT": commit}
-        return Site(environ, guard.MODULE, names)
-
-    def _build(self, commit: str) -> Target:
         if commit not in self._keys:
             self._keys[commit] = build_key(self._recipe, commit)
         key = self._keys[commit]
+        if commit not in self._sites or not self._targets.is_held(key):
+            self._sites[commit] = self._site(commit, self._build(commit, key))
+        return self._sites[commit]
+
+    def _site(self, commit: str, target: Target) -> Site:
+        host_modules, host_records = host_copy(*target.distributions)
+        names, unbuilt = target.modules | host_modules, dict(target.unbuilt.modules)
+        for distribution, folder in target.unbuilt.distributions.items():
+            modules, records = host_copy(distribution)
+            unbuilt |= dict.fromkeys(modules, folder)
+            host_records = [*host_records, *records]
+        unbuilt = {name: folder for name, folder in unbuilt.items() if name not in target.modules}
+        described = {
+            "paths": [str(path) for path in target.paths],
+            "names": sorted(names),
+            "unbuilt": unbuilt,
+            "working_trees": self._other_checkouts,
+            "host_records": host_records,
+            "binaries": [str(target.caches), str(self.folder / "shared-binaries"), self._started],
+        }
+        usual = self.interpreter().environ
+        environ = prepare_caches(target.caches, usual) | {
+            guard.TARGET_VARIABLE: json.dumps(described),
+            "ASV_COMMIT": commit,
+            "PATH": f"{target.scripts}{os.pathsep}{usual['PATH']}",
+        }
+        return Site(environ, guard.MODULE, names.union(unbuilt))
+
+    def _build(self, commit: str, key: str) -> Target:
         if key in self._failures:
             raise BuildError(self._failures[key])
-        if target := self._targets.held(key):
-            return target
         fill = functools.partial(build_target, self._venv, self._recipe, commit)
         try:
             with self._venv.lock():

@@ -15,6 +15,7 @@ class Command(NamedTuple):
 
 @dataclass(frozen=True)
 class Recipe:
+    name: str
     repo: Path
     subdir: str
     benchmark_dir: Path

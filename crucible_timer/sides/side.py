@@ -12,6 +12,10 @@ class BuildError(CrucibleError):
     """The commit is at fault, and not we or git. Every case fails there."""
 
 
+class MissingToolsError(CrucibleError):
+    """What the build needs could not be fetched, which says nothing about the commit."""
+
+
 class Environment(Protocol):
     spec: EnvironmentSpec
     folder: Path

@@ -17,8 +17,9 @@ from filelock import FileLock
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import write_atomically
 from crucible_timer.processes import run_tied
-from crucible_timer.sides import guard
-from crucible_timer.sides.host import unmet_requirements
+from crucible_timer.sides import binaries, guard
+from crucible_timer.sides.host import entry_points, unmet_requirements
+from crucible_timer.sides.scripts import write_entry_points
 
 _log = logging.getLogger(__name__)
 
@@ -48,9 +49,8 @@ class Venv:
             if not self.is_ready:
                 shutil.rmtree(self.folder, ignore_errors=True)
                 self._set_up()
-            source = Path(guard.__file__).read_bytes()
-            if self._guard_copy.read_bytes() != source:
-                write_atomically(self._guard_copy, source)
+            self._copy_guard()
+            write_entry_points(self.folder / "bin", self.python, entry_points("console_scripts"))
 
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
         """This process's variables, as they are inside the venv."""
@@ -65,18 +65,24 @@ class Venv:
         ours = str(self.folder / "bin"), sysconfig.get_path("scripts")
         return [*ours, *environ.get("PATH", os.defpath).split(os.pathsep)]
 
-    @property
-    def _guard_copy(self) -> Path:
+    def _copy_guard(self) -> None:
         packages = sysconfig.get_path("purelib", "venv", {"base": str(self.folder)})
-        return Path(packages, f"{guard.MODULE}.py")
+        start = f"import {guard.MODULE} as g, {binaries.MODULE} as b; g.start(b)\n"
+        files = {
+            f"{binaries.MODULE}.py": Path(binaries.__file__).read_bytes(),
+            f"{guard.MODULE}.py": Path(guard.__file__).read_bytes(),
+            guard.HOST_FILE: json.dumps(self.host).encode(),
+            f"{guard.MODULE}.pth": start.encode(),
+        }
+        for name, content in files.items():
+            path = Path(packages, name)
+            if not path.exists() or path.read_bytes() != content:
+                write_atomically(path, content)
 
     def _set_up(self) -> None:
         # In UTF-8 mode, without which venv fails on an accented path in the C locale.
         self._run(sys.executable, "-I", "-Xutf8", "-m", "venv", "--without-pip", str(self.folder))
-        shutil.copyfile(guard.__file__, self._guard_copy)
-        self._guard_copy.with_name(guard.HOST_FILE).write_text(json.dumps(self.host))
-        start = f"import {guard.MODULE}; {guard.MODULE}.start()\n"
-        self._guard_copy.with_suffix(".pth").write_text(start)
+        self._copy_guard()
         wanted = [
             f"{name.removeprefix('pip+')}{'==' if version[:1].isdigit() else ''}{version}"
             for name, version in self.requirements.items()

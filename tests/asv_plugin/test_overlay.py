@@ -111,9 +111,7 @@ def test_the_host_s_own_install_never_stands_in_for_a_commit(tmp_path, how):
 def test_a_build_is_reused_until_the_package_changes_and_a_broken_one_fails_alone(tmp_path):
     project = Project(tmp_path, crucible=FEW)
     needs_more = PYPROJECT.replace('version = "1.0"', 'version = "1.0"\ndependencies = ["absent"]')
-    no_backend = PYPROJECT.replace('"setuptools"', '"lost"').replace(
-        "setuptools.build", "lost.build"
-    )
+    no_backend = PYPROJECT.replace("setuptools.build", "lost.build")
     broken = project.commit(1e-3, {"pyproject.toml": no_backend})
     garbled = project.commit(files={"pyproject.toml": "[oops"})
     first = project.commit(files={"pyproject.toml": needs_more})
@@ -123,7 +121,7 @@ def test_a_build_is_reused_until_the_package_changes_and_a_broken_one_fails_alon
     assert seconds_at(project, first, docs, data) == [1e-3] * 3
     assert len(list(tmp_path.glob(".asv/env/*/targets/*.built"))) == 2
     assert "kern depends on absent, which this Python lacks" in output
-    assert "needs lost, which this Python lacks" in project.cases(broken)[ONE].facts.why
+    assert "lost.build_meta" in project.cases(broken)[ONE].facts.why
     assert "pyproject.toml: syntax error" in project.cases(garbled)[ONE].facts.why
 
 

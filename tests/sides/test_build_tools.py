@@ -1,0 +1,59 @@
+"""A build has what it requires, or the run ends. It is never done without."""
+
+import pytest
+
+from crucible_timer.sides.side import MissingToolsError
+from tests.sides.backend import packaging, write_wheel
+
+SHOW = "from kern.more import X; print(X)"
+
+
+@pytest.fixture
+def wheels(tmp_path, monkeypatch):
+    (folder := tmp_path / "wheels").mkdir()
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    return folder
+
+
+def test_a_requirement_is_fetched_for_the_build_alone_and_torch_is_not(project, wheels):
+    write_wheel(wheels, "finder", {"finder.py": "MORE = 'X = 1'"}, "Requires-Dist: torch\n")
+    write_wheel(wheels, "torch", {"torch.py": ""}, version="99")
+    commit = project.commit(1, packaging("finder", "torch==99", "wheel"))
+    shown = project.printed(commit, f"{SHOW}; import finder")
+    assert shown.startswith("1\n") and shown.endswith("No module named 'finder'")
+    fetched = project.root.glob(".asv/env/*/build-tools/*/*.dist-info")
+    assert [path.name for path in fetched] == ["finder-1.dist-info"]
+
+
+def test_what_only_the_backend_asks_for_is_fetched_too(project, wheels):
+    write_wheel(wheels, "finder", {"finder.py": "MORE = 'X = 2'"})
+    assert project.printed(project.commit(1, packaging(asks=["finder"])), SHOW) == "2"
+
+
+def test_a_base_whose_requirement_cannot_be_fetched_is_not_a_broken_base(project, wheels):
+    base = project.commit(1e-3, packaging("finder"))
+    head = project.commit(9e-3, packaging())
+    assert "run `pip install finder`" in project.crucible("check", base, head, status=2)
+
+
+def test_a_requirement_may_not_bring_another_torch(project, wheels):
+    write_wheel(wheels, "finder", {"finder.py": ""}, "Requires-Dist: torch==99\n")
+    write_wheel(wheels, "torch", {"torch.py": ""}, version="99")
+    commit = project.commit(1, packaging("finder"))
+    with pytest.raises(MissingToolsError, match="torch"):
+        project.environment().install(commit)
+
+
+def test_another_version_of_a_requirement_means_another_build(project, host, tmp_path):
+    commit = project.commit(1, packaging("finder"))
+    host("finder", {"finder.py": "MORE = 'X = 1'"})
+    assert project.printed(commit, SHOW) == "1"
+    (tmp_path / "host/finder-1.dist-info").rename(tmp_path / "old")
+    host("finder", {"finder.py": "MORE = 'X = 22'"}, version="2")
+    assert project.printed(commit, SHOW, project.environment()) == "22"
+
+
+def test_the_config_s_own_build_command_is_not_isolated(project):
+    project.configure(build_command="python -m build --wheel -o {build_cache_dir}")
+    commit = project.commit(3, packaging("setuptools"))
+    assert project.printed(commit, "import kern; print(kern.SECONDS)") == "3"
