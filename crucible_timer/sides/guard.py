@@ -216,7 +216,8 @@ class _HostHook:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
-        if name.partition(".")[0] in _target["names"] or not hasattr(self._finder, "find_spec"):
+        is_the_project = name.partition(".")[0] in (*_target["names"], *_target["unbuilt"])
+        if is_the_project or not hasattr(self._finder, "find_spec"):
             return None
         spec = self._finder.find_spec(name, path, target)
         places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []

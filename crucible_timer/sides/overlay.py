@@ -4,6 +4,7 @@ import functools
 import json
 import logging
 import os
+import sys
 import time
 
 from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
@@ -58,7 +59,8 @@ class Overlay:
             modules, records = host_copy(distribution)
             unbuilt |= dict.fromkeys(modules, folder)
             host_records = [*host_records, *records]
-        unbuilt = {name: folder for name, folder in unbuilt.items() if name not in target.modules}
+        provided = target.modules | sys.stdlib_module_names
+        unbuilt = {name: folder for name, folder in unbuilt.items() if name not in provided}
         described = {
             "paths": [str(path) for path in target.paths],
             "names": sorted(names),

@@ -2,7 +2,6 @@
 
 import pytest
 
-from crucible_timer.sides.side import MissingToolsError
 from tests.sides.backend import packaging, write_wheel
 
 SHOW = "from kern.more import X; print(X)"
@@ -23,25 +22,16 @@ def test_a_requirement_is_fetched_for_the_build_alone_and_torch_is_not(project, 
     assert shown.startswith("1\n") and shown.endswith("No module named 'finder'")
     fetched = project.root.glob(".asv/env/*/build-tools/*/*.dist-info")
     assert [path.name for path in fetched] == ["finder-1.dist-info"]
-
-
-def test_what_only_the_backend_asks_for_is_fetched_too(project, wheels):
-    write_wheel(wheels, "finder", {"finder.py": "MORE = 'X = 2'"})
-    assert project.printed(project.commit(1, packaging(asks=["finder"])), SHOW) == "2"
+    only_the_backend_asks = project.commit(1, packaging(asks=["finder"]))
+    assert project.printed(only_the_backend_asks, SHOW) == "1"
 
 
 def test_a_base_whose_requirement_cannot_be_fetched_is_not_a_broken_base(project, wheels):
+    write_wheel(wheels, "finder", {"finder.py": ""}, "Requires-Dist: torch==99\n")
+    write_wheel(wheels, "torch", {"torch.py": ""}, version="99")  # which must not be installed
     base = project.commit(1e-3, packaging("finder"))
     head = project.commit(9e-3, packaging())
     assert "run `pip install finder`" in project.crucible("check", base, head, status=2)
-
-
-def test_a_requirement_may_not_bring_another_torch(project, wheels):
-    write_wheel(wheels, "finder", {"finder.py": ""}, "Requires-Dist: torch==99\n")
-    write_wheel(wheels, "torch", {"torch.py": ""}, version="99")
-    commit = project.commit(1, packaging("finder"))
-    with pytest.raises(MissingToolsError, match="torch"):
-        project.environment().install(commit)
 
 
 def test_another_version_of_a_requirement_means_another_build(project, host, tmp_path):

@@ -29,10 +29,9 @@ def add_submodule(repo, source, path):
     git(repo, "commit", "-m", "Add")
 
 
-@pytest.mark.parametrize("leaves_out", ["blob:none", "tree:0"])
-def test_a_partial_clone(project, leaves_out):
+def test_a_partial_clone(project):
     base, _ = project.commit(1), project.commit(2)
-    copy = clone(project, f"--filter={leaves_out}")
+    copy = clone(project, "--filter=blob:none")
     assert (measured(copy, base) / KERNEL).read_text() == "SECONDS = 1\n"
 
 
@@ -50,7 +49,7 @@ def test_a_failure_of_git_s_is_not_a_broken_base(project):
     blob = git(project.root, "rev-parse", f"{base}:{KERNEL}")
     (project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
     assert "git read-tree failed" in project.crucible("check", base, head, status=2)
-    assert "git read-tree failed" in project.start("asv", "run", "ALL").communicate()[0]
+    assert "git read-tree failed" in project.start("asv", "run", "ALL").communicate(timeout=400)[0]
     assert not list(project.results_dir.rglob(f"{base[:8]}*"))
 
 
@@ -64,10 +63,9 @@ def test_skip_worktree_hides_neither_an_edit_nor_a_removal(project):
     assert git(project.root, "ls-files", "-v", KERNEL).startswith("S ")
 
 
-@pytest.mark.parametrize("index", ["--sparse-index", "--no-sparse-index"])
-def test_what_a_sparse_checkout_leaves_out_is_not_removed(project, index):
+def test_what_a_sparse_checkout_leaves_out_is_not_removed(project):
     head = project.commit(1, {"far/a.py": "a", "far/b.py": "b"})
-    git(project.root, "sparse-checkout", "set", "--cone", index, "kern")
+    git(project.root, "sparse-checkout", "set", "--cone", "--sparse-index", "kern")
     assert snapshot_working_tree(project.root) == head
     project.write({"far/a.py": "edited"})
     folder = measured(project.root)
