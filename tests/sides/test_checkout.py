@@ -1,6 +1,5 @@
 """Clones and working trees of every shape are measured as they are."""
 
-import pytest
 
 from crucible_timer.git import git
 from crucible_timer.sides.checkout import check_out
