@@ -1,6 +1,5 @@
 """Clones and working trees of every shape are measured as they are."""
 
-
 from crucible_timer.git import git
 from crucible_timer.sides.checkout import check_out
 from crucible_timer.sides.snapshot import snapshot_working_tree
