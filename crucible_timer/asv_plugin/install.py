@@ -10,7 +10,8 @@ from crucible_timer.asv_plugin import require_supported_asv
 from crucible_timer.asv_plugin.conf import name_default_branch, naming_a_broken_pyproject
 from crucible_timer.config import load_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import forget_calling_repository
+from crucible_timer.git import GitError, forget_calling_repository
+from crucible_timer.sides.side import MissingToolsError
 
 
 @functools.cache
@@ -29,7 +30,7 @@ def install() -> None:
         continuous,
         dates,
         discovery,
-        environments,  # noqa: F401  (asv finds an environment type as a subclass)
+        environments,
         machine,
         publishing,
         remarks,
@@ -41,6 +42,7 @@ def install() -> None:
     for part in (
         dates,
         discovery,
+        environments,
         machine,
         storage,
         running,
@@ -58,6 +60,7 @@ def install() -> None:
 
 def _guarded(run: Any) -> Any:
     from asv import util
+    from asv.console import log
 
     def run_from_conf_args(conf: Any, args: Any, **options: Any) -> Any:
         if reconfigure := getattr(sys.stdout, "reconfigure", None):
@@ -70,6 +73,9 @@ def _guarded(run: Any) -> Any:
         except BrokenPipeError:  # as after `| head`: there is nobody left to tell
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
+        except (GitError, MissingToolsError) as error:
+            log.error(str(error))
+            return 2  # to `asv continuous`, 1 means slower
         except (CrucibleError, OSError) as error:
             raise util.UserError(str(error)) from None
         except util.ProcessError as error:

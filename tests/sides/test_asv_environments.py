@@ -38,12 +38,14 @@ def test_each_commit_of_a_partial_clone_has_its_own_caches(project, offline, tmp
 
 @pytest.mark.parametrize("kind", ["overlay", "virtualenv"])
 def test_a_build_does_not_outlive_sigterm(project, offline, tmp_path, kind):
-    project.configure(**offline | {"environment_type": kind, "build_command": "python hold.py"})
+    offline |= {"environment_type": kind, "build_command": "python hold.py"}
+    project.configure(install_command=[], **offline)
     project.commit(1, {"hold.py": HOLD})
+    project.commit(1, {"hold.py": ""})  # discovery builds this one, and asv itself the other
     os.mkfifo(pipe := tmp_path / "pipe")
     with (
         os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as held,
-        project.start("crucible_timer", "check", environ={"PIPE": str(pipe)}) as run,
+        project.start("asv", "run", "ALL", environ={"PIPE": str(pipe)}) as run,
     ):
         started = select.select([held], [], [], 120)[0] and held.read(1)
         run.terminate()

@@ -47,7 +47,7 @@ def test_a_failure_of_git_s_is_not_a_broken_base(project):
     blob = git(project.root, "rev-parse", f"{base}:{KERNEL}")
     (project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
     assert "git read-tree failed" in project.crucible("check", base, head, status=2)
-    assert "git read-tree failed" in project.start("asv", "run", "ALL").communicate(timeout=400)[0]
+    assert "git read-tree failed" in project.asv("run", "ALL", status=2)
     assert not list(project.results_dir.rglob(f"{base[:8]}*"))
 
 
