@@ -10,6 +10,7 @@ from typing import Any
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_text
+from crucible_timer.model.verdicts import GATES
 from crucible_timer.options import OPTION_NAMES, check_option
 
 PLUGIN = ".crucible_timer.asv_plugin"
@@ -64,6 +65,7 @@ class Settings:
     templates: str | None = None
     higher_is_better: tuple[str, ...] = ()
     accepted: tuple[Accepted, ...] = ()
+    fail_on: tuple[str, ...] = ("time",)
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,16 @@ def parse_settings(section: Any, file: str) -> Settings:
         if not isinstance(items, list):
             raise CrucibleError(f"{where}: {key} must be a list")
         values[key] = tuple(parse_item(item, f"{where}, in {key}") for item in items)
+    if "fail_on" in values:
+        values["fail_on"] = parse_gates(values["fail_on"], f"{where}: fail_on")
     return Settings(**values)
+
+
+def parse_gates(names: Any, where: str) -> tuple[str, ...]:
+    if not (isinstance(names, list) and names and all(name in (*GATES, "all") for name in names)):
+        choices = f"{', '.join(GATES)} or all"
+        raise CrucibleError(f"{where} is {names!r:.60}, but must list one or more of {choices}")
+    return tuple(names)
 
 
 def _refuse_unknown_keys(section: dict[str, Any], shape: Any, where: str) -> None:

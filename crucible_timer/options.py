@@ -43,6 +43,7 @@ _RULES = {
     "l2": _one_of(L2_MODES),
     "copies": _whole(1_000),
     "isolate": _SWITCH,
+    "compare_answer": _SWITCH,
     "rounds": _whole(1_000),
     "max_rounds": _whole(1_000),
     "samples": _whole(100_000),

@@ -7,10 +7,15 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+from crucible_timer.errors import CrucibleError
 
 _PR_SET_PDEATHSIG = 1
+_RETRY_S = 0.01
 _KEPT_OUTPUT_BYTES, _KEPT_LINES = 8_000, 30
 
 
@@ -71,3 +76,41 @@ def run_tied(
         except subprocess.TimeoutExpired:
             status = None
         return status, "\n".join(output.take().splitlines()[-_KEPT_LINES:])
+
+
+@contextlib.contextmanager
+def heeding_interrupts() -> Iterator[None]:
+    """Ctrl-C ends the block as KeyboardInterrupt, also where it first ends a child or is lost."""
+    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    interrupts, report = [], sys.unraisablehook
+
+    def interrupt(number: int, _: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    def interrupt_again(unraisable: Any) -> None:
+        """Python drops an exception that strikes inside a finalizer."""
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(_RETRY_S, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            report(unraisable)
+
+    signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = interrupt_again
+    try:
+        yield
+    except Exception as error:
+        is_deliberate = error.__suppress_context__ and isinstance(
+            error.__context__, KeyboardInterrupt
+        )
+        if interrupts and not (is_deliberate and isinstance(error, CrucibleError)):
+            raise KeyboardInterrupt from None
+        raise
+    else:
+        if interrupts:
+            raise KeyboardInterrupt
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.unraisablehook = report

@@ -15,6 +15,7 @@ import pytest
 from crucible_timer.cli import main
 from crucible_timer.git import git
 from crucible_timer.store.runs import find_runs
+from tests.forked import run_forked
 
 PYPROJECT = """
 [build-system]
@@ -98,8 +99,18 @@ class Project:
             **options,
         )
 
-    def asv(self, *args, status=0, **options):
-        return finish(self.start("asv", *args, **options), status)
+    def asv(self, *args, status=0, environ=None, **options):
+        environ = os.environ | (environ or {})
+        # These take effect only when Python starts.
+        if (
+            options
+            or environ.keys() & {"PYTHONPATH", "LD_LIBRARY_PATH"}
+            or environ.get("LC_ALL") == "C"
+        ):
+            return finish(self.start("asv", *args, environ=environ, **options), status)
+        found, output = run_forked("asv", list(map(str, args)), self.root, environ)
+        assert found == status, output
+        return output
 
     def crucible(self, *args, status=0, environ=None):
         """The command, run in this process."""

@@ -50,7 +50,10 @@ def test_however_it_was_saved(tmp_path, data):
         ('{"crucible": {"rounds": "8"}}', "rounds is '8', but must be a whole number from 1 to"),
         ('{"crucible": {"rounds": true}}', "rounds is True"),
         ('{"crucible": {"min_effect": 2}}', "such as 0.02 for 2%"),
-        ('{"crucible": {"clock": "gpu"}}', "must be one of 'cuda', 'cupti', 'host', 'auto'"),
+        (
+            '{"crucible": {"clock": "gpu"}}',
+            "must be one of 'cuda', 'cupti', 'first_call', 'host', 'auto'",
+        ),
         ('{"crucible": {"higher_is_better": ["("]}}', "is no regular expression"),
         ('{"crucible": {"accepted": [{"commit": "abcdef12"}]}}', "needs a reason"),
         ('{"crucible": []}', '"crucible" must be an object'),

@@ -18,7 +18,7 @@ from crucible_timer.model.result import CostKind
 
 KIND = CostKind("widgets", "widgets", sampled=%s)
 
-def read(workload, method):
+def read(workload, method, record):
     import kern
     return kern.WIDGETS
 """
@@ -31,7 +31,7 @@ def take_rounds(workloads, method, audits):
     return [Round((workload.calls[0](),) * 3, method.clock) for workload in workloads]
 """
 SUITE = """
-import contextlib, runpy
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +41,7 @@ from crucible_timer.timing.workload import Workload
 @dataclass
 class Script(Suite):
     path: Path
+    text: str
 
     def list_benchmarks(self):
         return [{"name": "script", "params": [], "clock": "host", "version": "1", "number": 1}]
@@ -49,13 +50,14 @@ class Script(Suite):
         def bench(call):
             ready = Ready(Workload([call], times_own_loop=True))
             visitor.visit(cases[0], contextlib.nullcontext(ready))
-        runpy.run_path(str(self.path), {"bench": bench})
+        exec(self.text, {"bench": bench})
 
     def sources(self):
         return [self.path]
 
 def from_config(config):
-    return Script(config.path.with_name(".script.py"))
+    path = config.path.with_name("script.py")
+    return Script(path, path.read_text())
 """
 COUNTS_PATCHES = """
 import sys
@@ -116,11 +118,10 @@ def test_a_probe_and_one_line_make_a_cost_that_is_stored_judged_and_shown(
         output, _, cases = run_json(project, command, base, head, own_process=True)
         cost = cases[ONE]["costs"]["widgets"]
         assert (cost["verdict"], cost["base"], cost["head"]) == ("worse", 3, 6)
-        (row,) = [line for line in output.splitlines() if line.endswith(title)]
-        assert row.split()[:6] == ["worse", "3", "widgets", "6", "widgets", "+100.0%"]
+        assert f"widgets  {ONE}  +100.0%" in output and "3 → 6" in output
     # These two never meet the probe: what is stored says all that they need.
     comment = project.crucible("comment", tmp_path / "verdicts.json", "--dry-run")
-    assert f"| `{title}` | 3 `widgets` | 6 `widgets` | +100.0%" in comment
+    assert f"**widgets** `{ONE}` +100.0%" in comment and "`3 → 6`" in comment
     project.crucible("report", "--output", tmp_path / "site")
     (change,) = json.loads((tmp_path / "site/changes.json").read_text())["changes"]
     assert (change["name"], change["after"], change["state"]) == (title, head, "open")
@@ -130,8 +131,9 @@ def test_one_file_adds_a_clock_and_one_a_suite_that_calls_us(package, tmp_path):
     (package / "timing/clocks/stated.py").write_text(CLOCK)
     (package / "suites/script.py").write_text(SUITE)
     stated = "def time_it():\n    import kern\n    return kern.SECONDS\ntime_it.clock = 'stated'"
+    stated += "\ntime_it.compare_answer = False"
     project = Project(tmp_path / "repo", stated)
-    project.write({".script.py": "import kern\nbench(lambda loops: loops * kern.SECONDS)"})
+    project.write({"script.py": "import kern\nbench(lambda loops: loops * kern.SECONDS)"})
     base, head = project.commit(1e-3), project.commit(2e-3)
     _, _, cases = run_json(project, "check", base, head, status=1, own_process=True)
     assert verdicts(cases) == {"bench.time_it": "slower", "script": "slower"}

@@ -62,6 +62,9 @@ def test_the_installed_command_runs_the_demo(sources, kind, in_the_clone, tmp_pa
         if path.is_file() and path.suffix != ".pyc"
     } <= shipped
 
+    if kind == "sdist":  # it has become the same files as the wheel
+        assert (packages / "crucible_timer/html_templates/index.html").is_file()
+        return
     repo = tmp_path / "the demo"
     # In a clone, asv imports the plugin from there and not from where it is installed.
     cwd = sources["wheel"].with_name("clone") if in_the_clone else tmp_path
@@ -69,6 +72,7 @@ def test_the_installed_command_runs_the_demo(sources, kind, in_the_clone, tmp_pa
     report = repo / ".asv/html/crucible"
     assert Path(output.rpartition("Report: ")[2].strip()).samefile(report / "index.html")
     assert "Record peak values in scale_add" in output
+    assert "- scale_add takes" in output
     changes = json.loads((report / "changes.json").read_text())
     assert changes["cases"] == 2
     # Both changes are several times over, so no machine is too noisy to show them.

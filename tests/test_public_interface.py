@@ -20,11 +20,13 @@ from crucible_timer.pytest_plugin import SpeedAssertions
 COMMANDS = {
     "bisect": "good bad --bench -b [--config]",
     "calibrate": "[--bench] [-b] [--checks] [--config]",
-    "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config]",
+    "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
+    "[--fail-on] [--table] [--full]",
     "comment": "file [--pr] [--key] [--dry-run]",
-    "compare": "base head [--bench] [-b] [--json] [--machine] [--config]",
+    "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table]",
     "confirm": "[--machine] [--config]",
     "demo": "[folder]",
+    "explain": "[--bench] [-b] [--config]",
     "init": "[--ci] [--install-from]",
     "probe": "[--quick] [--json] [--label] [--lock-clocks]",
     "report": "[--results] [--output] [--config]",
@@ -87,7 +89,7 @@ def test_verdicts_and_benchmark_attributes():
     }
     assert set(OPTION_NAMES) == {
         *("clock", "l2", "copies", "isolate", "rounds", "max_rounds", "samples", "min_effect"),
-        *("margin", "number", "warmup_time", "sample_time"),
+        *("margin", "number", "warmup_time", "sample_time", "compare_answer"),
     }
 
 

@@ -13,7 +13,6 @@ from crucible_timer.asv_plugin.conf import config_of
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import CaseVerdict, worst_first
-from crucible_timer.present.rows import with_changed_costs
 from crucible_timer.present.terminal import table
 from crucible_timer.present.words import tally
 from crucible_timer.store.catalog import read_catalog
@@ -125,7 +124,6 @@ def _blank(rows: Iterable[StockRow]) -> list[StockRow]:
 
 
 def _our_table(cases: Sequence[CaseVerdict], options: Mapping[str, Any]) -> list[str]:
-    cases = with_changed_costs(cases)
     if options["sort"] == "name":
         cases = sorted(cases, key=lambda case: case.name)
     elif options["sort"] == "ratio":

@@ -18,6 +18,7 @@ from crucible_timer.config import load_config
 from crucible_timer.git import resolve_commit
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Exit, exit_code
+from crucible_timer.processes import heeding_interrupts
 from crucible_timer.suites.selection import Selection
 from crucible_timer.workflows.pairing import Pairing
 
@@ -34,9 +35,12 @@ def install() -> None:
 
 def _run(conf: Any, args: Any) -> int:
     try:
-        project = AsvProject(load_config(Path(args.config) if args.config else None), args.env_spec)
-        with contextlib.closing(project.engine):
-            return _measure_and_judge(conf, project, args)
+        with heeding_interrupts():
+            project = AsvProject(
+                load_config(Path(args.config) if args.config else None), args.env_spec
+            )
+            with contextlib.closing(project.engine):
+                return _measure_and_judge(conf, project, args)
     except KeyboardInterrupt:  # asv would exit 1, which here means "something is slower"
         log.error("Interrupted")
         return int(Exit.INTERRUPTED)

@@ -64,6 +64,9 @@ class _AsvEnvironment:
         with tied_children():
             env.create()
 
+    def keeps_sides_apart(self) -> bool:
+        return False
+
     def interpreter(self) -> Interpreter:
         env, commit = self._env, self._env.installed_commit_hash
         if self._interpreter is None or self._interpreter.commit != commit:

@@ -16,7 +16,7 @@ from crucible_timer.model.side import EnvironmentSpec, Site
 from crucible_timer.sides.host import describe_host
 from crucible_timer.sides.overlay import Overlay
 from crucible_timer.sides.recipe import Command, Recipe
-from crucible_timer.sides.side import BuildError
+from crucible_timer.sides.side import BuildError, MissingToolsError
 from crucible_timer.sides.venv import Venv
 
 _THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -66,7 +66,8 @@ class OverlayType(environment.Environment):
         self._commit = self.build_failure = None
         try:
             self._site = self.overlay(conf, repo).install(commit_hash)
-        except BuildError as error:
+        # An old commit whose tools are gone for good must not end a whole history.
+        except (BuildError, MissingToolsError) as error:
             self.build_failure = str(error)
             raise _NotInstalledError(str(error)) from error
         except CrucibleError as error:

@@ -76,7 +76,9 @@ def _append(name: str, earlier: Row, new: Measured) -> Measured:
 def _cell(case: Measured) -> Cell:
     result = case.result
     assert result.facts
-    details = CaseDetails(result.version, result.value, result.facts, case.samples, result.costs)
+    details = CaseDetails(
+        result.version, result.value, result.facts, case.samples, result.costs, result.profile
+    )
     rounds = list(result.rounds) or None
     if result.ci is None:
         return Cell(None if result.status is Status.FAILED else math.nan, None, rounds, details)

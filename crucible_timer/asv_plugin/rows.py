@@ -17,8 +17,12 @@ class Cell(NamedTuple):
     details: CaseDetails | None = None
 
     @property
+    def has_value(self) -> bool:
+        return self.value is not None and self.value == self.value
+
+    @property
     def is_full_result(self) -> bool:
-        if self.value is None or self.value != self.value:
+        if not self.has_value:
             return False
         if self.details:
             return not self.details.facts.sampling.quick
@@ -103,7 +107,12 @@ def _merge_cells(
         name: cell
         for name, cell in ours.cells.items()
         if name not in theirs.cells
-        or (not _same(cell, known.get(name, Cell())) and may_replace(theirs.cells[name]))
+        or (
+            not _same(cell, known.get(name, Cell()))
+            and may_replace(theirs.cells[name])
+            # The same code has run before, so a failure or a skip now is not the commit's.
+            and (cell.has_value or not theirs.cells[name].is_full_result)
+        )
     }
     # A quick run must not drop full results by bringing a shorter list of parameters.
     dropped = [cell for name, cell in theirs.cells.items() if name not in ours.cells]

@@ -22,7 +22,7 @@ from crucible_timer.engine.journal import Journal
 from crucible_timer.engine.measurement import Measurement
 from crucible_timer.engine.rounds import FixedPlan, take_rounds
 from crucible_timer.engine.tally import failed_before_running
-from crucible_timer.engine.turns import take_turn
+from crucible_timer.engine.turns import Turn, take_turn
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured
 from crucible_timer.present.progress import Pace, show_progress
@@ -86,14 +86,14 @@ def _run_clocked(
         Measurement(engine_of(benchmarks._conf), side, cases),
         options.get("append_samples", False),
     )
-    with take_turn(measurement.context, say):
+    with take_turn(measurement.context, say) as turn:
         # Not where nothing is to be saved, or where the code may change under the same commit.
         keeps_journal = bookkeeping_for(results).path and is_a_commit
         journal = _journal(measurement, benchmarks._conf, results) if keeps_journal else None
         if journal and (resumed := measurement.resume(journal)):
             log.info(f"Going on from {resumed} finished rounds of an interrupted run")
         title = f"commit {results.commit_hash[:8]}" if results.commit_hash else "working tree"
-        _take_rounds(measurement, title, rounds_left - 1, len(benchmarks))
+        _take_rounds(measurement, turn, title, rounds_left - 1, len(benchmarks))
         if rounds_left > 1:
             _interleaved[key] = measurement, append
             return
@@ -104,20 +104,22 @@ def _run_clocked(
     log_results(results, benchmarks, touched, measured, options.get("show_stderr", False))
 
 
-def _take_rounds(measurement: Measurement, title: str, held_back: int, benchmarks: int) -> None:
+def _take_rounds(
+    measurement: Measurement, turn: Turn, title: str, held_back: int, benchmarks: int
+) -> None:
     tallies = measurement.tallies.values()
     total = max(tally.case.budget.rounds for tally in tallies)
     rounds_due = max(tally.rounds_due for tally in tallies)
     later_rounds = max(0, (log._total - log._count) / benchmarks - rounds_due)
+    # asv's percentage counts a step for each round of each benchmark.
+    count_after = log._count + max(rounds_due - held_back, 0) * len(
+        {t.case.benchmark for t in tallies}
+    )
     log.flush()
     with show_progress(title, later_rounds, pace=_pace) as show:
-
-        def show_round(finished: int, _: int) -> None:
-            show(finished, total)
-            for _benchmark in {tally.case.benchmark for tally in tallies}:
-                log.step()
-
-        take_rounds([measurement], FixedPlan(measurement, held_back), show_round)
+        plan = FixedPlan(measurement, held_back)
+        take_rounds([measurement], plan, turn, lambda finished, _: show(finished, total))
+    log._count = count_after
 
 
 def _journal(measurement: Measurement, conf: Any, results: Any) -> Journal:

@@ -1,7 +1,10 @@
 """Saving results: atomically, merged with what other runs saved, and with the details file."""
 
+import contextlib
 import copy
 import json
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,8 +15,9 @@ from filelock import FileLock
 
 from crucible_timer.asv_plugin.rows import Row, merge, read_rows, write_row
 from crucible_timer.errors import CrucibleError
-from crucible_timer.files import read_json, write_atomically
+from crucible_timer.files import MAX_CASES, read_json, write_atomically
 from crucible_timer.store.asv_file import read_asv_file
+from crucible_timer.store.catalog import CATALOG_NAME
 from crucible_timer.store.details import CaseDetails, details_path, read_details, write_details
 
 _COLUMNS = (
@@ -48,6 +52,7 @@ def install() -> None:
             results = _stock_load(path, machine_name)
         except (TypeError, AttributeError, ValueError, IndexError) as error:
             raise util.UserError(f"{path}: damaged ({error}); delete it") from error
+        _refuse_too_many(path, results._benchmark_params.values())
         _remember(results, Path(path))
         return results
 
@@ -160,12 +165,22 @@ def _remember(results: Any, path: Path) -> None:
         setattr(bookkeeping.as_loaded, column, dict(getattr(results, column)))
 
 
+def _refuse_too_many(path: Path | str, params: Iterable[Any]) -> None:
+    """asv would list every combination, until memory ran out."""
+    with contextlib.suppress(TypeError):  # damage of another kind, which is named elsewhere
+        if sum(math.prod(map(len, axes or ())) for axes in params) > MAX_CASES:
+            raise util.UserError(f"{path}: more than the limit of {MAX_CASES:,} cases; delete it")
+
+
 def _load_json(path: Path, api_version: int | None) -> Any:
     """As asv's own, but within our limits and however the file was saved."""
     try:
         document = read_json(path)
     except CrucibleError as error:
         raise util.UserError(str(error)) from error
+    if path.name == CATALOG_NAME and isinstance(document, dict):
+        entries = [entry for entry in document.values() if isinstance(entry, dict)]
+        _refuse_too_many(path, (entry.get("params") for entry in entries))
     if api_version is None:
         return document
     found = document.pop("version", None) if isinstance(document, dict) else None

@@ -16,6 +16,7 @@ from crucible_timer.cli import commands
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import forget_calling_repository
 from crucible_timer.model.verdicts import Exit
+from crucible_timer.processes import heeding_interrupts
 
 
 def build_app() -> typer.Typer:
@@ -39,7 +40,8 @@ def _never_exit_1_by_accident(command: Callable[..., None]) -> Callable[..., Non
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
         try:
-            command(**arguments)
+            with heeding_interrupts():
+                command(**arguments)
         except KeyboardInterrupt:
             sys.exit(Exit.INTERRUPTED)
         except (BrokenPipeError, EOFError) as error:
@@ -57,8 +59,12 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        forget_calling_repository()
-        build_app()(prog_name="crucible-timer")
+        with heeding_interrupts():
+            forget_calling_repository()
+            app = build_app()
+        app(prog_name="crucible-timer")
+    except KeyboardInterrupt:
+        sys.exit(Exit.INTERRUPTED)
     except (CrucibleError, OSError) as error:
         _fail(f"error: {error}")
     except ModuleNotFoundError as error:

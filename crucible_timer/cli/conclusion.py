@@ -1,18 +1,29 @@
 """How `check` and `compare` end."""
 
+from collections.abc import Collection
 from pathlib import Path
-from typing import NoReturn
 
-import typer
-
-from crucible_timer.model.verdicts import Verdicts, exit_code
+from crucible_timer.config import parse_gates
+from crucible_timer.model.verdicts import Exit, Verdicts, exit_code
 from crucible_timer.present import terminal
+from crucible_timer.present.findings import findings_of
 from crucible_timer.present.text import show
 from crucible_timer.store.verdicts import write_verdicts
 
 
-def conclude(verdicts: Verdicts, json_file: Path | None) -> NoReturn:
-    show(terminal.describe(verdicts))  # first, so that a bad path cannot lose it
+def gates_given(fail_on: str | None) -> tuple[str, ...]:
+    names = [name.strip() for name in (fail_on or "").split(",")]
+    return () if fail_on is None else parse_gates(names, "--fail-on")
+
+
+def conclude(
+    verdicts: Verdicts, json_file: Path | None, fail_on: Collection[str], whole_table: bool
+) -> Exit:
+    lines, findings = terminal.describe(verdicts, whole_table), findings_of(verdicts.cases)
+    status = Exit.INTERRUPTED if verdicts.unfinished else exit_code(verdicts.cases, fail_on)
+    if status is Exit.NOTHING_SLOWER and exit_code(verdicts.cases, ["all"]) is Exit.SLOWER:
+        lines.append(f"This passes, as it fails only on {', '.join(fail_on)}; see --fail-on")
+    show(lines)  # first, so that a bad path cannot lose it
     if json_file:
-        write_verdicts(json_file, verdicts)
-    raise typer.Exit(exit_code(verdicts.cases))
+        write_verdicts(json_file, verdicts, findings)
+    return status

@@ -19,3 +19,13 @@ ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="asv.conf.json. [default: the nearest]"),
 ]
+
+
+FailOn = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COST[,COST]",
+        help="What exits 1: time, host_time, peak_memory, answer or all. [default: the config's]",
+    ),
+]
+WholeTable = Annotated[bool, typer.Option("--table", help="Also print a row for every case.")]

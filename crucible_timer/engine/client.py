@@ -7,6 +7,8 @@ from crucible_timer.engine.messages import Job
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.side import Context, Interpreter, Site
 
+_MOST_LEFT_OUT = 2
+
 
 class Server:
     """It starts importing at once."""
@@ -17,6 +19,7 @@ class Server:
         self._wanted = tuple(preloads)
         self._known_safe: tuple[str, ...] = ()
         self._learning = True
+        self._left_out: set[str] = set()
         self._process: ServerProcess | None = self._start()
 
     def start_worker(self, site: Site, job: Job) -> Worker:
@@ -24,8 +27,9 @@ class Server:
 
     def learn(self, modules: tuple[str, ...]) -> None:
         """Import these too before the next worker, which then need not."""
+        new = [name for name in modules if name.partition(".")[0] not in self._left_out]
         if self._learning:
-            self._wanted = tuple(dict.fromkeys(self._wanted + modules))
+            self._wanted = tuple(dict.fromkeys([*self._wanted, *new]))
 
     def close(self) -> None:
         if self._process:
@@ -55,13 +59,22 @@ class Server:
             if process.asked and site.provides & loaded.top_level_modules:
                 self._known_safe = ()  # the project is one of the libraries
                 self._fall_back()
-            elif process.asked and not loaded.safe_to_fork:
-                self._fall_back()
+            elif loaded.spoiler:
+                self._leave_out(loaded.spoiler.partition(".")[0])
             else:
                 self._known_safe = process.asked
                 if process.asked == self._wanted or process.workers:  # an import may end it
                     return process
                 process.ask_to_preload(self._wanted)
+
+    def _leave_out(self, package: str) -> None:
+        """Start again without one package. Each start is slow, so not many times."""
+        if len(self._left_out) >= _MOST_LEFT_OUT:
+            self._fall_back()
+            return
+        self.close()
+        self._left_out.add(package)
+        self._wanted = tuple(name for name in self._wanted if name.partition(".")[0] != package)
 
     def _fall_back(self) -> None:
         """Start again with fewer imports, and leave the rest to the workers from now on."""

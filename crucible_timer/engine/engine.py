@@ -10,7 +10,7 @@ from crucible_timer.config import Config
 from crucible_timer.engine import worker
 from crucible_timer.engine.client import Server
 from crucible_timer.engine.handles import EXITED_EARLY, Worker, WorkerLostError
-from crucible_timer.engine.messages import Job
+from crucible_timer.engine.messages import Imported, Job
 from crucible_timer.engine.preload import guess_preloads
 from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Environment, Side
@@ -47,12 +47,17 @@ class Engine:
         """What the function returns in a worker, and what it printed."""
         with self.start_worker(side, functools.partial(worker.answer, question)) as asked:
             try:
-                if answer := asked.receive(timeout_s):
+                while isinstance(answer := asked.receive(timeout_s), Imported):
+                    self.learn(side, answer.modules)
+                if answer:
                     return answer[0], asked.output.take()
                 raise WorkerLostError(EXITED_EARLY)
             except WorkerLostError as lost:
                 why = f"{lost}\n{asked.output.take()}".strip()
                 raise WorkerLostError(why, lost.timed_out) from None
+
+    def learn(self, side: Side, modules: tuple[str, ...]) -> None:
+        self.server_for(side.environment).learn(modules)
 
     def context(self, side: Side) -> Context:
         """The hardware and libraries. Raises BuildError if the side cannot be installed."""

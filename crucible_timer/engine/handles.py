@@ -15,7 +15,16 @@ from multiprocessing.reduction import sendfds
 from pathlib import Path
 from typing import Any
 
-from crucible_timer.engine.messages import End, Fork, HasExited, Job, Preload, Preloaded
+from crucible_timer.engine.messages import (
+    OUR_HASH_SEED,
+    End,
+    Fork,
+    HasExited,
+    Job,
+    Notice,
+    Preload,
+    Preloaded,
+)
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.side import Interpreter, Site
 from crucible_timer.processes import Output
@@ -39,10 +48,13 @@ class ServerProcess:
         self._scratch = tempfile.mkdtemp(prefix="crucible-")
         self.output = Output()
         self.connection, theirs = Pipe()
+        # Workers inherit the server's seed, so under a random one a whole run would be an outlier.
+        is_seeded = interpreter.environ.get("PYTHONHASHSEED")
+        seed = {} if is_seeded else {"PYTHONHASHSEED": "0", OUR_HASH_SEED: "1"}
         with theirs:
             self.handle = subprocess.Popen(
                 [interpreter.python, "-P", _BOOT_SCRIPT, str(theirs.fileno()), self._scratch],
-                env=interpreter.environ,
+                env={**interpreter.environ, **seed},
                 cwd=self._scratch,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -94,13 +106,18 @@ class Worker:
         self._is_waiting = False
         server.workers += 1
 
+    def release(self) -> None:
+        """Let it go on from the message at which it waits."""
+        if self._is_waiting:
+            self._is_waiting = False
+            with contextlib.suppress(ConnectionError):  # `receive` finds out why
+                self._connection.send(None)
+
     def receive(self, timeout_s: float) -> Any:
         """Let it go on to its next message. None once the job is done, or else WorkerLostError."""
         deadline = time.monotonic() + timeout_s
+        self.release()
         with contextlib.suppress(EOFError, ConnectionError):
-            if self._is_waiting:
-                self._connection.send(None)
-            self._is_waiting = True
             while not self._connection.poll(_EXIT_POLL_S):
                 if time.monotonic() > deadline:
                     self._end()
@@ -108,7 +125,9 @@ class Worker:
                 assert self._number
                 if self._server.ask(HasExited(self._number)):  # its child holds the socket open
                     raise EOFError
-            return self._connection.recv()
+            message = self._connection.recv()
+            self._is_waiting = not isinstance(message, Notice)
+            return message
         if status := self._end():
             raise WorkerLostError(_describe_exit(status))
         return None

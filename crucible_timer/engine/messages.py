@@ -3,13 +3,19 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
+from crucible_timer.model.answer import Answer
 from crucible_timer.model.case import Case
+from crucible_timer.model.record import MachineCode, Profile
 from crucible_timer.model.result import CostKind, Status
 from crucible_timer.model.round import Audit, Round
-from crucible_timer.model.side import Site
+from crucible_timer.model.side import Context, Site
 
-# Passes a message to the host, and returns once the host lets the worker go on.
+# Marks a PYTHONHASHSEED that the user did not set, and that benchmarks therefore do not see.
+OUR_HASH_SEED = "CRUCIBLE_HASH_SEED"
+
+# Passes a message to the host. Unless it is a Notice, the worker then waits to be let go on.
 Send = Callable[[object], None]
 Job = Callable[[Send], None]
 
@@ -21,6 +27,8 @@ class Task:
     case: Case
     audit: Audit | None = None
     cache_dir: Path | None = None
+    tunes: bool = False  # it times kernels while it is set up, to choose among them
+    sets_up_alone: bool = False  # with the card to itself
 
 
 # From the host to the server, which answers each.
@@ -56,24 +64,51 @@ class Preloaded:
     """The answer to Preload."""
 
     top_level_modules: frozenset[str]
-    safe_to_fork: bool
+    spoiler: str | None  # the import after which it was no longer safe to fork
 
 
 # From a worker to the host.
 
 
+class Notice:
+    """A message that the worker does not wait at."""
+
+
+class WantsCard:
+    """The worker waits until every other one is idle. It has the card until its outcome."""
+
+
 @dataclass(frozen=True)
-class Began:
+class Began(Notice):
     """The host gives the worker `timeout_s` from now."""
 
     name: str
     timeout_s: float
 
 
+class Footprint(NamedTuple):
+    """The memory that a worker needs for a case, and what the card has free without it."""
+
+    host_bytes: int
+    card_bytes: int = 0
+    free_card_bytes: int = 0  # 0 where there is no card, or only one process may use it
+
+
 @dataclass(frozen=True)
 class Surveyed:
     audit: Audit
     costs: Mapping[CostKind, float] = field(default_factory=dict)  # the exact ones
+    profile: Profile | None = None
+    machine_code: Mapping[str, MachineCode] = field(default_factory=dict)  # by its hash
+    answer: Answer | None = None
+    tunes: bool = False
+    footprint: Footprint | None = None
+    context: Context | None = None  # where it runs on another card than the first
+
+
+@dataclass(frozen=True)
+class Answered:
+    answer: Answer | None
 
 
 @dataclass(frozen=True)
@@ -91,11 +126,14 @@ class Stopped:
     status: Status
     why: str
     timed_out: bool = False
-    out_of_memory: bool = False
+    is_certain: bool = False  # so that no second try could clear the commit
 
 
 @dataclass(frozen=True)
-class Imported:
+class Imported(Notice):
     """Library modules that the worker had to import itself."""
 
     modules: tuple[str, ...]
+
+
+Outcome = Surveyed | Answered | Timed | Stopped

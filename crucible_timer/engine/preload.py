@@ -8,13 +8,19 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from crucible_timer.engine.messages import Preloaded
+from crucible_timer.sides.caches import OWN_FOLDERS
+from crucible_timer.timing import source_lines
+from crucible_timer.timing.state import global_state
 
-# Never a benchmark or the project: those may start CUDA, and they change with the commit.
-LIBRARIES = ("torch", "triton", "numpy", "sympy", "networkx", "cuda", "pynvml")
+_INSTALLED = re.compile("/(site|dist)-packages/")
+_TRUSTED = ("torch", "triton", "numpy")  # whatever their import sets, any case of theirs has
+_CACHE_ONLY_DOWNLOADS = ("huggingface_hub", "transformers")
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _CUDA_SUCCESS = 0
 # On a process's first call, Triton hashes its own files and runs `file`, and keeps the answers.
@@ -36,25 +42,65 @@ def guess_preloads(sources: Iterable[Path], default_clock: str | None) -> tuple[
 
 
 def library_modules() -> list[str]:
-    return [name for name in list(sys.modules) if name.partition(".")[0] in LIBRARIES]
+    """Those of installed packages. Never a benchmark or the project, which change."""
+    ours = {__name__.partition(".")[0], *source_lines.project_modules}
+    return [
+        name
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] not in ours
+        and isinstance(module, ModuleType)
+        # Not by getattr, which makes a lazy module import all that it has.
+        and (spec := object.__getattribute__(module, "__dict__").get("__spec__"))
+        and spec.name == name
+        and _INSTALLED.search(spec.origin or "")
+    ]
 
 
 def preload(modules: Iterable[str]) -> Preloaded:
     # Some of torch's modules ask whether there is a GPU. This way, asking does not start CUDA.
     was_set = _NVML_CHECK in os.environ
     os.environ.setdefault(_NVML_CHECK, "1")
-    for name in modules:
-        # A worker that needs the module meets the same error, and reports it for its case.
-        with contextlib.suppress(Exception):
-            importlib.import_module(name)
+    with _noting_cache_readers() as readers:
+        spoiler = next((name for name in modules if not _import_safely(name) or readers), None)
     if not was_set:
         del os.environ[_NVML_CHECK]
     _fill_triton_memos()
     gc.freeze()
-    return Preloaded(
-        frozenset(name.partition(".")[0] for name in sys.modules),
-        safe_to_fork=threading.active_count() == 1 and not _cuda_has_started(),
-    )
+    return Preloaded(frozenset(name.partition(".")[0] for name in sys.modules), spoiler)
+
+
+@contextlib.contextmanager
+def _noting_cache_readers() -> Iterator[list[str]]:
+    """A compiler that looks its cache up when it is imported would miss each build's own."""
+    readers: list[str] = []
+    kind, look_up = type(os.environ), type(os.environ).__getitem__
+
+    def noting(environ: Any, name: str) -> Any:
+        frames = source_lines.frames_from(sys._getframe(1)) if name in OWN_FOLDERS else ()
+        importing = next((frame for frame in frames if frame.f_code.co_name == "<module>"), None)
+        package = importing.f_globals["__name__"].partition(".")[0] if importing else "__main__"
+        if package not in (*_TRUSTED, *_CACHE_ONLY_DOWNLOADS, "__main__"):
+            readers.append(package)
+        return look_up(environ, name)
+
+    kind.__getitem__ = noting  # type: ignore[method-assign, assignment]
+    try:
+        yield readers
+    finally:
+        kind.__getitem__ = look_up  # type: ignore[method-assign]
+
+
+def _import_safely(name: str) -> bool:
+    """Whether workers can still be forked, and would start as they did before."""
+    if name in sys.modules:
+        return True
+    before = {} if name.partition(".")[0] in _TRUSTED else global_state()
+    # A worker that needs the module meets the same error, and reports it for its case.
+    with contextlib.suppress(Exception):
+        importlib.import_module(name)
+    after = global_state() if before else {}
+    is_unchanged = all(after[key] == value for key, value in before.items())
+    return is_unchanged and threading.active_count() == 1 and not _cuda_has_started()
 
 
 def _fill_triton_memos() -> None:

@@ -17,15 +17,19 @@ from typing import NoReturn
 import crucible_timer.engine.worker
 import crucible_timer.suites.benchmarks  # noqa: F401  (imported here so that no worker has to)
 from crucible_timer.engine.keeper import driver_kept_started
-from crucible_timer.engine.messages import End, Fork, HasExited, Preload
+from crucible_timer.engine.messages import OUR_HASH_SEED, End, Fork, HasExited, Notice, Preload
 from crucible_timer.engine.preload import preload
+from crucible_timer.engine.sessions import tie_new_sessions
 from crucible_timer.processes import die_with
+from crucible_timer.timing import source_lines
 
 
 def serve(descriptor: int, scratch: Path) -> NoReturn:
     """Answer until the host's end of the connection closes, as it does however the host ends."""
     os.set_inheritable(descriptor, False)
     host = Connection(descriptor)
+    if os.environ.pop(OUR_HASH_SEED, None):
+        del os.environ["PYTHONHASHSEED"]
     workers: set[int] = set()
     with driver_kept_started(host), contextlib.suppress(EOFError, ConnectionError):
         while True:
@@ -82,15 +86,18 @@ def _work(request: Fork, host: Connection, server_pid: int) -> NoReturn:
     def send(message: object) -> None:
         _flush_output()
         host.send(message)
-        host.recv()
+        if not isinstance(message, Notice):
+            host.recv()
 
     status = 1
     try:
         os.setpgid(0, 0)
         die_with(server_pid)
+        tie_new_sessions()
         faulthandler.enable()
         os.environ.update(request.site.environ)
         sys.path += request.site.last_paths
+        source_lines.project_modules = request.site.provides
         if request.site.guard:
             sys.modules[request.site.guard].activate()
         pickle.loads(request.job)(send)

@@ -2,26 +2,28 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crucible_timer.engine.messages import Stopped, Surveyed, Timed
+from crucible_timer.engine.messages import Answered, Outcome, Stopped, Surveyed, Task, Timed
+from crucible_timer.model.answer import Answer
 from crucible_timer.model.case import Case, Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS
+from crucible_timer.model.record import Profile
 from crucible_timer.model.result import (
     CaseResult,
     Cost,
-    CostKind,
     Facts,
     Measured,
     Sampling,
     Status,
 )
-from crucible_timer.model.round import Audit, Note, Telemetry
+from crucible_timer.model.round import Note, Telemetry
 from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import estimate
 from crucible_timer.stats.tails import UNEVEN, summarize_rounds
+from crucible_timer.timing.card import with_clock_setting
 from crucible_timer.timing.gpu_case import WARM_L2
 from crucible_timer.timing.plausibility import bandwidth_note
 from crucible_timer.timing.tiers import combine
@@ -34,11 +36,12 @@ _WILD_ROUNDS = Note("wild_rounds", "the value discounts rounds that read far fro
 class Tally:
     case: Case
     alone: bool = False  # gets a worker of its own
-    prepared: bool = False
     cache_dir: Path | None = None
-    audit: Audit | None = None
-    exact_costs: Mapping[CostKind, float] = field(default_factory=dict)
+    surveyed: Surveyed | None = None
+    second_answer: Answer | None = None
     timed: list[Timed] = field(default_factory=list)
+    discarded: int = 0  # rounds, for unsteady clocks
+    failed_in_company: str | None = None
     stopped: Stopped | None = None
     duration_s: float = 0.0
     output: str = ""
@@ -50,12 +53,26 @@ class Tally:
     def rounds_due(self) -> int:
         return 0 if self.stopped else self.case.budget.rounds - len(self.timed)
 
-    def add(self, outcome: Surveyed | Timed | Stopped, duration_s: float, output: str) -> None:
-        self.duration_s += duration_s
+    @property
+    def profile(self) -> Profile | None:
+        return self.surveyed.profile if self.surveyed else None
+
+    @property
+    def task(self) -> Task:
+        if not self.surveyed:
+            return Task(self.case, cache_dir=self.cache_dir)
+        # Without a record, nothing has shown that it does not tune.
+        is_unwatched = bool(self.profile and self.profile.why_no_record)
+        tunes = self.surveyed.tunes
+        return Task(self.case, self.surveyed.audit, self.cache_dir, tunes, tunes or is_unwatched)
+
+    def add(self, outcome: Outcome, output: str = "") -> None:
         self.output = output or self.output
         match outcome:
-            case Surveyed(audit, costs):
-                self.audit, self.exact_costs = audit, costs
+            case Surveyed():
+                self.surveyed = outcome
+            case Answered(answer):
+                self.second_answer = answer
             case Timed(taken) if self.timed and taken.clock != self.timed[0].round.clock:
                 self.stopped = Stopped(Status.FAILED, "the GPU came or went between rounds")
             case Timed():
@@ -63,10 +80,14 @@ class Tally:
             case Stopped():
                 self.stopped = outcome
 
+    def try_alone(self, why: str) -> None:
+        """Before the commit is blamed for a failure that other cases may have caused."""
+        self.alone, self.failed_in_company = True, why.partition("\n")[0]
+
     def measured(self, context: Context) -> Measured:
         rounds = [timed.round for timed in self.timed]
         values, is_uneven = summarize_rounds([taken.samples_s for taken in rounds])
-        facts = self._facts(context)
+        facts = self._facts((self.surveyed and self.surveyed.context) or context)
         if is_uneven:
             facts = dataclasses.replace(facts, notes=(*facts.notes, UNEVEN))
         if self.stopped or not rounds:
@@ -74,6 +95,7 @@ class Tally:
             result = CaseResult(status, rounds=values, version=self.case.version, facts=facts)
         else:
             result = _estimated(values, self.case.version, facts, self._costs())
+            result = dataclasses.replace(result, profile=self.profile)
         return Measured(
             result,
             samples=[taken.samples_s for taken in rounds],
@@ -84,7 +106,7 @@ class Tally:
         )
 
     def _costs(self) -> tuple[Cost, ...]:
-        readings = [self.exact_costs, *(timed.costs for timed in self.timed)]
+        readings = [found.costs for found in (self.surveyed, *self.timed) if found]
         kinds = dict.fromkeys(kind for some in readings for kind in some)
         return tuple(
             Cost(kind, tuple(some[kind] for some in readings if kind in some)) for kind in kinds
@@ -111,8 +133,11 @@ class Tally:
         tier, telemetry = combine(rounds)
         # The sampling already says whether L2 was warm.
         notes = [note for taken in rounds for note in taken.notes if note != WARM_L2]
+        if self.failed_in_company:
+            text = f"measured alone, after failing beside others: {self.failed_in_company:.120}"
+            notes.append(Note("failed_in_company", text))
         return Facts(
-            context,
+            with_clock_setting(context, rounds),
             sampling,
             tier=tier,
             tick_s=max(taken.tick_s for taken in rounds),
@@ -136,7 +161,13 @@ def appended(old: Measured, new: Measured) -> Measured | None:
     if old.result.version != new.result.version:
         return None
     if before and new.result.rounds:
-        if (before.context, before.sampling) != (facts.context, facts.sampling):
+        # A fact that only one of them recorded, as an earlier release may not have, is no change.
+        known = {**facts.context.versions, **before.context.versions}
+        old_context, new_context = (
+            dataclasses.replace(one, versions=known | dict(one.versions))
+            for one in (before.context, facts.context)
+        )
+        if (old_context, before.sampling) != (new_context, facts.sampling):
             return None
         notes = _one_of_each([*before.notes, *facts.notes])
         tier, telemetry = max(before.tier, facts.tier), _spanning(before.telemetry, facts.telemetry)
@@ -148,6 +179,7 @@ def appended(old: Measured, new: Measured) -> Measured | None:
         earlier = {cost.kind: cost.readings for cost in old.result.costs if cost.kind.sampled}
         costs = [Cost(c.kind, earlier.get(c.kind, ()) + c.readings) for c in new.result.costs]
         result = _estimated(rounds, new.result.version, facts, tuple(costs))
+        result = dataclasses.replace(result, profile=new.result.profile)
     else:
         result = dataclasses.replace(new.result, rounds=rounds, facts=facts)
     old_samples = old.samples or [()] * len(old.result.rounds)

@@ -7,28 +7,40 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
-from crucible_timer.engine.messages import Began, Imported, Send, Stopped, Surveyed, Task, Timed
+from crucible_timer.engine.messages import (
+    Began,
+    Imported,
+    Outcome,
+    Send,
+    Stopped,
+    Surveyed,
+    Task,
+    WantsCard,
+)
 from crucible_timer.engine.preload import library_modules
+from crucible_timer.engine.steps import Step, survey, time_round
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status
 from crucible_timer.sides import guard
 from crucible_timer.suites.suite import SKIPS, Entry, Ready, Suite, WrongAnswerError
 from crucible_timer.suites.tracebacks import explain
-from crucible_timer.timing import sampler
-from crucible_timer.timing.audit import audit_call
-from crucible_timer.timing.probes import read_costs
-from crucible_timer.timing.state import global_state
+from crucible_timer.timing import cupti, driver, sampler, telemetry
+from crucible_timer.timing.clocks import fresh_process_for
+from crucible_timer.timing.probes.answer import seed_generators
+from crucible_timer.timing.state import forget_compiled_functions, global_state
 from crucible_timer.timing.workload import CannotTimeError
 
-Step = Callable[[Ready, Task], Surveyed | Timed]
 _KEPT_REASON_CHARS = 8_000
 
 
 def answer(question: Callable[[], object], send: Send) -> None:
-    send([question()])
+    with _reporting_imports(send):
+        found = question()
+    send([found])
 
 
 def list_benchmarks(suite: Suite) -> list[Entry] | Exception:
@@ -51,34 +63,33 @@ def fill_cache(suite: Suite, case: Case, cache_dir: Path) -> Stopped | None:
     return None
 
 
-def survey(ready: Ready, task: Task) -> Surveyed:
-    workload, method = ready.workload, task.case.method
-    workload.call_once()
-    sampler.drain()
-    ready.check()
-    return Surveyed(audit_call(workload, method), read_costs(workload, method, sampled=False))
-
-
-def time_round(ready: Ready, task: Task) -> Timed:
-    taken = sampler.take_round(ready.workload, task.case.method, task.audit)
-    costs = read_costs(ready.workload, task.case.method, sampled=True)
-    return Timed(taken, ready.work("bytes_moved"), ready.work("flops"), costs)
-
-
-def run_tasks(suite: Suite, step: Step, tasks: Sequence[Task], send: Send) -> None:
+def run_tasks(
+    suite: Suite, step: Step, tasks: Sequence[Task], seat: int, seats: int, send: Send
+) -> None:
     """Take `step` for as many tasks as this process is fit for. The host resends the rest."""
-    inherited = set(library_modules())
-    environ = global_state()["environment"]
-    if affinity := tasks[0].case.cpu_affinity:
-        os.sched_setaffinity(0, affinity)
+    first, telemetry.our_processes = tasks[0].case, seats
+    if first.cpu_affinity:
+        os.sched_setaffinity(0, first.cpu_affinity)
     if step is survey:
         _refuse_working_tree_sources()
-    visitor = _Visitor(step, tasks, send)
-    with contextlib.suppress(_FailedError):
-        suite.run([task.case for task in tasks], visitor)
-        # Under other environment variables, the same imports could come out differently.
-        if global_state()["environment"] == environ:
-            send(Imported(tuple(name for name in library_modules() if name not in inherited)))
+        if driver.is_installed() and (first.method.clock != "host" or "torch" in sys.modules):
+            cupti.subscribe()
+    fresh_process = step is time_round and fresh_process_for(first.method.clock)
+    with (
+        fresh_process() if fresh_process else contextlib.nullcontext(),
+        contextlib.suppress(_FailedError),
+        _reporting_imports(send),
+    ):
+        suite.run([task.case for task in tasks], _Visitor(step, tasks, seat, send))
+
+
+@contextlib.contextmanager
+def _reporting_imports(send: Send) -> Iterator[None]:
+    inherited, environ = set(sys.modules), global_state()["environment"]
+    yield
+    # Under other environment variables, the same imports could come out differently.
+    if global_state()["environment"] == environ:
+        send(Imported(tuple(name for name in library_modules() if name not in inherited)))
 
 
 class _FailedError(BaseException):
@@ -86,12 +97,12 @@ class _FailedError(BaseException):
 
 
 class _Visitor:
-    def __init__(self, step: Step, tasks: Sequence[Task], send: Send) -> None:
+    def __init__(self, step: Step, tasks: Sequence[Task], seat: int, send: Send) -> None:
         self._step, self._send = step, send
         self._tasks = {task.case: task for task in tasks}
-        self._scratch = Path.cwd()
+        self._folder = Path.cwd() / f"crucible-case-{seat}"
         self._current: Case | None = None
-        self._is_spoilt = False
+        self._has_card = self._is_spoilt = False
 
     def wants(self, case: Case) -> bool:
         # CUPTI stays attached, and slows every later launch.
@@ -112,26 +123,44 @@ class _Visitor:
         self._begin(case)
         before = global_state()
         outcome = self._take(self._tasks[case], set_up)
-        self._send(outcome)
+        tunes = self._tasks[case].tunes or bool(
+            cupti.subscription and cupti.subscription.saw_tuning
+        )
+        self._send(replace(outcome, tunes=tunes) if isinstance(outcome, Surveyed) else outcome)
         if isinstance(outcome, Stopped) and outcome.status is Status.FAILED:
             raise _FailedError
+        self._has_card = False
+        forget_compiled_functions()
         gc.collect()  # cheap: the server froze all that it imported
         sampler.release_memory()
-        self._is_spoilt = global_state() != before
+        # An autotuner whose key leaves out the size would give the next case this one's choice.
+        self._is_spoilt = tunes or global_state() != before
 
     def _begin(self, case: Case) -> None:
-        if case != self._current:
-            self._current = case
-            self._send(Began(case.name, case.timeout_s))
+        if case == self._current:
+            return
+        self._current = case
+        self._send(Began(case.name, case.timeout_s))
+        if cupti.subscription:
+            cupti.subscription.watch_for_tuning(self._take_card)
+        if self._tasks[case].sets_up_alone:
+            self._take_card()
 
-    def _take(self, task: Task, set_up: AbstractContextManager[Ready]) -> object:
+    def _take_card(self) -> None:
+        if not self._has_card:
+            self._has_card = True
+            self._send(WantsCard())
+
+    def _take(self, task: Task, set_up: AbstractContextManager[Ready]) -> Outcome:
         with contextlib.ExitStack() as stack:
-            folder = task.cache_dir or stack.enter_context(_empty_folder(self._scratch))
+            folder = task.cache_dir or stack.enter_context(_empty_folder(self._folder))
             stack.enter_context(contextlib.chdir(folder))
             try:
                 sampler.resolve_clock(task.case.method.clock)
+                if self._step is not time_round:
+                    seed_generators()
                 with set_up as ready:
-                    outcome = self._step(ready, task)
+                    outcome = self._step(ready, task, self._take_card)
                 sampler.drain()  # so that a late CUDA error is blamed on the right case
             except BaseException as error:
                 return _stopped(error)
@@ -144,10 +173,9 @@ def _refuse_working_tree_sources() -> None:
 
 
 @contextlib.contextmanager
-def _empty_folder(scratch: Path) -> Iterator[Path]:
+def _empty_folder(folder: Path) -> Iterator[Path]:
     """Always at one path: under a new one, cuDNN's compiled kernels miss the driver's cache."""
-    folder = scratch / "crucible-case"
-    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as trash:
+    with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as trash:
         with contextlib.suppress(FileNotFoundError):
             folder.rename(Path(trash, "left by a crash"))
         folder.mkdir()
@@ -161,14 +189,18 @@ def _empty_folder(scratch: Path) -> Iterator[Path]:
 def _stopped(error: BaseException, stage: str = "") -> Stopped:
     if isinstance(error, SKIPS):
         return Stopped(Status.SKIPPED, _as_text(str(error) or "the benchmark declined to run"))
+    notes = getattr(error, "__notes__", []) if isinstance(error, WrongAnswerError) else []
+    # A wrong answer that a second try does not repeat is still a wrong answer.
+    is_certain = isinstance(error, WrongAnswerError | CannotTimeError)
     if isinstance(error, WrongAnswerError) and error.__cause__:
         stage, error = "wrong answer: check", error.__cause__
     if isinstance(error, CannotTimeError | CrucibleError):
         why = str(error)
     else:
         why = f"{stage} raised {explain(error)}" if stage else explain(error)
-    out_of_memory = isinstance(error, MemoryError) or "out of memory" in why
-    return Stopped(Status.FAILED, _as_text(why), out_of_memory=out_of_memory)
+    headline, *rest = why.split("\n")
+    text = _as_text("\n".join([headline, *notes, *rest]))
+    return Stopped(Status.FAILED, text, is_certain=is_certain)
 
 
 def _as_text(why: str) -> str:

@@ -1,29 +1,38 @@
 """Verdicts in, one comment's Markdown out."""
 
 import bisect
-from collections.abc import Sequence
+import re
+from collections.abc import Container, Sequence
 
 from crucible_timer.forge.markdown import code, code_list, folded, table
 from crucible_timer.forge.summary import closing, opening
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts, worst_first
-from crucible_timer.present.rows import Row, row_of, with_changed_costs
-from crucible_timer.present.words import group_word, tally
+from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Finding, Verdicts, worst_first
+from crucible_timer.present.findings import findings_of
+from crucible_timer.present.rows import Row, other_changes, row_of
+from crucible_timer.present.words import findings_in, group_word, tally
 
 # GitHub takes 65,536 characters, and the marker needs room. GitLab takes more than anyone reads.
 MAX_BODY_BYTES = 64_500
 _MAX_ROWS = MAX_BODY_BYTES // len("| `x` |\n")
 _UNFOLDED = (Verdict.SLOWER, Verdict.FAILED)
+_MOST_REMARKS = 6
 _LEADING_ROWS = 5  # of each unfolded table, so that neither crowds the other out
 
 
 def render(run: Verdicts) -> str:
-    cases = _by_importance(worst_first(with_changed_costs(run.cases)))
+    cases = _by_importance(worst_first(run.cases))
     rows = [(case.verdict, _row(case)) for case in cases[:_MAX_ROWS]]
-    before, after = opening(run), closing(run)
+    # Where each finding is one row with nothing more to say, the tables say it all.
+    findings = findings_of(run.cases)
+    says_more = any(case.causes or other_changes(case) for case in cases) or any(
+        len(f.cases) > 1 for f in findings
+    )
+    before, after = opening(run) + (_findings(findings, cases) if says_more else []), closing(run)
+    unfolded = () if says_more else _UNFOLDED
 
     def body(kept: int) -> str:
-        blocks = [*before, *_tables(rows[:kept], cases), *_left_out(cases[kept:]), *after]
+        blocks = [*before, *_tables(rows[:kept], cases, unfolded), *_left_out(cases[kept:]), *after]
         return "\n\n".join(blocks) + "\n"
 
     def size(kept: int) -> int:
@@ -32,6 +41,21 @@ def render(run: Verdicts) -> str:
     if size(len(rows)) <= MAX_BODY_BYTES:
         return body(len(rows))
     return body(bisect.bisect_right(range(1, len(rows)), MAX_BODY_BYTES, key=size))
+
+
+def _findings(findings: Sequence[Finding], cases: Sequence[CaseVerdict]) -> list[str]:
+    items: list[str] = []
+    room = MAX_BODY_BYTES // 2
+    for finding in findings:
+        word = finding.word if re.fullmatch("[a-z ]{1,20}", finding.word) else code(finding.word)
+        cells = [f"**{word}**", code(finding.title), finding.change, code(finding.worst)]
+        remarks = [code(remark) for remark in finding.remarks[:_MOST_REMARKS] if remark.strip()]
+        item = "\n  - ".join([f"- {' '.join(filter(None, cells))}", *remarks])
+        if (room := room - len(item.encode())) < 0:
+            items.append(f"- and {len(findings) - len(items):,} more, which the file has")
+            break
+        items.append(item)
+    return [f"**{findings_in(findings, cases)}**", "\n".join(items)]
 
 
 def _by_importance(cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
@@ -45,13 +69,17 @@ def _by_importance(cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
     return leading + rest
 
 
-def _tables(rows: Sequence[tuple[str, dict[str, str]]], cases: Sequence[CaseVerdict]) -> list[str]:
+def _tables(
+    rows: Sequence[tuple[str, dict[str, str]]],
+    cases: Sequence[CaseVerdict],
+    unfolded: Container[Verdict],
+) -> list[str]:
     blocks = []
     for verdict in WORST_FIRST:
         if not (shown := [row for row_verdict, row in rows if row_verdict == verdict]):
             continue
         group = [case for case in cases if case.verdict == verdict]
-        if verdict in _UNFOLDED:
+        if verdict in unfolded:
             title = " or ".join(sorted(set(map(group_word, group)))).capitalize()
             blocks.append(f"**{title}**\n\n{table(shown)}")
         else:
@@ -80,7 +108,7 @@ def _row(case: CaseVerdict) -> dict[str, str]:
 def _reasons(case: CaseVerdict, row: Row) -> list[str]:
     """In a cell there is room only for what the table's title does not already say."""
     if case.verdict.is_change or case.verdict is Verdict.SAME:
-        return row.explanation.split("; ")[1:]
+        return [*row.explanation.split("; ")[1:], *other_changes(case).values()]
     if case.head and (case.head.why or "").strip():
         return row.details[:1]
     return [row.explanation, *row.details]

@@ -6,8 +6,16 @@ from collections.abc import Sequence
 from crucible_timer.forge.markdown import code_list
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
-from crucible_timer.present.rows import with_changed_costs
-from crucible_timer.present.words import JUDGED, could_hide, group_word, left_out, sides_of, tally
+from crucible_timer.present.words import (
+    JUDGED,
+    could_hide,
+    counted,
+    group_word,
+    left_out,
+    sides_of,
+    tally,
+    unfinished,
+)
 
 _HASH_DIGITS = 12
 _MAX_FILTER_CHARS = 1000
@@ -15,8 +23,11 @@ _MAX_FILTER_CHARS = 1000
 
 def opening(run: Verdicts) -> list[str]:
     """The answer, then whatever must not be missed."""
-    answer, warnings = tally(with_changed_costs(run.cases)), []
-    if not any(case.verdict in JUDGED for case in run.cases):
+    answer, warnings = tally(run.cases), []
+    if run.unfinished:
+        answer = f"Unfinished: {answer}"
+        warnings.append(f"**This run is unfinished:** {unfinished(run)}.")
+    if not any(case.verdict in JUDGED or case.answer == "changed" for case in run.cases):
         has_values = any(map(_ran_at_head, run.cases))
         nothing = f"Nothing was {'compared' if has_values else 'measured'}"
         answer = f"{nothing}: {answer or 'no benchmark was selected'}"
@@ -71,8 +82,13 @@ def _conditions(run: Verdicts) -> str:
 
 
 def _unseen(cases: Sequence[CaseVerdict]) -> str:
-    groups = [[c for c in cases if c.verdict is v] for v in (Verdict.SAME, Verdict.INCONCLUSIVE)]
-    return " ".join(
+    groups = [
+        [c for c in cases if c.verdict is v and c.reason != Reason.SAME_WORK]
+        for v in (Verdict.SAME, Verdict.INCONCLUSIVE)
+    ]
+    same_work = sum(case.reason == Reason.SAME_WORK for case in cases)
+    recorded = f"{counted(same_work, 'case')} asked the GPU for exactly the same work. "
+    return (recorded if same_work else "") + " ".join(
         f"In the {group_word(some[0])} cases, {could_hide(some)} could have gone unseen."
         for some in groups
         if some

@@ -54,6 +54,7 @@ class Case:
     copies: int = 1
     isolate: bool = False
     has_check: bool = False
+    compare_answer: bool = True
     setup_cache_key: str | None = None
     setup_cache_timeout_s: float | None = None
     cpu_affinity: tuple[int, ...] | None = None
@@ -61,6 +62,9 @@ class Case:
     @property
     def name(self) -> str:
         return case_name(self.benchmark, self.params)
+
+    def titled(self, title: str) -> "CaseName":
+        return CaseName(title, self.benchmark, self.params)
 
 
 class CaseName(NamedTuple):

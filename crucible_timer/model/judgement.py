@@ -25,6 +25,7 @@ class Reason(StrEnum):
 
     INTERVALS_SEPARATE = "intervals_separate"
     WITHIN_MARGIN = "within_margin"
+    SAME_WORK = "same_work"
 
     TOO_FEW_ROUNDS = "too_few_rounds"
     TOO_NOISY = "too_noisy"
@@ -48,6 +49,7 @@ class Reason(StrEnum):
     BASE_SKIPPED = "base_skipped"
     BASE_INVALID = "base_invalid"
     HEAD_MISSING = "head_missing"
+    ANSWER_CHANGED = "answer_changed"
 
     HEAD_FAILED = "head_failed"
     HEAD_INVALID = "head_invalid"
@@ -82,6 +84,8 @@ _WORDS = {
     Reason.BASE_FAILED: "not compared: it failed at the base, and works at the head",
     Reason.BASE_SKIPPED: "not compared: it was skipped at the base",
     Reason.BASE_INVALID: "the base's stored value is not a measurement",
+    Reason.ANSWER_CHANGED: "it takes less time, but its answer changed",
+    Reason.SAME_WORK: "it asks the GPU for exactly the same work, and a few rounds agree",
     Reason.HEAD_MISSING: "the head has no result",
     Reason.HEAD_FAILED: "it failed at the head",
     Reason.HEAD_INVALID: "the head's stored value is not a measurement",

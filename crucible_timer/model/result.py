@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from crucible_timer.model.amounts import require_amounts
 from crucible_timer.model.case import Thresholds
+from crucible_timer.model.record import Profile
 from crucible_timer.model.round import Note, Telemetry, Tier
 from crucible_timer.model.side import Context
 
@@ -103,6 +104,7 @@ class CaseResult:
     version: str | None = None  # of the benchmark's code
     facts: Facts | None = None  # None where there is no details file
     costs: Sequence[Cost] = ()  # what else a call spends
+    profile: Profile | None = None
 
 
 # A case's raw samples in seconds: one sequence a round.

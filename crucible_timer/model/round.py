@@ -5,7 +5,7 @@ from enum import StrEnum
 
 
 class Tier(StrEnum):
-    """How steady the card's clocks were. C gets no verdict."""
+    """How steady the card's clocks were. C gets a verdict only beyond their swing."""
 
     A = "A"
     B = "B"

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum
@@ -16,6 +16,9 @@ WORST_FIRST = (
     *(Verdict.SLOWER, Verdict.FAILED, Verdict.FASTER, Verdict.INCONCLUSIVE),
     *(Verdict.INCOMPARABLE, Verdict.SKIPPED, Verdict.SAME),
 )
+
+# What --fail-on can name, besides "all".
+GATES = ("time", "host_time", "peak_memory", "answer")
 
 
 class Exit(IntEnum):
@@ -64,6 +67,22 @@ class CostVerdict:
 
 
 @dataclass(frozen=True, slots=True)
+class Cause:
+    """One difference between two records. It was seen, and is no proof."""
+
+    kind: str
+    text: str
+    subject: str = ""  # the kernel or function
+    where: str = ""  # the project's file and line
+    seconds: float = 0.0  # that its step gained; negative where it lost time
+
+
+class AnswerVerdict(NamedTuple):
+    verdict: Literal["same", "changed", "unknown"] = "unknown"
+    text: str = ""  # how it changed
+
+
+@dataclass(frozen=True, slots=True)
 class CaseVerdict:
     name: str
     verdict: Verdict
@@ -77,10 +96,23 @@ class CaseVerdict:
     mover: Mover | None = None  # None where the case has no baseline
     environment_changes: tuple[str, ...] = ()
     costs: Mapping[str, CostVerdict] = field(default_factory=dict)
+    answer: Literal["same", "changed", "unknown"] = "unknown"
+    answer_text: str = ""  # how it changed
+    causes: tuple[Cause, ...] = ()  # the likeliest first
+    why_no_cause: str = ""
+    benchmark: str = ""
+    params: tuple[str, ...] = ()
 
     @property
     def sides(self) -> list[Summary]:
         return [side for side in (self.base, self.head) if side]
+
+    def is_worse_in(self, gate: str) -> bool:
+        if gate == "time":
+            return self.verdict is Verdict.SLOWER
+        if gate == "answer":
+            return self.answer == "changed"
+        return gate in self.costs and self.costs[gate].verdict == "worse"
 
     @property
     def reach(self) -> float:
@@ -88,6 +120,20 @@ class CaseVerdict:
         if self.ratio_ci is None or any(side.tier == Tier.C for side in self.sides):
             return math.inf
         return max(abs(end - 1) for end in self.ratio_ci)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The cases that changed together, for one reason."""
+
+    cases: tuple[str, ...]  # worst first
+    text: str  # the rest, as one sentence
+    word: str  # such as "slower" or "memory"
+    title: str
+    change: str
+    worst: str
+    remarks: tuple[str, ...]  # the causes first
+    is_worse: bool
 
 
 @dataclass(frozen=True)
@@ -101,6 +147,7 @@ class Verdicts:
     machine: str = ""
     bench: tuple[str, ...] = ()
     left_out: int = 0  # cases with no clock, which cannot be measured paired
+    unfinished: int = 0  # cases that an interrupt left without a verdict
 
     def __post_init__(self) -> None:
         for name, commit in (("base", self.base), ("head", self.head)):
@@ -131,11 +178,12 @@ def worst_first(cases: Iterable[CaseVerdict]) -> list[CaseVerdict]:
     return sorted(cases, key=rank)
 
 
-def exit_code(cases: Sequence[CaseVerdict]) -> Exit:
+def exit_code(cases: Sequence[CaseVerdict], fail_on: Collection[str] = ("time",)) -> Exit:
     verdicts = {case.verdict for case in cases}
     if Verdict.FAILED in verdicts:
         return Exit.FAILED
-    if Verdict.SLOWER in verdicts:
+    gates = GATES if "all" in fail_on else fail_on
+    if any(case.is_worse_in(gate) for case in cases for gate in gates):
         return Exit.SLOWER
     is_measured = any(case.head and case.head.value is not None for case in cases)
     return Exit.NOTHING_SLOWER if is_measured else Exit.NOTHING_MEASURED

@@ -52,3 +52,7 @@ def format_value(value: float, unit: str, quote: Callable[[str], str] = str) -> 
 def format_bound(fraction: float) -> str:
     """As a percentage, rounded up."""
     return f"{math.ceil(round(fraction * 1000, 6)) / 10:.1f}%"
+
+
+def format_bytes(count: float) -> str:
+    return format_value(count, "bytes")

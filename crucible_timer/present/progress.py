@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TextIO
@@ -57,3 +58,20 @@ def _duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6_000 else f"{seconds / 3_600:.1f} h"
+
+
+class Stopwatch:
+    """Where a command's time went."""
+
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+        self._seconds: dict[str, float] = defaultdict(float)
+
+    def lap(self, stage: str) -> None:
+        """The time since the last lap went on this."""
+        began, self._last = self._last, time.monotonic()
+        self._seconds[stage] += self._last - began
+
+    def __str__(self) -> str:
+        stages = [f"{s:.1f} s on {stage}" for stage, s in self._seconds.items() if s >= 0.05]
+        return f"It took {sum(self._seconds.values()):.1f} s: {', '.join(stages)}"

@@ -1,15 +1,11 @@
 """A verdict as the cells and remarks of one row of a table."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from crucible_timer.model.case import cost_name
-from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.verdicts import CaseVerdict, Summary
+from crucible_timer.model.verdicts import CaseVerdict, CostVerdict, Summary
 from crucible_timer.present.numbers import format_change_interval, format_throughput, format_value
-from crucible_timer.present.words import verdict_word
-
-_CHANGES = {"worse": Verdict.SLOWER, "better": Verdict.FASTER}
+from crucible_timer.present.words import cost_words, verdict_word
 
 
 @dataclass(frozen=True)
@@ -23,6 +19,7 @@ class Row:
     throughput: str
     explanation: str
     details: list[str]  # what else changed, or why a side has no value
+    causes: list[str]
     labels: list[str]
 
 
@@ -42,30 +39,37 @@ def row_of(case: CaseVerdict, quote: Callable[[str], str] = str) -> Row:
         change="" if case.ratio is None else format_change_interval(case.ratio, case.ratio_ci),
         throughput=f"{before} → {after}" if before and after else after,
         explanation=case.explanation or case.reason,
-        details=[*case.environment_changes, *why],
-        labels=list(dict.fromkeys([*base.labels, *head.labels])),
+        details=[*case.environment_changes, *why, *other_changes(case).values()],
+        causes=[cause.text for cause in case.causes]
+        + ([case.why_no_cause] if case.why_no_cause else []),
+        labels=list(dict.fromkeys([*base.labels, *head.labels, *_host_bound(case)])),
     )
 
 
-def with_changed_costs(cases: Iterable[CaseVerdict]) -> list[CaseVerdict]:
-    """Each case, followed by a row for each of its other costs that got worse or better."""
-    rows = []
-    for case in cases:
-        rows.append(case)
-        rows += [
-            CaseVerdict(
-                cost_name(case.name, name),
-                _CHANGES[cost.verdict],
-                ratio=cost.ratio,
-                ratio_ci=cost.ratio_ci,
-                unit=cost.unit,
-                base=Summary(cost.base),
-                head=Summary(cost.head),
-            )
-            for name, cost in case.costs.items()
-            if cost.verdict in _CHANGES
-        ]
-    return rows
+def other_changes(case: CaseVerdict) -> dict[str, str]:
+    """A sentence for its answer and for each further cost, if that changed."""
+    changes = (
+        {"answer": f"the answer changed: {case.answer_text}"} if case.answer == "changed" else {}
+    )
+    for name, cost in case.costs.items():
+        if cost.verdict in ("worse", "better"):
+            changes[name] = f"{cost_words(name)}: {cost_step(cost, name)}"
+    return changes
+
+
+def cost_step(cost: CostVerdict, name: str) -> str:
+    unit = "unit" if cost.unit == name else cost.unit
+    return f"{format_value(cost.base, unit)} → {format_value(cost.head, unit)}"
+
+
+def _host_bound(case: CaseVerdict) -> list[str]:
+    host, on_card = case.costs.get("host_time"), case.head and case.head.value
+    exceeds = host and on_card and host.head > on_card
+    return (
+        ["the host's time exceeds the GPU's, so a loop of calls waits for the host"]
+        if exceeds
+        else []
+    )
 
 
 def _value(side: Summary, unit: str, quote: Callable[[str], str]) -> str:

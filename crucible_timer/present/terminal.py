@@ -6,23 +6,50 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
-from crucible_timer.model.judgement import Mover, Verdict
-from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts, exit_code, worst_first
+from crucible_timer.model.judgement import Mover, Reason, Verdict
+from crucible_timer.model.verdicts import (
+    CaseVerdict,
+    Exit,
+    Finding,
+    Verdicts,
+    exit_code,
+    worst_first,
+)
 from crucible_timer.present import text, words
+from crucible_timer.present.findings import findings_of
 from crucible_timer.present.numbers import format_bound
-from crucible_timer.present.rows import row_of, with_changed_costs
+from crucible_timer.present.rows import other_changes, row_of
 
 _HEADER = ("verdict", "base", "head", "change (99% interval)", "case")
 _LINES_OF_A_FAILURE = 12
 
 
-def describe(verdicts: Verdicts) -> list[str]:
+def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
     """The whole answer of `check` and `compare`."""
     title = words.sides_of(verdicts, verdicts.base[:8], verdicts.head[:8])
     where = f" on {text.printable(verdicts.machine)}" if verdicts.machine else ""
-    cases = worst_first(with_changed_costs(verdicts.cases))
-    lines = table(cases) + left_out_note(verdicts.left_out)
-    return [title + where, "", *([*lines, ""] if lines else []), _summary(verdicts, cases)]
+    cases, findings = worst_first(verdicts.cases), findings_of(verdicts.cases)
+    if findings:
+        title = f"{words.findings_in(findings, cases)}. {title}"
+    in_findings = {name for finding in findings for name in finding.cases}
+    others = [case for case in cases if whole_table or case.name not in in_findings]
+    blocks = [
+        [title + where],
+        finding_lines(findings),
+        table(others, fold=not whole_table) + left_out_note(verdicts.left_out),
+        [_summary(verdicts, cases)],
+    ]
+    return [line for block in blocks if block for line in (*block, "")][:-1]
+
+
+def finding_lines(findings: Sequence[Finding]) -> list[str]:
+    width = max((len(finding.word) for finding in findings), default=0)
+    lines = []
+    for finding in findings:
+        cells = finding.word.ljust(width), finding.title, finding.change, finding.worst
+        lines.append(text.printable("  ".join(filter(None, cells))))
+        lines += map(text.remark, finding.remarks)
+    return lines
 
 
 def table(cases: Sequence[CaseVerdict], fold: bool = True) -> list[str]:
@@ -59,6 +86,8 @@ def label_remarks(cases: Sequence[CaseVerdict]) -> list[str]:
 
 def _summary(verdicts: Verdicts, cases: Sequence[CaseVerdict]) -> str:
     tally = words.tally(cases)
+    if verdicts.unfinished:
+        return f"Unfinished: {words.unfinished(verdicts)}. So far: {tally or 'nothing'}"
     if exit_code(cases) is not Exit.NOTHING_MEASURED:
         is_judged = any(case.verdict in words.JUDGED for case in cases)
         return tally + _gap(cases) if is_judged else f"Nothing was compared: {tally}"
@@ -76,13 +105,14 @@ def _summary(verdicts: Verdicts, cases: Sequence[CaseVerdict]) -> str:
 
 
 def _gap(cases: Sequence[CaseVerdict]) -> str:
-    count = sum(case.verdict is Verdict.INCOMPARABLE for case in cases)
+    count = sum(case.verdict is Verdict.INCOMPARABLE and case.ratio is None for case in cases)
     unseen = f"\nNot compared, so a slowdown would not show: {words.counted(count, 'case')}"
     return unseen if count else ""
 
 
 def _is_uneventful(case: CaseVerdict) -> bool:
-    return case.verdict in (Verdict.SAME, Verdict.SKIPPED) and case.mover is not Mover.BASELINE
+    is_quiet = case.verdict in (Verdict.SAME, Verdict.SKIPPED) and not other_changes(case)
+    return is_quiet and case.mover is not Mover.BASELINE
 
 
 def _cells(case: CaseVerdict) -> tuple[str, ...]:
@@ -95,13 +125,16 @@ def _remarks(case: CaseVerdict) -> list[str]:
     lines = [row.explanation] if row.explanation else []
     if case.verdict is Verdict.INCONCLUSIVE:
         lines.append(f"{words.could_hide([case])} could hide here")
-    return lines + row.details[:_LINES_OF_A_FAILURE] + row.labels
+    return lines + row.causes + row.details[:_LINES_OF_A_FAILURE] + row.labels
 
 
 def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
     opening = f"{words.counted(len(cases), 'case')} {words.group_word(cases[0])}"
-    if (reach := max(case.reach for case in cases)) < math.inf:
+    timed = [case.reach for case in cases if case.reason != Reason.SAME_WORK]
+    if (reach := max(timed, default=math.inf)) < math.inf:
         opening += f", to within {format_bound(reach)}"
+    if same_work := sum(case.reason == Reason.SAME_WORK for case in cases):
+        opening += f": {same_work:,} of them ask the GPU for exactly the same work"
     if cases[0].verdict is Verdict.SAME:
         return [opening, *label_remarks(cases)]
     names = defaultdict(list)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts
@@ -38,8 +38,18 @@ def group_word(case: CaseVerdict) -> str:
 
 
 def tally(cases: Iterable[CaseVerdict]) -> str:
-    counts = Counter(map(group_word, sorted(cases, key=lambda c: WORST_FIRST.index(c.verdict))))
-    return ", ".join(f"{count:,} {word}" for word, count in counts.items())
+    cases = sorted(cases, key=lambda case: WORST_FIRST.index(case.verdict))
+    counts = Counter(map(group_word, cases))
+    others = Counter("answer changed" for case in cases if case.answer == "changed")
+    for case in cases:
+        worse = [name for name in case.costs if case.is_worse_in(name)]
+        others.update(f"{name.replace('_', ' ')} worse" for name in worse)
+    verdicts = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+    return "; ".join([verdicts, *(f"{what} in {count:,}" for what, count in others.items())])
+
+
+def cost_words(name: str) -> str:
+    return {"peak_memory": "peak memory in torch's GPU allocator"}.get(name, name.replace("_", " "))
 
 
 def could_hide(cases: Iterable[CaseVerdict]) -> str:
@@ -58,3 +68,11 @@ def sides_of(verdicts: Verdicts, base: str, head: str) -> str:
 def left_out(count: int) -> str:
     cure = "give them a `clock`, or use `asv continuous`"
     return f"Left out {counted(count, 'case')} with no clock; {cure}" if count else ""
+
+
+def findings_in(findings: Sized, cases: Sized) -> str:
+    return f"{counted(len(findings), 'finding')} in {counted(len(cases), 'case')}"
+
+
+def unfinished(verdicts: Verdicts) -> str:
+    return f"it was interrupted with {counted(verdicts.unfinished, 'case')} still to judge"

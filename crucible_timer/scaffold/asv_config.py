@@ -42,6 +42,7 @@ def new_config(root: Path, project: Layout) -> tuple[Config, bytes]:
         "environment_type": "overlay",
         "benchmark_dir": choose_benchmark_dir(root),
         **{f"{name}_dir": f".asv/{name}" for name in ("env", "results", "html")},
+        "crucible": {"fail_on": ["all"]},
     }
     values = {key: value for key, value in values.items() if value}
     # ASCII, so that it reads the same in every locale.

@@ -22,7 +22,7 @@ _run: dict[str, Any] = {}
 def activate(caches: str, ledger: str, started: float) -> None:
     """`ledger` lists the shared binaries, which the user too may have rebuilt since."""
     _run.update(caches=caches, ledger=ledger, started=started)
-    for path in _listed():
+    for path in listed_in(ledger):
         _backdate(path)
     # Held until this process ends, however it ends.
     users = os.open(os.path.join(caches, "users"), os.O_RDWR | os.O_CREAT)
@@ -55,7 +55,7 @@ def note_use(path: str) -> None:
     made = {path, *filter(_is_new, objects)}
     for one in made:
         _backdate(one)
-    kept = made | set(filter(os.path.exists, _listed()))
+    kept = made | set(filter(os.path.exists, listed_in(_run["ledger"])))
     with open(draft := f"{_run['ledger']}.{os.getpid()}", "wb") as file:
         file.write(b"\0".join(map(os.fsencode, kept)))
     os.replace(draft, _run["ledger"])
@@ -65,8 +65,8 @@ def _is_new(path: str) -> bool:
     return os.path.exists(path) and os.path.getmtime(path) >= _run["started"]
 
 
-def _listed() -> list[str]:
-    with contextlib.suppress(FileNotFoundError), open(_run["ledger"], "rb") as file:
+def listed_in(ledger: str) -> list[str]:
+    with contextlib.suppress(FileNotFoundError), open(ledger, "rb") as file:
         return os.fsdecode(file.read()).split("\0")
     return []
 

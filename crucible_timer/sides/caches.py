@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crucible_timer.sides.binaries import COMPILED_SUFFIXES, EXTENSIONS
 
-_OWN_FOLDERS = {
+OWN_FOLDERS = {
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "TORCH_EXTENSIONS_DIR": EXTENSIONS,
     "CUPY_CACHE_DIR": "cupy",
@@ -38,7 +38,7 @@ def prepare_caches(folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
         "HF_HOME": usual / "huggingface",
         "TORCH_HOME": usual / "torch",
     }
-    own = {name: folder / part for name, part in _OWN_FOLDERS.items()}
+    own = {name: folder / part for name, part in OWN_FOLDERS.items()}
     _link_data(usual, own["XDG_CACHE_HOME"], _DEEPEST)
     variables = {name: environ.get(name) or str(path) for name, path in shared.items()}
     return variables | {name: str(path) for name, path in own.items()}

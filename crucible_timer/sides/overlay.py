@@ -8,7 +8,7 @@ import sys
 import time
 
 from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
-from crucible_timer.sides import guard
+from crucible_timer.sides import binaries, guard
 from crucible_timer.sides.build import build_target
 from crucible_timer.sides.build_key import build_key
 from crucible_timer.sides.caches import prepare_caches
@@ -36,8 +36,13 @@ class Overlay:
         self._keys: dict[str, str] = {}
         self._failures: dict[str, str] = {}
         self._sites: dict[str, Site] = {}
+        self._ledger = venv.folder / "shared-binaries"
         venv.create()
         self._started = time.time()
+
+    def keeps_sides_apart(self) -> bool:
+        """Not once a loader has been seen to compile into a place that all commits share."""
+        return not any(map(os.path.exists, binaries.listed_in(str(self._ledger))))
 
     def interpreter(self) -> Interpreter:
         return Interpreter(self._venv.python, self._venv.environ(self.spec.env_vars))
@@ -67,7 +72,7 @@ class Overlay:
             "unbuilt": unbuilt,
             "working_trees": self._other_checkouts,
             "host_records": host_records,
-            "binaries": [str(target.caches), str(self.folder / "shared-binaries"), self._started],
+            "binaries": [str(target.caches), str(self._ledger), self._started],
         }
         usual = self.interpreter().environ
         environ = prepare_caches(target.caches, usual) | {

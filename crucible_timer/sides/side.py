@@ -21,6 +21,9 @@ class Environment(Protocol):
     folder: Path
     keeps_libraries: bool  # whichever commit is installed, so one server can serve them all
 
+    def keeps_sides_apart(self) -> bool:
+        """Whether two commits' workers may run at once."""
+
     def interpreter(self) -> Interpreter: ...
 
     def install(self, commit: str | None) -> Site:

@@ -3,16 +3,18 @@
 import gzip
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_json, read_text, write_atomically
 from crucible_timer.model.codec import decode, encode, to_document
+from crucible_timer.model.record import Profile
 from crucible_timer.model.result import Cost, CostKind, Facts, RawSamples, Sampling
 from crucible_timer.model.side import Context
 from crucible_timer.store.documents import naming_damage, parse_document
+from crucible_timer.store.records import read_record, write_record
 
 FORMAT = 1
 SUFFIX = ".crucible.json.gz"
@@ -31,6 +33,7 @@ class CaseDetails:
     facts: Facts
     samples: RawSamples = ()
     costs: Sequence[Cost] = ()
+    profile: Profile | None = None  # read only with the samples
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,12 @@ def write_details(results_file: Path, cases: Mapping[str, CaseDetails]) -> None:
         for name, case in cases.items()
     }
     # One JSON document, with the bulky samples on a line of their own for readers to pass over.
-    text = f'{encode(file)[:-1]},\n"samples":{encode(samples)}}}\n'
+    profiles = {
+        name: _stored_profile(results_file.parent, case.profile)
+        for name, case in cases.items()
+        if case.profile
+    }
+    text = f"{encode(file)[:-1]},\n{encode({'samples': samples, 'profiles': profiles})[1:]}\n"
     write_atomically(details_path(results_file), gzip.compress(text.encode(), 6, mtime=0))
 
 
@@ -81,10 +89,30 @@ def read_details(
     with naming_damage(path, _CURE):
         samples = decode(document["samples"], dict[str, list[list[float]]]) if with_samples else {}
         setups = repr((file.contexts, file.samplings))
-        return {
+        cases = {
             name: _case(entry, file, setups, samples.get(name, ()), brief)
             for name, entry in file.cases.items()
         }
+        stored = document.get("profiles", {}) if with_samples else {}
+        for name, entry in decode(stored, dict[str, dict[str, Any]]).items():
+            cases[name] = replace(cases[name], profile=_profile(path.parent, entry))
+        return cases
+
+
+def _stored_profile(machine_dir: Path, profile: Profile) -> dict[str, Any]:
+    return {
+        "record": profile.record and write_record(machine_dir, profile.record),
+        "step_seconds": [float(f"{seconds:.4g}") for seconds in profile.step_seconds],
+        "functions": [replace(f, seconds=float(f"{f.seconds:.4g}")) for f in profile.functions],
+        "why_no_record": profile.why_no_record,
+    }
+
+
+def _profile(machine_dir: Path, entry: dict[str, Any]) -> Profile:
+    name = entry.pop("record", None)
+    if name and not (record := read_record(machine_dir, name)):
+        return decode(entry | {"step_seconds": (), "why_no_record": "its record is gone"}, Profile)
+    return decode(entry | {"record": record if name else None}, Profile)
 
 
 def _case(

@@ -5,7 +5,7 @@ import os
 import re
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -156,3 +156,15 @@ def _rounds(samples: Any) -> Sequence[float]:
         return tuple(samples) if sum(samples) < LARGEST and min(samples) > SMALLEST else ()
     except (TypeError, ValueError, OverflowError):
         return ()
+
+
+def with_profiles(run: Run) -> Run:
+    """They are bulky, so they are read only for the runs whose causes are wanted."""
+    details = read_details(run.path)
+    cases = {
+        name: replace(result, profile=details[name].profile)
+        if result.facts and name in details
+        else result
+        for name, result in run.cases.items()
+    }
+    return replace(run, cases=cases)

@@ -1,6 +1,6 @@
 """The --json file of `check` and `compare`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES, read_json, write_atomically
 from crucible_timer.model.amounts import LARGEST
 from crucible_timer.model.codec import encode, to_document
-from crucible_timer.model.verdicts import Verdicts, worst_first
+from crucible_timer.model.verdicts import Finding, Verdicts, worst_first
 from crucible_timer.store.documents import naming_damage, parse_document
 
 FORMAT = 1
@@ -16,10 +16,15 @@ MAX_VERDICT_BYTES = 32 * 2**20
 _CURE = "pass a file written by `crucible-timer check --json` or `compare --json`"
 
 
-def write_verdicts(path: Path, verdicts: Verdicts) -> None:
+def write_verdicts(path: Path, verdicts: Verdicts, findings: Sequence[Finding]) -> None:
     document = to_document(verdicts)
     del document["cases"]
-    document = {"format": FORMAT, **document, "cases": worst_first(verdicts.cases)}
+    document = {
+        "format": FORMAT,
+        **document,
+        "findings": findings,
+        "cases": worst_first(verdicts.cases),
+    }
     write_atomically(path, f"{encode(document, indent=1)}\n".encode())
 
 

@@ -95,6 +95,7 @@ def _case(entry: Entry, options: Mapping[str, Any], quick: bool) -> Case:
         timeout_s=options["timeout"],
         copies=options.get("copies", 1),
         isolate=options["isolate"],
+        compare_answer=options.get("compare_answer", True),
         has_check=entry.get("has_check", False),
         setup_cache_key=entry.get("setup_cache_key"),
         setup_cache_timeout_s=entry.get("setup_cache_timeout"),

@@ -35,6 +35,7 @@ class Ready:
     workload: Workload
     check: Callable[[], None] = lambda: None  # raises WrongAnswerError
     work: Callable[[str], float | None] = lambda _: None  # gives "bytes_moved" or "flops"
+    inputs: object = None  # whatever holds the call's tensors
 
 
 class Visitor(Protocol):

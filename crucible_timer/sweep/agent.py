@@ -101,9 +101,9 @@ def _measure(project: Project, request: Measure) -> Done:
     (env,) = [env for env in project.environments if env.spec.name == request.env_name]
     measurement = Measurement(project.engine, Side(env, request.commit), request.cases)
     setup_s = time.monotonic() - began
-    with contextlib.closing(measurement), take_turn(measurement.context, print):
+    with contextlib.closing(measurement), take_turn(measurement.context, print) as turn:
         began = time.monotonic()
-        take_rounds([measurement], FixedPlan(measurement))
+        take_rounds([measurement], FixedPlan(measurement), turn)
         return Done(measurement.results(), setup_s + time.monotonic() - began)
 
 

@@ -21,6 +21,7 @@ class Attribute(IntEnum):
 
     SM_CLOCK_KHZ = 13
     MULTIPROCESSORS = 16
+    COMPUTE_MODE = 20  # 0 lets processes share the card
     MEMORY_CLOCK_KHZ = 36
     MEMORY_BUS_BITS = 37
     L2_BYTES = 38
@@ -29,7 +30,7 @@ class Attribute(IntEnum):
 
 
 @functools.cache
-def _library() -> ctypes.CDLL | None:
+def library() -> ctypes.CDLL | None:
     try:
         return ctypes.CDLL(_LIBRARY)
     except OSError:
@@ -37,12 +38,12 @@ def _library() -> ctypes.CDLL | None:
 
 
 def _call(name: str, *arguments: object) -> None:
-    library = _library()
-    if library is None:
+    cuda = library()
+    if cuda is None:
         raise CannotTimeError(f"{_LIBRARY} was not found. Install NVIDIA's driver")
-    if status := getattr(library, name)(*arguments):
+    if status := getattr(cuda, name)(*arguments):
         text = ctypes.c_char_p()
-        library.cuGetErrorString(status, ctypes.byref(text))
+        cuda.cuGetErrorString(status, ctypes.byref(text))
         raise DriverError(f"CUDA error: {(text.value or b'unknown').decode()} ({name}: {status})")
 
 
@@ -53,13 +54,13 @@ def _integer(name: str, *arguments: object) -> int:
 
 
 def is_installed() -> bool:
-    return _library() is not None
+    return library() is not None
 
 
 def has_gpu() -> bool:
     """Starts the driver, though no context. A child forked after this cannot use CUDA."""
-    library = _library()
-    return library is not None and library.cuInit(0) == 0 and _integer("cuDeviceGetCount") > 0
+    cuda = library()
+    return cuda is not None and cuda.cuInit(0) == 0 and _integer("cuDeviceGetCount") > 0
 
 
 def attribute(index: int, which: Attribute) -> int:
@@ -75,7 +76,7 @@ def device_name(index: int) -> str:
 def device_uuid(index: int) -> str:
     """As NVML and CUDA_VISIBLE_DEVICES write it: "GPU-...", or "MIG-..." for a slice."""
     whole = own = _uuid("cuDeviceGetUuid", index)
-    if hasattr(_library(), "cuDeviceGetUuid_v2"):  # since CUDA 11.4; it tells slices apart
+    if hasattr(library(), "cuDeviceGetUuid_v2"):  # since CUDA 11.4; it tells slices apart
         own = _uuid("cuDeviceGetUuid_v2", index)
         if own != whole or " MIG " in device_name(index):
             return f"MIG-{own}"
@@ -109,9 +110,13 @@ def cuda_version() -> str:
 def _current_context() -> ctypes.c_void_p:
     """Null where this thread has none, or the driver has not been started."""
     context = ctypes.c_void_p()
-    if library := _library():
-        library.cuCtxGetCurrent(ctypes.byref(context))
+    if cuda := library():
+        cuda.cuCtxGetCurrent(ctypes.byref(context))
     return context
+
+
+def is_in_use() -> bool:
+    return bool(_current_context())
 
 
 def synchronize_current_context() -> None:
@@ -143,12 +148,12 @@ def launch(kernel: ctypes.c_void_p, blocks: int, stream: int, address: int) -> N
 
 def release_persisting_lines() -> None:
     """Make pinned L2 lines ordinary. Cards that cannot pin lines refuse, which is as good."""
-    if reset := getattr(_library(), "cuCtxResetPersistingL2Cache", None):
+    if reset := getattr(library(), "cuCtxResetPersistingL2Cache", None):
         reset()
 
 
 def can_make_context_wait() -> bool:
-    return hasattr(_library(), "cuCtxWaitEvent")  # since CUDA 12.5
+    return hasattr(library(), "cuCtxWaitEvent")  # since CUDA 12.5
 
 
 def make_context_wait(event: int) -> None:

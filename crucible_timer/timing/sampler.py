@@ -69,7 +69,7 @@ def open_device() -> Device:
 
 def timed_device_index() -> int:
     """The device that a GPU clock would time now. Does not start CUDA."""
-    return sys.modules["torch"].cuda.current_device() if _torch_uses_cuda() else 0
+    return sys.modules["torch"].cuda.current_device() if torch_uses_cuda() else 0
 
 
 def take_round(workload: Workload, method: Method, audit: Audit | None = None) -> Round:
@@ -91,14 +91,14 @@ def profiler_has_run() -> bool:
     return trace is not None and trace.has_run
 
 
-def _torch_uses_cuda() -> bool:
+def torch_uses_cuda() -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and torch.cuda.is_initialized()
 
 
 def drain() -> None:
     """Wait for all queued GPU work, on every card. Raises CUDA's error if there is one."""
-    if _torch_uses_cuda():
+    if torch_uses_cuda():
         for index in driver.devices_in_use() or [timed_device_index()]:
             sys.modules["torch"].cuda.synchronize(index)
     else:
@@ -107,5 +107,5 @@ def drain() -> None:
 
 def release_memory() -> None:
     """Give back what the last case used, so that it does not shape the next one's allocations."""
-    if _torch_uses_cuda():
+    if torch_uses_cuda():
         sys.modules["torch"].cuda.empty_cache()

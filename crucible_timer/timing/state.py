@@ -111,3 +111,11 @@ def _attempt(read: Any, *arguments: object) -> object:
         return read(*arguments)
     except Exception as error:
         return type(error).__name__
+
+
+def forget_compiled_functions() -> None:
+    """torch.compile gives up after 8 shapes, and makes a second shape dynamic."""
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
+    if counters:
+        sys.modules["torch"].compiler.reset()
+        counters.clear()

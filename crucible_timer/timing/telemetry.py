@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 USER_SET = "clocks_set_by_user"
 PINNED_RANGE_MHZ = 30
+our_processes = 1  # the size of the pool that this worker is in; the others are idle
+
 _GRAPHICS_CLOCK = 0
 _SM_CLOCK = 1
 _NEARLY = 0.98
@@ -120,7 +122,7 @@ class Monitor:
         """Counted, not matched by id: in a container NVML gives the host's process ids."""
         if perf_counter() >= self._others_expire:
             processes = _ask(self.nvml, "nvmlDeviceGetComputeRunningProcesses", self._own_handle)
-            self._others = max(len(processes or ()) - 1, 0)
+            self._others = max(len(processes or ()) - our_processes, 0)
             self._others_expire = perf_counter() + _PROCESS_LIST_LIFE_S
         return self._others
 

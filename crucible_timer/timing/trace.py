@@ -1,4 +1,4 @@
-"""Records the GPU work of calls with CUPTI, through torch's profiler.
+"""Records the GPU work of calls with CUPTI, through torch's profiler or our subscription.
 
 An empty kernel on a private stream is launched before and after each call. CUPTI numbers launches
 in order, so the call's work is what lies between the two, whatever its name, stream or thread.
@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from crucible_timer.timing import cupti
 from crucible_timer.timing.device import Activity, NoProfilerError, Trace, split_at_markers
 
 has_run = False  # CUPTI stays attached to the process once it has been used
@@ -34,10 +35,8 @@ class _MarkedTrace:
     def work_of(self, number: int) -> Sequence[Activity]:
         return self._work[number]
 
-    def file(self, events: Sequence[Any]) -> None:
-        on_card = [event for event in events if _is_gpu_work(event)]
-        on_card.sort(key=lambda event: (event.correlation_id(), event.start_ns()))
-        self._work = split_at_markers([_activity(event) for event in on_card], self.calls)
+    def file(self, launched: Sequence[Activity]) -> None:
+        self._work = split_at_markers(launched, self.calls)
 
 
 def _is_gpu_work(event: Any) -> bool:
@@ -58,6 +57,13 @@ def _activity(event: Any) -> Activity:
 @contextmanager
 def record_trace(marker_stream: Any) -> Iterator[Trace]:
     global has_run
+    if cupti.subscription:
+        trace = _MarkedTrace(marker_stream)
+        with cupti.subscription.timing() as numbered:
+            trace.mark()
+            yield trace
+        trace.file([activity for _, activity in numbered])
+        return
     if torch.autograd._profiler_enabled() or torch.autograd.profiler._is_profiler_enabled:
         raise NoProfilerError("another profiler is running")
     trace = _MarkedTrace(marker_stream)
@@ -76,4 +82,6 @@ def record_trace(marker_stream: Any) -> Iterator[Trace]:
         yield trace
     finally:
         profiler.__exit__(None, None, None)
-    trace.file(profiler.kineto_results.events())
+    on_card = [event for event in profiler.kineto_results.events() if _is_gpu_work(event)]
+    on_card.sort(key=lambda event: (event.correlation_id(), event.start_ns()))
+    trace.file([_activity(event) for event in on_card])

@@ -11,7 +11,7 @@ from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.present.numbers import format_change
 from crucible_timer.present.text import say
-from crucible_timer.sides.side import Environment
+from crucible_timer.sides.side import Environment, MissingToolsError
 from crucible_timer.workflows.pairing import Pairing
 from crucible_timer.workflows.project import Project
 from crucible_timer.workflows.search import search
@@ -73,7 +73,10 @@ def _judge(
 ) -> dict[str, Judgement]:
     try:
         judgements = dict(pairing.measure(env, line[base], line[head], set(names)).judgements)
-    except GitError as error:  # such as a submodule's commit that has been lost
+    except (
+        GitError,
+        MissingToolsError,
+    ) as error:  # such as a submodule's commit that has been lost
         say(str(error))
         judgements = dict.fromkeys(names, Judgement(Verdict.FAILED, Reason.HEAD_FAILED))
     changes = ", ".join(

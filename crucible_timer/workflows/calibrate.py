@@ -55,14 +55,14 @@ def _repeat(
         say(f"Check {number + 1} of {checks}")
         outcome = pairing.measure(environment, commit, commit, running)
         for name, judgement in outcome.judgements.items():
-            pairs[name].append(outcome.pair(name))
+            pairs[name].append(outcome.pairs[name])
             if judgement.ratio is None:  # failed or skipped
                 running.remove(name)
     return pairs
 
 
 def _calibrated(case: Case, title: str, pairs: Sequence[JudgedPair]) -> Calibrated:
-    checks = [case_verdict(title, pair) for pair in pairs]
+    checks = [case_verdict(case.titled(title), pair) for pair in pairs]
     sides = [
         [one for one in (base, head) if one and one.status is Status.OK and not weakness_of(one)]
         for base, head, _ in pairs

@@ -2,24 +2,27 @@
 
 import contextlib
 import sys
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from crucible_timer.engine.measurement import Measurement
 from crucible_timer.engine.rounds import take_rounds
+from crucible_timer.engine.survey import compare_answers, survey
 from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.judgement import Judgement
-from crucible_timer.model.result import CaseResult, Measured
-from crucible_timer.model.verdicts import CaseVerdict, JudgedPair
-from crucible_timer.present.progress import show_progress
+from crucible_timer.model.record import Profile
+from crucible_timer.model.result import Measured
+from crucible_timer.model.verdicts import AnswerVerdict, CaseVerdict, JudgedPair
+from crucible_timer.present.causes import find_causes
+from crucible_timer.present.progress import Stopwatch, show_progress
 from crucible_timer.present.text import say
 from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.present.words import name_in
 from crucible_timer.sides.side import Environment, Side
 from crucible_timer.stats.baseline import mover_of
-from crucible_timer.stats.sequence import PairedPlan
+from crucible_timer.stats.guard import GuardedPlan, has_same_work
 from crucible_timer.timing.sampler import why_no_gpu
 from crucible_timer.workflows.project import Project
 
@@ -28,13 +31,14 @@ from crucible_timer.workflows.project import Project
 class Outcome:
     """The cases of one paired measurement, by name."""
 
-    base: Mapping[str, Measured]
-    head: Mapping[str, Measured]
-    judgements: Mapping[str, Judgement]
-    sides: Mapping[str, tuple[CaseResult, CaseResult]]  # as judged; `base` and `head` are raw
+    pairs: Mapping[str, JudgedPair] = field(default_factory=dict)  # as judged
+    answers: Mapping[str, AnswerVerdict] = field(default_factory=dict)
+    base: Mapping[str, Measured] = field(default_factory=dict)  # these two are raw, to be stored
+    head: Mapping[str, Measured] = field(default_factory=dict)
 
-    def pair(self, name: str) -> JudgedPair:
-        return JudgedPair(*self.sides[name], self.judgements[name])
+    @property
+    def judgements(self) -> dict[str, Judgement]:
+        return {name: pair.judgement for name, pair in self.pairs.items()}
 
 
 def no_gpu(why: str) -> CrucibleError:
@@ -42,9 +46,19 @@ def no_gpu(why: str) -> CrucibleError:
 
 
 class Pairing:
-    def __init__(self, project: Project, cases: Iterable[Case], require_gpu: bool = False) -> None:
-        self._project, self._require_gpu = project, require_gpu
+    """With `full`, the records save no rounds."""
+
+    def __init__(
+        self,
+        project: Project,
+        cases: Iterable[Case],
+        require_gpu: bool = False,
+        full: bool = True,
+        stopwatch: Stopwatch | None = None,
+    ) -> None:
+        self._project, self._require_gpu, self._full = project, require_gpu, full
         self.cases = {case.name: case for case in cases}
+        self._stopwatch = stopwatch or Stopwatch()
 
     def measure(
         self,
@@ -54,43 +68,79 @@ class Pairing:
         names: Collection[str] | None = None,
         *,
         to_store: bool = False,
+        on_settled: Callable[[Outcome], None] = lambda outcome: None,
     ) -> Outcome:
-        cases = [case for name, case in self.cases.items() if names is None or name in names]
+        """`on_settled` is given what is known, each time that more rounds are still to come."""
+        cases = {name: case for name, case in self.cases.items() if names is None or name in names}
         if not cases:
-            return Outcome({}, {}, {}, {})
-        engine = self._project.engine
+            return Outcome()
+        engine, lap = self._project.engine, self._stopwatch.lap
         with contextlib.ExitStack() as stack:
             new, old = (
                 stack.enter_context(
-                    contextlib.closing(Measurement(engine, Side(environment, commit), cases))
+                    contextlib.closing(Measurement(engine, Side(environment, one), cases.values()))
                 )
-                for commit in (head, base)
+                for one in (head, base)
             )
             if self._require_gpu and new.is_built and (why := engine.ask(new.side, why_no_gpu)[0]):
                 raise no_gpu(why)
-            plan = PairedPlan(
-                {case.name: case.budget for case in cases},
-                lambda name: [side.result(name).samples for side in (old, new)],
-            )
-            with (
-                take_turn((old if old.is_built else new).context, say),
-                show_progress(f"{head[:8]} against {base[:8]}", stream=sys.stderr) as show_round,
-            ):
-                take_rounds([old, new], plan, show_round, to_store=to_store)
-            return Outcome(old.results(), new.results(), plan.judgements, plan.sides)
+            lap("building and importing")
+            turn = stack.enter_context(take_turn((old if old.is_built else new).context, say))
+            lap("waiting for the card")
+            title = f"{head[:8]} against {base[:8]}"
+            show = stack.enter_context(show_progress(title, stream=sys.stderr))
+            survey([old, new], cases)
+            answers = compare_answers([old, new], cases)
+            lap("the survey")
+            plan = self._plan(old, new)
+            told = 0
+
+            def show_round(finished: int, total: int) -> None:
+                nonlocal told
+                if len(plan.settled) > told:
+                    told = len(plan.settled)
+                    on_settled(Outcome(dict(plan.settled), answers))
+                show(finished, total)
+
+            take_rounds([old, new], plan, turn, show_round, to_store=to_store)
+            lap("rounds")
+            pairs = {name: plan.settled[name] for name in cases}
+            return Outcome(pairs, answers, old.results(), new.results())
 
     def verdict(self, outcome: Outcome, name: str, title: str | None = None) -> CaseVerdict:
-        case, pair = self.cases[name], outcome.pair(name)
-        baseline = (
-            outcome.pair(case.baseline)
-            if case.baseline and case.baseline in outcome.judgements
-            else None
+        case, pair = self.cases[name], outcome.pairs[name]
+        mover = mover_of(pair, outcome.pairs.get(case.baseline or ""), case.budget.thresholds)
+        return case_verdict(
+            case.titled(title or name), pair, mover=mover, answer=outcome.answers[name]
         )
-        mover = mover_of(pair, baseline, case.budget.thresholds)
-        return case_verdict(title or name, pair, mover=mover)
 
     def verdicts(self, environment: Environment, outcome: Outcome) -> list[CaseVerdict]:
-        return [self.verdict(outcome, name, self.title(environment, name)) for name in outcome.head]
+        return [
+            self.verdict(outcome, name, self.title(environment, name)) for name in outcome.pairs
+        ]
 
     def title(self, environment: Environment, name: str) -> str:
         return name_in(name, environment.spec.name, len(self._project.environments))
+
+    def _plan(self, old: Measurement, new: Measurement) -> GuardedPlan:
+        def profiles(name: str) -> list[Profile | None]:
+            return [side.tallies[name].profile for side in (old, new)]
+
+        def is_explained(name: str) -> bool:
+            before, after = profiles(name)
+            if self._full or not (before and before.record and after and after.record):
+                return False
+            # An autotuner may choose otherwise in the next process.
+            if any(side.tallies[name].task.tunes for side in (old, new)):
+                return False
+            return any(cause.kind != "input" for cause in find_causes(before, after, 0.0, False))
+
+        same_work = [
+            name for name in (() if self._full else new.tallies) if has_same_work(*profiles(name))
+        ]
+        return GuardedPlan(
+            {name: tally.case.budget for name, tally in new.tallies.items()},
+            set(same_work),
+            lambda name: [side.result(name).samples for side in (old, new)],
+            is_explained,
+        )

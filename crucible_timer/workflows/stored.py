@@ -25,7 +25,7 @@ from crucible_timer.store.asv_file import cases_of
 from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
 from crucible_timer.store.details import read_details
 from crucible_timer.store.judging import higher_is_better, stock_facts, thresholds_for, worth
-from crucible_timer.store.runs import Run, find_runs
+from crucible_timer.store.runs import Run, find_runs, with_profiles
 
 
 def run_compare(
@@ -72,7 +72,8 @@ def judge_runs(
     env_names = sorted({run.env_name for run in (*base_runs, *head_runs)})
     for env_name in env_names:
         base, head = (
-            [run for run in runs if run.env_name == env_name] for runs in (base_runs, head_runs)
+            [with_profiles(run) for run in runs if run.env_name == env_name]
+            for runs in (base_runs, head_runs)
         )
         for case, verdict in _judge_environment(base, head, catalog, settings):
             yield case, replace(verdict, name=name_in(case.name, env_name, len(env_names)))
@@ -107,7 +108,7 @@ def _judge_environment(
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
         mover = mover_of(pairs[case.name], baseline, thresholds_for(benchmark, settings))
-        yield case, case_verdict(case.name, pairs[case.name], benchmark.unit, mover)
+        yield case, case_verdict(case, pairs[case.name], benchmark.unit, mover)
 
 
 def _true_to_its_rounds(result: CaseResult) -> CaseResult:

@@ -44,7 +44,7 @@ class Exits(_Base):
     def time_it(self): os._exit(0)
 
 class Hangs(_Base):
-    timeout = 3
+    timeout = 2
     def time_it(self):
         note("hangs")
         time.sleep(1000)
@@ -52,7 +52,7 @@ class Hangs(_Base):
 class FailsLater(_Base):
     def setup(self):
         note("later")
-        if open(os.environ["EVENTS"]).read().count("later") == 3:
+        if open(os.environ["EVENTS"]).read().count("later") >= 3:
             raise RuntimeError("third time")
 
 class WrongAnswer(_Base):
@@ -187,7 +187,7 @@ def run(tmp_path_factory):
 def test_a_good_case_gets_every_round_in_a_fresh_process(run):
     assert list(run.case("Good").rounds) == pytest.approx([1e-3] * 4)
     assert len(set(run.pids("setup"))) == run.counts["teardown"] == 5  # and one for `check`
-    assert run.counts["check"] == 1
+    assert run.counts["check"] == 2
     assert (run.case("Good").facts.bytes_moved, run.case("Good").facts.flops) == (64, 5)
 
 
@@ -197,7 +197,7 @@ def test_a_good_case_gets_every_round_in_a_fresh_process(run):
         ("Raises", "ValueError: bad <shape>"),
         ("Crashes", "crashed: SIGSEGV"),
         ("Exits", "crashed: the process exited with status 0"),
-        ("Hangs", "timed out after 3 s"),
+        ("Hangs", "timed out after 2 s"),
         ("FailsLater", "RuntimeError: third time"),
         ("WrongAnswer", "wrong answer: check raised AssertionError: 2 + 2"),
         ("SaysNo", "wrong answer: check returned False"),
@@ -211,8 +211,9 @@ def test_a_failure_is_stored_and_shown_with_its_reason(run, name, why):
     assert f"failed: {why}" in run.output
 
 
-def test_a_failure_is_not_tried_again(run):
-    assert [run.counts[event] for event in ("raises", "crashes", "hangs", "later")] == [1, 1, 1, 3]
+def test_a_failure_is_tried_again_once_at_most(run):
+    assert {run.counts[event] for event in ("raises", "crashes", "hangs")} <= {1, 2}
+    assert 3 <= run.counts["later"] <= 5  # in a pool of two, beside the first to fail
 
 
 def test_a_crash_says_where(run):
@@ -264,7 +265,7 @@ def test_a_module_that_does_not_import_is_named_in_a_few_lines(tmp_path):
     assert "Traceback" not in output
 
 
-def test_each_case_starts_in_an_empty_folder_and_all_at_one_path(tmp_path):
+def test_each_case_starts_in_an_empty_folder_at_its_workers_one_path(tmp_path):
     suite = """
         import os
 
@@ -288,8 +289,8 @@ def test_each_case_starts_in_an_empty_folder_and_all_at_one_path(tmp_path):
     project.commit(1.0)
     project.asv("run", "HEAD^!", status=2, environ={"EVENTS": str(tmp_path / "events")})
     starts = (tmp_path / "events").read_text().splitlines()
-    assert starts == [starts[0]] * 7
-    assert starts[0].endswith(" []")
+    assert len(starts) > len(set(starts)) == 2  # the workers of a pool
+    assert all(start.endswith(" []") for start in starts)
 
 
 def test_find_takes_a_hang_for_the_slowest_result(tmp_path):
@@ -300,7 +301,7 @@ def test_find_takes_a_hang_for_the_slowest_result(tmp_path):
 
 
 def test_an_isolated_case_shares_its_process_with_nobody(run):
-    assert len(set(run.pids("isolated"))) == 4
+    assert len(set(run.pids("isolated"))) == 5  # with the survey
     assert {event for event, pid in run.events if pid in run.pids("isolated")} == {"isolated"}
 
 
@@ -311,7 +312,8 @@ def test_settings_do_not_reach_other_cases(run):
 
 
 def test_calls_rotate_through_the_copies(run):
-    assert (run.counts["copy-used"], run.counts["copy-idle"]) == (3, 0)
+    timing_worker = run.pids("copy-used")[-1]
+    assert run.pids("copy-used").count(timing_worker) == 3
 
 
 def test_benchmarks_without_a_clock_are_left_to_asv(run):
@@ -323,7 +325,10 @@ def test_benchmarks_without_a_clock_are_left_to_asv(run):
 @pytest.mark.parametrize(
     ("attribute", "message"),
     [
-        ("clock = 'cdua'", "clock is 'cdua', but must be one of 'cuda', 'cupti', 'host', 'auto'"),
+        (
+            "clock = 'cdua'",
+            "clock is 'cdua', but must be one of 'cuda', 'cupti', 'first_call', 'host', 'auto'",
+        ),
         ("clock = 'host'; l2 = 'cold'", "l2 is 'cold', but must be one of 'flush', 'warm'"),
         ("clock = 'host'; copies = 2", "copies needs a class"),
         ("clock = 'host'; baseline = {'n': 3}", "baseline's n is 3, but must be one of 1, 2"),

@@ -67,6 +67,7 @@ def is_free(path):
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("FOLDER", str(tmp_path))
+    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
     return Project(tmp_path / "repo", STALLING)
 
 
@@ -92,7 +93,7 @@ def test_an_ended_run_keeps_its_results_frees_the_card_and_goes_on(
     project, tmp_path, ending, finished_rounds
 ):
     older, newer = project.commit(1e-3), project.commit(2e-3)
-    at = f"round-1:{8 + finished_rounds + 1}"
+    at = f"round-1:{9 + 1 + finished_rounds + 1}"  # each commit has a survey first
     with stalled(project, at, "ALL", "-b", "time_") as process:
         process.send_signal(ending)
         output = finish(process, 1 if ending == signal.SIGINT else -ending)
@@ -103,7 +104,7 @@ def test_an_ended_run_keeps_its_results_frees_the_card_and_goes_on(
 
     (tmp_path / "events").unlink()
     project.asv("run", "ALL", "-b", "time_", "--skip-existing")
-    assert (tmp_path / "events").read_text().count("round-1") == 8 - finished_rounds
+    assert (tmp_path / "events").read_text().count("round-1") == 1 + 8 - finished_rounds
     assert len(project.cases(older)[ONE].rounds) == 8
     assert project.cases(older)[ONE].value == pytest.approx(1e-3, rel=1e-3)
     assert not list(project.root.glob(".asv/env/*/unfinished/*"))
@@ -198,12 +199,12 @@ def test_new_goes_on_to_the_older_commits_and_does_not_count_a_quick_run(project
     project.configure(crucible={"rounds": 2})
     commits = [project.commit(seconds) for seconds in (1e-3, 2e-3, 3e-3)]
     project.asv("run", "-b", "time_", "--quick")
-    with stalled(project, "round-1:5", "NEW", "-b", "time_"):
+    with stalled(project, "round-1:8", "NEW", "-b", "time_"):
         pass
     (tmp_path / "events").unlink()
     project.asv("run", "NEW", "-b", "time_")
     assert [len(project.cases(commit)[ONE].rounds) for commit in commits] == [2, 2, 2]
-    assert (tmp_path / "events").read_text().count("round-1") == 3
+    assert (tmp_path / "events").read_text().count("round-1") == 5
     assert "No commit hashes selected" in project.asv("run", "NEW", status=1)
 
 

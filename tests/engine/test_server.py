@@ -152,3 +152,15 @@ def test_a_terminal_gets_a_bar_with_commit_round_and_time_left(monkeypatch):
     os.close(ours)
     assert "━" in shown.getvalue().decode()
     assert b"commit abc: round 2/8, about" in shown.getvalue()
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["import os; CACHE = os.environ.get('NUMBA_CACHE_DIR')", "import gc; gc.disable()"],
+    ids=["looks up a build's cache", "changes a setting"],
+)
+def test_an_import_that_would_change_a_reading_is_left_to_the_workers(start, tmp_path, source):
+    (tmp_path / "spoiler.py").write_text(source)
+    server = start("spoiler", "colorsys")
+    assert not run(server, jobs.look, "spoiler").imported
+    assert run(server, jobs.look, "colorsys").imported

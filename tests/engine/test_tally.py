@@ -12,7 +12,7 @@ CASE = Case("benchmarks", "bench.time_it", (), "1", Method("host"))
 def measured(rounds):
     tally = Tally(CASE)
     for seconds in rounds:
-        tally.add(Timed(Round((seconds,), "host"), None, None), 0, "")
+        tally.add(Timed(Round((seconds,), "host"), None, None))
     return tally.measured(Context())
 
 
@@ -30,7 +30,7 @@ def test_a_value_that_discounts_much_says_so(last, labelled):
 def of_samples(samples, telemetry=None):
     tally = Tally(CASE)
     for _ in range(8):
-        tally.add(Timed(Round(samples, "host", telemetry=telemetry), None, None), 0, "")
+        tally.add(Timed(Round(samples, "host", telemetry=telemetry), None, None))
     return tally.measured(Context())
 
 

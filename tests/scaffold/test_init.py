@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from crucible_timer.config import PLUGIN, load_config
 from crucible_timer.git import git
 from crucible_timer.scaffold import ci
-from crucible_timer.scaffold.config_edit import add_keys, add_to_list
+from crucible_timer.scaffold.config_edit import add_to_list
 from tests.forge.samples import run_cli
 from tests.projects import PYPROJECT, Project
 
@@ -50,8 +50,9 @@ def test_the_printed_command_measures_the_example_with_the_users_kernel(repo):
     text = example.read_text().replace("from torch import softmax\n", "\n")
     example.write_text(text.replace("#     from kern", "from kern"))
     config = repo.root / "asv.conf.json"
+    assert load_config(config).settings.fail_on == ("all",)
     brief = {"max_rounds": 8, "samples": 3, "min_effect": 0.9, "margin": 0.95}
-    config.write_text(add_keys(config.read_text(), {"crucible": brief}))
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"crucible": brief}))
 
     repo.crucible(*args, "--json", "../verdicts.json")
 

@@ -19,6 +19,7 @@ from crucible_timer.store.confirmations import (
 )
 from crucible_timer.store.details import CaseDetails, details_path, read_details, write_details
 from crucible_timer.store.runs import find_runs, read_run
+from tests.present.records import launch, profile
 from tests.report.histories import ADD, Stored, facts
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format1" / "smallest"
@@ -173,3 +174,16 @@ def test_a_round_that_is_no_time_makes_the_result_invalid(stored, bad):
     stored.declare()
     path = stored.write(0, {ADD: [[1.0], [], "v1", 1, [0.9], [1.1], [[1.0] * 7 + [bad]]]})
     assert read_run(path).cases[ADD].status is Status.INVALID
+
+
+def test_a_record_is_stored_once_and_a_result_stands_without_it(tmp_path):
+    seen = profile(launch())
+    details = {"a": CaseDetails("v", 1.0, Facts(Context(), Sampling("cuda")), profile=seen)}
+    for commit in ("one", "two"):
+        write_details(tmp_path / f"{commit}.json", details)
+    (record,) = (tmp_path / "records").iterdir()
+    stored = read_details(tmp_path / "two.json")["a"].profile
+    assert stored.record == seen.record and stored.record.steps[0].where == "ops/a.py:14"
+    assert stored.step_seconds == pytest.approx(seen.step_seconds)
+    record.unlink()
+    assert read_details(tmp_path / "two.json")["a"].profile.why_no_record

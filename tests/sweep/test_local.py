@@ -34,6 +34,7 @@ def test_an_interrupted_sweep_goes_on_with_each_case_on_its_card(tmp_path, fake_
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     host = fake_driver | {"FAKE_CARDS": "AAAA", "NOTES": str(tmp_path), "TMPDIR": str(scratch)}
+    host["CRUCIBLE_LOCK_DIR"] = str(tmp_path / "locks")
     environ = host | {"CUDA_VISIBLE_DEVICES": "3,1,9,0", "STALL_AT": oldest}
     client = project.start("crucible_timer", "sweep", "NEW", environ=environ)
     try:

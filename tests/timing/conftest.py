@@ -35,4 +35,4 @@ def device(monkeypatch, time, nvml):
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(driver, "_library", lambda: None)
+    monkeypatch.setattr(driver, "library", lambda: None)

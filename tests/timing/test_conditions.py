@@ -122,7 +122,7 @@ def three_devices(monkeypatch):
         cuDeviceGetUuid_v2=lambda out, index: put(out, bytes([(0, 1, 9)[index]] * 16)),
         cuDevicePrimaryCtxGetState=lambda index, _, out: put(out, int(index > 0)),
     )
-    monkeypatch.setattr(driver, "_library", lambda: library)
+    monkeypatch.setattr(driver, "library", lambda: library)
 
 
 class TestOtherDevices:

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 
-from crucible_timer.timing.state import global_state
+from crucible_timer.timing.state import forget_compiled_functions, global_state
 from tests.timing.timed import timed
 
 
@@ -66,3 +66,12 @@ def test_timing_and_the_compilers_own_variables_are_no_leak(monkeypatch):
     timed(lambda: torch.ones(64, 64) @ torch.ones(64, 64), clock="host", quick=True)
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "elsewhere")
     assert global_state() == before
+
+
+def test_what_torch_compiled_for_one_case_is_forgotten_before_the_next():
+    graphs = []
+    fast = torch.compile(lambda x: x + 1, backend=lambda g, _: graphs.append(g) or g, dynamic=False)
+    for size in range(2, 12):  # more than torch compiles for one function
+        fast(torch.ones(size))
+        forget_compiled_functions()
+    assert len(graphs) == 10

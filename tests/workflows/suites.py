@@ -24,19 +24,19 @@ class Suite:
 
     def setup(self, provider):
         import kern
-        with open(os.environ["ROUND_LOG"], "a") as log:
-            print(os.environ["ASV_COMMIT"], os.getpid(), provider, file=log)
-        self.seconds = kern.SECONDS[provider]
+        self.seconds, self.calls = kern.SECONDS[provider], 0
 
     def time_kernel(self, provider, loops):
+        self.calls += 1
+        if self.calls == 35:  # more than a survey makes
+            with open(os.environ["ROUND_LOG"], "a") as log:
+                print(os.environ["ASV_COMMIT"], os.getpid(), provider, file=log)
         return loops * self.seconds * random.uniform(0.999, 1.001)
 """
 OURS, THEIRS = "bench.Suite.time_kernel('ours')", "bench.Suite.time_kernel('theirs')"
 MIXED = SCRIPTED + STOCK
 BROKEN = {"kern/__init__.py": "raise RuntimeError('no kernel today')\n"}
-UNBUILDABLE = {
-    "pyproject.toml": "[build-system]\nrequires = ['absent-backend']\nbuild-backend = 'absent'\n"
-}
+UNBUILDABLE = {"pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'absent'\n"}
 
 
 def _refuse(constant):

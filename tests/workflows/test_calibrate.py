@@ -26,6 +26,7 @@ class Suite:
 
 def test_calibrate_reports_noise_the_smallest_change_and_false_alarms(tmp_path, monkeypatch):
     monkeypatch.setenv("COUNTERS", str(tmp_path))
+    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")  # so that the rounds count in order
     project = Project(tmp_path / "p", SUITE)
     project.commit(1e-3)
     output = project.crucible("calibrate", "--checks", "2")
@@ -43,6 +44,7 @@ def test_calibrate_reports_noise_the_smallest_change_and_false_alarms(tmp_path, 
 
 def test_calibrate_counts_a_false_alarm(tmp_path, monkeypatch):
     monkeypatch.setenv("COUNTERS", str(tmp_path))
+    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")  # so that the rounds count in order
     in_step_with_abba = SUITE.replace("max_rounds = 8", "").replace("[0.001, 0.05]", "[0.2]")
     project = Project(tmp_path / "p", in_step_with_abba.replace("st_size", "st_size // 2"))
     project.commit(1e-3)

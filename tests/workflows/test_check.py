@@ -4,7 +4,6 @@ import re
 import signal
 import subprocess
 import sys
-from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -42,8 +41,10 @@ def logged(project, tmp_path, monkeypatch):
 
     def workers():
         lines = [line.split() for line in (tmp_path / "rounds").read_text().splitlines()]
-        groups = groupby(lines, lambda line: line[:2])
-        return [(commit, {line[2] for line in group}) for (commit, _), group in groups]
+        found = {(commit, pid): set() for commit, pid, _ in lines}
+        for commit, pid, provider in lines:
+            found[commit, pid].add(provider)
+        return [(commit, some) for (commit, _), some in found.items()]
 
     return workers
 
@@ -88,7 +89,7 @@ def test_a_failed_case_soon_stops_its_other_side(project, logged):
     assert verdicts(cases) == {OURS: "failed", THEIRS: "same"}
     assert "KeyError" in cases[OURS]["head"]["why"] and "KeyError" in output
     assert cases[OURS]["base"]["rounds"] == 2 and cases[OURS]["base"]["ci"] is None
-    assert [some for _, some in logged()][-15:] == [{"theirs"}] * 14 + [{"ours"}]
+    assert [some for _, some in logged()][-15:] == [{"theirs"}] * 13 + [{"ours"}] * 2
 
 
 def test_with_no_arguments_the_working_tree_meets_its_merge_base(project):

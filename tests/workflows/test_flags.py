@@ -6,9 +6,11 @@ from typer.main import get_command
 from crucible_timer.cli import build_app
 
 FLAGS = {
-    "check": "base head --bench -b --json --require-gpu --machine --config",
-    "compare": "base head --bench -b --json --machine --config",
+    "check": "base head --bench -b --json --require-gpu --machine --config "
+    "--fail-on --table --full",
+    "compare": "base head --bench -b --json --machine --config --fail-on --table",
     "bisect": "good bad --bench -b --config",
+    "explain": "--bench -b --config",
     "confirm": "--machine --config",
     "calibrate": "--bench -b --checks --config",
 }

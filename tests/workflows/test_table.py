@@ -1,6 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
 from crucible_timer.model.side import Context
@@ -16,7 +17,8 @@ def case(name, verdict, ratio=None, ratio_ci=None, why=None, cpu_timing=False):
     )
     side = CaseResult(status, 2e-5 if status is Status.OK else None, facts=facts)
     return case_verdict(
-        name, JudgedPair(side, side, Judgement(verdict, Reason.TOO_NOISY, ratio, ratio_ci))
+        CaseName(name, name, ()),
+        JudgedPair(side, side, Judgement(verdict, Reason.TOO_NOISY, ratio, ratio_ci)),
     )
 
 

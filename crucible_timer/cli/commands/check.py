@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, JsonFile
+from crucible_timer.cli.options import Bench, ConfigFile, FailOn, JsonFile, WholeTable
 
 
 def command(
@@ -24,6 +24,11 @@ def command(
         typer.Option(metavar="NAME", help="This machine's name. [default: from its hardware]"),
     ] = None,
     config: ConfigFile = None,
+    fail_on: FailOn = None,
+    table: WholeTable = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Take every round, whatever the records say.")
+    ] = False,
 ) -> None:
     """Measure two commits paired, then judge them.
 
@@ -31,9 +36,10 @@ def command(
     nothing was measured.
     """
     from crucible_timer.asv_plugin import open_project
-    from crucible_timer.cli.conclusion import conclude
+    from crucible_timer.cli.conclusion import conclude, gates_given
     from crucible_timer.workflows.check import run_check
 
+    gates = gates_given(fail_on)
     outputs = [json_file.absolute()] if json_file else []
     with open_project(config) as project:
         verdicts = run_check(
@@ -44,5 +50,6 @@ def command(
             machine=machine,
             require_gpu=require_gpu,
             outputs=outputs,
+            full=full,
         )
-    conclude(verdicts, json_file)
+    raise typer.Exit(conclude(verdicts, json_file, gates or project.config.settings.fail_on, table))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, JsonFile
+from crucible_timer.cli.options import Bench, ConfigFile, FailOn, JsonFile, WholeTable
 
 
 def command(
@@ -16,13 +16,18 @@ def command(
         str | None, typer.Option(metavar="NAME", help="Whose results, if several have some.")
     ] = None,
     config: ConfigFile = None,
+    fail_on: FailOn = None,
+    table: WholeTable = False,
 ) -> None:
     """Judge the stored results of two commits.
 
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
     nothing was measured at the head.
     """
-    from crucible_timer.cli.conclusion import conclude
+    from crucible_timer.cli.conclusion import conclude, gates_given
+    from crucible_timer.config import load_config
     from crucible_timer.workflows.stored import run_compare
 
-    conclude(run_compare(base, head, bench or [], config=config, machine=machine), json_file)
+    gates = gates_given(fail_on) or load_config(config).settings.fail_on
+    verdicts = run_compare(base, head, bench or [], config=config, machine=machine)
+    raise typer.Exit(conclude(verdicts, json_file, gates, table))

@@ -28,6 +28,8 @@ def command(
             judgement = change.judgement
             size = format_change_interval(judgement.ratio or 1, judgement.ratio_ci)
             print(f"      {judgement.verdict.value}: {change.name} {size}")
+            for cause in demo.causes.get((commit, change.name), ()):
+                print(f"        - {cause.text}")
         if not changes:
             print("      no change marked" if index else "      the starting point")
     print(f"\nRepository: {demo.folder}\nReport: {demo.report}")

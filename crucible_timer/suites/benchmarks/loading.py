@@ -4,12 +4,13 @@ import contextlib
 import functools
 import importlib
 import inspect
-import itertools
 import math
+import operator
 import pickle
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from asv_runner._aux import update_sys_path
@@ -21,6 +22,7 @@ from crucible_timer.model.case import Case
 from crucible_timer.suites.suite import Ready, WrongAnswerError
 from crucible_timer.timing.workload import Workload
 
+_SOURCES_OF_A_METHOD = 3  # the function, its instance and its module
 _CACHE_FILE = Path("cache.pickle")
 
 
@@ -88,7 +90,10 @@ def _ready(copies: list[Any]) -> Ready:
         resets=[reset for copy in copies if (reset := _hook(copy, "reset"))],
         times_own_loop=loops_position(first) is not None,
     )
-    return Ready(workload, functools.partial(_check, first), functools.partial(_work, first))
+    inputs = getattr(getattr(first.func, "__self__", None), "__dict__", None), first._build_params()
+    return Ready(
+        workload, functools.partial(_check, first), functools.partial(_work, first), inputs
+    )
 
 
 def _check(benchmark: Any) -> None:
@@ -140,19 +145,42 @@ def set_up(root: Path, case: Case) -> Iterator[Ready]:
 
 
 def _load(root: Path, case: Case) -> Any:
-    benchmark = get_benchmark_from_name(str(root), case.benchmark)
+    """A benchmark object for one case, in a time that does not grow with the number of cases."""
+    whole, values = _whole(root, case.benchmark)
     # By value: parameters that come from the project may differ from commit to commit.
-    combinations = list(itertools.product(*stable_params(benchmark)))
-    if case.params not in combinations:
+    if len(case.params) != len(values) or not all(map(operator.contains, values, case.params)):
         raise SkipNotImplemented(
             "these parameters do not exist at this commit, or params differ from process to process"
         )
-    benchmark.set_param_idx(combinations.index(case.params))
-    if tuple(benchmark._current_params) in benchmark._skip_tuples:
+    params = tuple(map(operator.getitem, values, case.params))
+    if params in whole._skip_tuples:
         raise SkipNotImplemented("these parameters are listed in skip_params")
+    function, sources = whole.func, list(whole._attr_sources)
+    if len(sources) == _SOURCES_OF_A_METHOD:  # each case gets an instance of its own
+        sources[1] = type(sources[1])()
+        sources[0] = function = getattr(sources[1], _method_name(whole))
+    # asv would spell out every value of every axis again.
+    only_this = SimpleNamespace(params=[[value] for value in params])
+    benchmark = type(whole)(whole.name, function, [only_this, *sources])
+    benchmark.set_param_idx(0)
     if benchmark.setup_cache_key is not None:
         benchmark.set_cache(pickle.loads(_CACHE_FILE.read_bytes()))
     return benchmark
+
+
+@functools.cache
+def _whole(root: Path, name: str) -> tuple[Any, list[dict[str, Any]]]:
+    """asv's object for all of a benchmark's cases, and each axis's values by their reprs."""
+    benchmark = get_benchmark_from_name(str(root), name)
+    axes = zip(stable_params(benchmark), benchmark._params, strict=True)
+    return benchmark, [dict(zip(reprs, values, strict=True)) for reprs, values in axes]
+
+
+def _method_name(benchmark: Any) -> str:
+    instance = benchmark._attr_sources[1]
+    named = benchmark.name.rpartition(".")[2]
+    is_its = getattr(instance, named, None) == benchmark.func  # unless `benchmark_name` is set
+    return named if is_its else benchmark.func.__name__
 
 
 def _says_no(answer: Any) -> bool:

@@ -2,7 +2,8 @@
 
 import importlib
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from crucible_timer.model.case import Method
@@ -28,3 +29,8 @@ def clock_named(name: str) -> Clock:
     if name not in CLOCKS or name == AUTO:
         raise ValueError(f"clock is {name!r}, but must be one of {', '.join(CLOCKS)}")
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def fresh_process_for(name: str) -> Callable[[], AbstractContextManager[None]] | None:
+    """A clock that defines `fresh_process` gets a worker for each round, and no warm-up."""
+    return None if name == AUTO else getattr(clock_named(name), "fresh_process", None)

@@ -1,0 +1,22 @@
+"""`crucible-timer explain`."""
+
+import typer
+
+from crucible_timer.cli.options import Bench, ConfigFile
+
+
+def command(bench: Bench = None, config: ConfigFile = None) -> None:
+    """Show what one call of each case asks of the GPU, in the working tree.
+
+    Exits 2 if a case fails, and 3 if none ran.
+    """
+    from crucible_timer.asv_plugin import open_project
+    from crucible_timer.present.records import describe_profiles
+    from crucible_timer.present.text import show
+    from crucible_timer.workflows.explain import run_explain
+
+    with open_project(config) as project:
+        results = run_explain(project, bench or [])
+    lines, status = describe_profiles(results)
+    show(lines)
+    raise typer.Exit(status)

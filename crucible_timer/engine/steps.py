@@ -1,0 +1,106 @@
+"""What a worker does with a case that is set up. Each step says when it needs the card."""
+
+import resource
+import sys
+from collections.abc import Callable, Mapping
+from time import perf_counter
+
+from crucible_timer.engine.messages import Answered, Footprint, Outcome, Surveyed, Task, Timed
+from crucible_timer.model.case import Method
+from crucible_timer.model.record import MachineCode, Profile
+from crucible_timer.suites.suite import Ready, WrongAnswerError
+from crucible_timer.timing import cupti, driver, sampler
+from crucible_timer.timing.audit import audit_call
+from crucible_timer.timing.card import describe_context
+from crucible_timer.timing.device import NoProfilerError
+from crucible_timer.timing.probes import read_costs
+from crucible_timer.timing.probes.answer import take_answer, take_answer_with_inputs
+from crucible_timer.timing.probes.functions import profile_functions
+from crucible_timer.timing.workload import Workload
+
+Step = Callable[[Ready, Task, Callable[[], None]], Outcome]
+
+_CALLS_BEFORE_SECOND_CHECK = 40
+_CHECK_BUDGET_S = 0.5
+_CONTEXT_BYTES = 2**30  # a CUDA context with its libraries' code, and room to spare
+
+
+def survey(ready: Ready, task: Task, take_card: Callable[[], None]) -> Surveyed:
+    workload, case = ready.workload, task.case
+    workload.call_once()
+    sampler.drain()
+    ready.check()
+    answer = take_answer(workload) if case.compare_answer and not workload.times_own_loop else None
+    if case.has_check:
+        _check_again(ready)
+    take_card()
+    if cupti.subscription:
+        cupti.subscription.stop_watching()  # what follows times kernels too
+    audit = audit_call(workload, case.method)
+    profile, machine_code = _profile(workload, case.method)
+    costs = read_costs(workload, case.method, profile.record, sampled=False)
+    index = sampler.timed_device_index()
+    context = describe_context(index) if index else None
+    return Surveyed(
+        audit, costs, profile, machine_code, answer, footprint=_footprint(), context=context
+    )
+
+
+def answer_again(ready: Ready, task: Task, take_card: Callable[[], None]) -> Answered:
+    return Answered(take_answer_with_inputs(ready.workload, ready.inputs))
+
+
+def time_round(ready: Ready, task: Task, take_card: Callable[[], None]) -> Timed:
+    workload, method = ready.workload, task.case.method
+    if sampler.is_on_gpu(workload, method):
+        sampler.open_device()
+        workload.call_once()  # it loads code, which other workers can do meanwhile
+        sampler.drain()
+    take_card()
+    taken = sampler.take_round(workload, method, task.audit)
+    costs = read_costs(workload, method, sampled=True)
+    return Timed(taken, ready.work("bytes_moved"), ready.work("flops"), costs)
+
+
+def _check_again(ready: Ready) -> None:
+    """A kernel that keeps state between calls may be right only the first time."""
+    deadline = perf_counter() + _CHECK_BUDGET_S
+    for _ in range(_CALLS_BEFORE_SECOND_CHECK):
+        ready.workload.call_once()
+        sampler.drain()
+        if perf_counter() > deadline:
+            break
+    try:
+        ready.check()
+    except WrongAnswerError as error:
+        error.add_note(
+            "It passed after the first call, and fails after later ones. If the call is meant to "
+            "change its inputs, restore them in `reset`"
+        )
+        raise
+
+
+def _profile(workload: Workload, method: Method) -> tuple[Profile, Mapping[str, MachineCode]]:
+    functions = profile_functions(workload)
+    if not sampler.is_on_gpu(workload, method):
+        return Profile(functions=functions), {}
+    if not cupti.subscription:
+        return Profile(functions=functions, why_no_record=cupti.why_not_subscribed), {}
+    from crucible_timer.timing.probes.record import take_record
+
+    try:
+        record, step_seconds, machine_code = take_record(cupti.subscription, workload)
+    except NoProfilerError as error:
+        return Profile(functions=functions, why_no_record=str(error)), {}
+    return Profile(record, step_seconds, functions), machine_code
+
+
+def _footprint() -> Footprint:
+    host_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    if not sampler.torch_uses_cuda():
+        # Another library may hold any share of the card.
+        return Footprint(host_bytes, _CONTEXT_BYTES if driver.is_in_use() else 0)
+    cuda = sys.modules["torch"].cuda
+    held = cuda.memory_reserved() + _CONTEXT_BYTES
+    is_shared = driver.attribute(cuda.current_device(), driver.Attribute.COMPUTE_MODE) == 0
+    return Footprint(host_bytes, held, cuda.mem_get_info()[0] + held if is_shared else 0)

@@ -1,0 +1,110 @@
+"""What one warm call asks of the GPU, step by step, and where its time goes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from crucible_timer.model.amounts import require_amounts
+
+
+class StepKind(StrEnum):
+    LAUNCH = "launch"
+    COPY = "copy"
+    MEMSET = "memset"
+    SYNC = "sync"
+    ALLOCATION = "allocation"
+    MODULE_LOAD = "module_load"
+    ORDERING = "ordering"  # an event between streams
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A number, or a pointer and the block of memory that it points into."""
+
+    name: str
+    value: str | None = None  # None for a pointer
+    is_constant: bool = False  # compiled in, as a tl.constexpr is
+    alignment: int = 0
+    block_bytes: int = 0  # 0 where the block is a temporary of the call
+    checksum: str = ""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
+    registers: int
+    local_bytes: int  # a thread
+    blocks_per_sm: int
+    occupancy: float  # the share of an SM's threads that can be resident
+    code: str = ""  # a hash of the machine code; empty where it was not seen
+    instructions: int = 0
+    arguments: tuple[Argument, ...] = ()
+    packed: str = ""  # a hash of the structs and launch attributes, which have no readable form
+    # How many instructions of each notable kind. Empty where nothing was disassembled.
+    mix: Mapping[str, int] = field(default_factory=dict, compare=False)
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: StepKind
+    name: str  # a kernel's, or the direction of a copy
+    stream: int = 0  # numbered by first use, from the timed stream
+    bytes: int = 0  # copied or set, also by a kernel that only copies
+    kernel: Kernel | None = None  # None too for a launch inside a graph
+    where: str = field(default="", compare=False)  # the Python file and line
+
+
+@dataclass(frozen=True)
+class Record:
+    steps: tuple[Step, ...]
+    gaps: tuple[str, ...] = ()  # what was not understood
+
+    def count(self, kind: StepKind) -> int:
+        return sum(step.kind is kind for step in self.steps)
+
+    def same_work(self, other: "Record") -> bool:
+        """A record with a gap equals none, since a wrong "same" would hide a regression."""
+        return self.steps == other.steps and not self.gaps and not other.gaps
+
+
+@dataclass(frozen=True)
+class Function:
+    """The host's time in one of the project's functions, and in the libraries that it calls."""
+
+    name: str
+    where: str
+    seconds: float  # a call of the case
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the survey saw of one case."""
+
+    record: Record | None = None
+    step_seconds: tuple[float, ...] = ()  # the card's time for each step
+    functions: tuple[Function, ...] = ()
+    why_no_record: str | None = None  # set where a GPU case has none
+
+    def __post_init__(self) -> None:
+        require_amounts(*self.step_seconds, *(function.seconds for function in self.functions))
+        if len(self.step_seconds) != (len(self.record.steps) if self.record else 0):
+            raise ValueError("the times do not fit the record's steps")
+
+
+class MachineCode(NamedTuple):
+    """A kernel's instructions, on their way to the disassembler."""
+
+    architecture: str  # such as "SM90a"
+    text: bytes

@@ -1,0 +1,142 @@
+"""Cases that changed for one reason are one finding."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from crucible_timer.model.case import case_name
+from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.verdicts import CaseVerdict, Finding
+from crucible_timer.present.numbers import format_change, format_change_interval
+from crucible_timer.present.rows import Row, cost_step, other_changes, row_of
+from crucible_timer.present.words import counted, some_of
+
+# What a finding can be about, the gravest first. Any other cost comes after these.
+_GRAVEST_FIRST = ("failure", "answer", "time", "peak_memory", "host_time", "syncs")
+_WORDS = {"failure": "failed", "peak_memory": "memory", "host_time": "host"}
+_LINES_OF_A_FAILURE = 12
+
+
+class _Change(NamedTuple):
+    """The gravest thing about one case."""
+
+    is_worse: bool
+    about: str
+    ratio: float | None
+    case: CaseVerdict
+
+    @property
+    def rank(self) -> tuple[bool, int, float]:
+        order = (
+            _GRAVEST_FIRST.index(self.about)
+            if self.about in _GRAVEST_FIRST
+            else len(_GRAVEST_FIRST)
+        )
+        size = max(self.ratio, 1 / self.ratio) if self.ratio else math.inf
+        return not self.is_worse, order, -size
+
+
+def findings_of(cases: Sequence[CaseVerdict]) -> list[Finding]:
+    """Worst first."""
+    changes = sorted(filter(None, map(_gravest_change, cases)), key=lambda change: change.rank)
+    groups = defaultdict(list)
+    for change in changes:
+        groups[_reason(change)].append(change)
+    by_benchmark = defaultdict(list)
+    for case in cases:
+        by_benchmark[case.benchmark].append(case)
+    return [_finding(group, by_benchmark) for group in groups.values()]
+
+
+def _gravest_change(case: CaseVerdict) -> _Change | None:
+    changes = [
+        _Change(cost.verdict == "worse", name, cost.ratio, case)
+        for name, cost in case.costs.items()
+        if cost.verdict in ("worse", "better")
+    ]
+    if case.verdict is Verdict.FAILED:
+        changes.append(_Change(True, "failure", None, case))
+    if case.answer == "changed":
+        changes.append(_Change(True, "answer", None, case))
+    if case.verdict is Verdict.FASTER:  # more launches are no loss where they save time
+        changes = [change for change in changes if change.about in _GRAVEST_FIRST]
+    if case.verdict.is_change:
+        changes.append(_Change(case.verdict is Verdict.SLOWER, "time", case.ratio, case))
+    return min(changes, key=lambda change: change.rank, default=None)
+
+
+def _reason(change: _Change) -> object:
+    """Equal for the cases of one finding."""
+    case = change.case
+    if change.about == "failure":
+        return ((case.head and case.head.why) or case.explanation).partition("\n")[0]
+    if case.causes and (case.causes[0].where or case.causes[0].subject):
+        return (
+            change.is_worse,
+            change.about == "answer",
+            case.causes[0].where,
+            case.causes[0].subject,
+        )
+    # With no cause to go by, the sizes of one operation belong together.
+    named = tuple(value for value in case.params if re.search("[A-Za-z]{2}", value))
+    return change.is_worse, change.about, case.benchmark or case.name, named, case.unit
+
+
+def _finding(
+    group: Sequence[_Change], by_benchmark: Mapping[str, Sequence[CaseVerdict]]
+) -> Finding:
+    is_worse, about, _, worst = group[0]
+    row, cases = row_of(worst), [change.case for change in group]
+    ratios = sorted(change.ratio for change in group if change.about == about and change.ratio)
+    word, change, values = _WORDS.get(about, about), "", ""
+    if about in worst.costs:
+        cost = worst.costs[about]
+        word = word if is_worse else f"less {word}" if about in _WORDS else f"fewer {word}"
+        change = format_change_interval(cost.ratio, cost.ratio_ci) if cost.ratio else ""
+        values = cost_step(cost, about)
+    elif row.base and row.head:
+        word = row.word if about == "time" else word
+        change, values = row.change, f"{row.base} → {row.head}"
+    if len(ratios) > 1:
+        change = f"{format_change(ratios[0])} to {format_change(ratios[-1])}"
+    if len(cases) > 1:
+        values = f"worst: {values} at {worst.name}" if ratios else f"such as {worst.name}"
+    remarks = _remarks(worst, row, about)
+    title = _title(cases, by_benchmark)
+    text = "; ".join(filter(None, [f"{word}: {title}", change, values, *remarks[:1]]))
+    return Finding(
+        tuple(case.name for case in cases), text, word, title, change, values, remarks, is_worse
+    )
+
+
+def _remarks(case: CaseVerdict, row: Row, about: str) -> tuple[str, ...]:
+    if about == "failure":
+        return (row.explanation, *row.details[:_LINES_OF_A_FAILURE])
+    others = other_changes(case)
+    answer = [others.pop("answer")] if "answer" in others else []
+    if about != "peak_memory":  # whose sentence says what it covers
+        others.pop(about, None)
+    beyond_the_rule = row.explanation.split("; ")[1:] if case.verdict.is_change else []
+    if case.reason == Reason.ANSWER_CHANGED:
+        beyond_the_rule = [row.explanation]
+    return (*answer, *row.causes, *others.values(), *beyond_the_rule, *row.labels)
+
+
+def _title(cases: Sequence[CaseVerdict], by_benchmark: Mapping[str, Sequence[CaseVerdict]]) -> str:
+    if len(cases) == 1:
+        return cases[0].name
+    benchmarks = list(dict.fromkeys(case.benchmark or case.name for case in cases))
+    if len(benchmarks) > 1:
+        return f"{some_of(benchmarks, 2)}, {counted(len(cases), 'case')}"
+    shared = [
+        axis[0] if len(set(axis)) == 1 else "*"
+        for axis in zip(*(c.params for c in cases), strict=False)
+    ]
+    siblings = sum(
+        all(fixed in ("*", value) for fixed, value in zip(shared, case.params, strict=False))
+        for case in by_benchmark[benchmarks[0]]
+    )
+    share = f"{len(cases):,} of {counted(max(siblings, len(cases)), 'case')}"
+    return f"{case_name(benchmarks[0], shared)}, {share}"

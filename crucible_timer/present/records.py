@@ -1,0 +1,95 @@
+"""A case's record as a table."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from crucible_timer.engine.tally import Tally
+from crucible_timer.model.record import Profile, Record, Step, StepKind
+from crucible_timer.model.result import Status
+from crucible_timer.model.verdicts import Exit
+from crucible_timer.present import text
+from crucible_timer.present.numbers import format_bytes, format_seconds, format_value
+from crucible_timer.present.words import cost_words
+
+_HEADER = (
+    "time",
+    "share",
+    "blocks",
+    "threads",
+    "registers",
+    "spills",
+    "shared",
+    "occupancy",
+    "step",
+)
+_LISTED_FUNCTIONS = 3
+
+
+def describe_profiles(tallies: Mapping[str, Tally]) -> tuple[list[str], Exit]:
+    lines = []
+    for name, tally in tallies.items():
+        lines.append(text.printable(name))
+        if tally.stopped:
+            why = f"{tally.stopped.status}: {tally.stopped.why}"
+            lines += map(text.remark, why.splitlines())
+        elif tally.surveyed and tally.profile:
+            lines += _profile(tally.profile)
+            for kind, reading in tally.surveyed.costs.items():
+                if kind.unit != kind.name:  # the table shows what is only counted
+                    lines.append(
+                        text.remark(f"{cost_words(kind.name)}: {format_value(reading, kind.unit)}")
+                    )
+        lines.append("")
+    if any(one.stopped and one.stopped.status is Status.FAILED for one in tallies.values()):
+        return lines, Exit.FAILED
+    if all(tally.stopped for tally in tallies.values()):
+        return [*lines, "Nothing ran; -b must match a case with a `clock`"], Exit.NOTHING_MEASURED
+    return lines, Exit.NOTHING_SLOWER
+
+
+def _profile(profile: Profile) -> list[str]:
+    if profile.record:
+        lines = _steps(profile.record, profile.step_seconds)
+        lines += [text.remark(f"not understood: {gap}") for gap in profile.record.gaps]
+    else:
+        lines = [text.remark(f"no record: {profile.why_no_record or 'it is timed on the host'}")]
+    return lines + [
+        text.remark(
+            f"host, under the profiler: {format_seconds(one.seconds)} in {one.name} ({one.where})"
+        )
+        for one in profile.functions[:_LISTED_FUNCTIONS]
+    ]
+
+
+def _steps(record: Record, step_seconds: Sequence[float]) -> list[str]:
+    """Steps that look alike, as those of a loop do, share a row."""
+    alike = defaultdict(list)
+    for step, seconds in zip(record.steps, step_seconds, strict=True):
+        alike[_cells(step)].append(seconds)
+    total_s = sum(step_seconds) or 1.0
+    rows = [
+        (
+            format_seconds(sum(times)) if any(times) else "-",
+            f"{sum(times) / total_s:.0%}" if any(times) else "-",
+            *cells,
+            f"{what}, {len(times):,} times" if len(times) > 1 else what,
+        )
+        for (*cells, what), times in alike.items()
+    ]
+    return [f"  {line}" for line in text.aligned([_HEADER, *rows])]
+
+
+def _cells(step: Step) -> tuple[str, ...]:
+    what = {
+        StepKind.LAUNCH: step.name,
+        StepKind.COPY: f"copy of {format_bytes(step.bytes)} {step.name}",
+        StepKind.MEMSET: f"memset of {format_bytes(step.bytes)}",
+        StepKind.SYNC: "the host waits for the card",
+    }.get(step.kind, step.name)
+    what += f" on stream {step.stream}" if step.stream else ""
+    what += f" ({step.where})" if step.where else ""
+    if not (kernel := step.kernel):
+        return (*"------", what)
+    counts = (f"{count:,}" for count in (kernel.blocks, kernel.threads, kernel.registers))
+    sizes = map(format_bytes, (kernel.local_bytes, kernel.shared_bytes))
+    return (*counts, *sizes, f"{kernel.occupancy:.0%}", what)

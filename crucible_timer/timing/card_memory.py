@@ -1,0 +1,67 @@
+"""torch's blocks of GPU memory: which are in use, and what they hold."""
+
+import bisect
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import torch
+
+_CHUNK_WORDS = 1 << 22
+_GOLDEN = -0x61C8864680B583EB  # odd, with well-mixed bits
+
+
+class Block(NamedTuple):
+    address: int
+    size: int
+    is_in_use: bool
+
+
+class Blocks:
+    """As they are when this is made."""
+
+    def __init__(self) -> None:
+        self.all = sorted(
+            Block(block["address"], block["requested_size"] if used else block["size"], used)
+            for segment in torch.cuda.memory_snapshot()
+            if segment["device"] == torch.cuda.current_device()
+            for block in segment["blocks"]
+            for used in [block["state"] != "inactive"]
+        )
+
+    def in_use_at(self, address: int) -> Block | None:
+        index = bisect.bisect_right(self.all, address, key=lambda block: block.address) - 1
+        block = self.all[index] if index >= 0 else None
+        return block if block and block.is_in_use and address < block.address + block.size else None
+
+
+def bytes_of(block: Block) -> Any:
+    """A tensor that views the block."""
+    shape = {"shape": (block.size,), "typestr": "|u1", "data": (block.address, False), "version": 2}
+    return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=shape), device="cuda")
+
+
+def checksums(buffers: Sequence[Any]) -> list[str]:
+    """Of flat tensors of bytes. Each word has a weight of its own, so the order counts too."""
+    weights: dict[Any, Any] = {}
+    totals = []
+    for buffer in buffers:
+        if buffer.device not in weights:
+            mixed = torch.arange(1, _CHUNK_WORDS + 1, device=buffer.device) * _GOLDEN
+            weights[buffer.device] = (mixed ^ (mixed >> 29)) * _GOLDEN | 1
+        whole = len(buffer) // 4 * 4 if buffer.storage_offset() % 4 == 0 else 0
+        words = buffer[:whole].view(torch.int32).split(_CHUNK_WORDS) if whole else ()
+        total = 0
+        for chunk in (*words, *buffer[whole:].split(_CHUNK_WORDS)):
+            total = total * _GOLDEN + (chunk * weights[buffer.device][: len(chunk)]).sum()
+        totals.append(total)
+    return [f"{int(total) % 2**64:016x}" for total in totals]
+
+
+def poison_free_blocks() -> None:
+    """So that what a kernel leaves unwritten reads as NaN, and not as an earlier call's result."""
+    torch.cuda.synchronize()
+    for block in Blocks().all:
+        if not block.is_in_use:
+            bytes_of(block).fill_(0xFF)
+    torch.cuda.synchronize()

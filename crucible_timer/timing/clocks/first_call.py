@@ -1,0 +1,38 @@
+"""The `first_call` clock: the wall time of one call in a fresh process, compiling included."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from time import perf_counter
+
+from crucible_timer.model.case import Method
+from crucible_timer.model.round import Audit, Round
+from crucible_timer.timing import sampler
+from crucible_timer.timing.workload import Workload
+
+NEEDS_GPU = False
+_CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
+_OTHERS_CACHES = ("CUPY_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")
+
+
+@contextlib.contextmanager
+def fresh_process() -> Iterator[None]:
+    """Around all that the worker does, since an import may already look its cache up."""
+    with tempfile.TemporaryDirectory(dir=Path.cwd(), ignore_cleanup_errors=True) as empty:
+        os.environ.update({name: f"{empty}/{name}" for name in (*_CACHES, *_OTHERS_CACHES)})
+        yield
+
+
+def take_rounds(workloads: Sequence[Workload], method: Method, _: Sequence[Audit]) -> list[Round]:
+    rounds = []
+    for workload in workloads:
+        for reset in workload.resets[:1]:
+            reset()
+        sampler.drain()
+        began = perf_counter()
+        workload.calls[0]()
+        sampler.drain()
+        rounds.append(Round((perf_counter() - began,), method.clock))
+    return rounds

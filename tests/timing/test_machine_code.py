@@ -1,0 +1,58 @@
+"""Real cubins, which Triton compiles without a GPU, and real symbols."""
+
+import runpy
+
+import pytest
+
+from crucible_timer.engine.instructions import instruction_mixes
+from crucible_timer.model.record import MachineCode
+from crucible_timer.timing.machine_code import Modules, code_in
+from crucible_timer.timing.symbols import parameter_types, readable_name
+
+KERNEL = """%s
+import triton, triton.language as tl
+@triton.jit
+def product(a, out):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    tl.store(out + at, tl.dot(tl.load(a + at), tl.load(a + at), input_precision="%s"))
+"""
+ADD = "_ZN2at6native29vectorized_elementwise_kernelILi4E"
+ADD += "NS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_"
+
+
+def test_code_is_told_apart_by_its_instructions_and_not_by_its_lines(tmp_path):
+    triton = pytest.importorskip("triton")
+
+    def cubin(name, lines, precision):
+        (path := tmp_path / f"{name}.py").write_text(KERNEL % (lines, precision))
+        source = triton.compiler.ASTSource(
+            runpy.run_path(path)["product"], {"a": "*fp32", "out": "*fp32"}
+        )
+        return triton.compile(source, triton.backends.compiler.GPUTarget("cuda", 80, 32)).asm[
+            "cubin"
+        ]
+
+    cubins = cubin("a", "", "tf32"), cubin("b", "\n\n", "tf32"), cubin("c", "", "ieee")
+    plain, moved, exact = (code_in(one, "product") for one in cubins)
+    assert cubins[0] != cubins[1] and plain.hash == moved.hash != exact.hash
+    mixes = instruction_mixes(
+        {code.hash: MachineCode("SM80", code.text) for code in (exact, plain)}
+    )
+    assert (
+        mixes[plain.hash]["tensor-core instructions"]
+        > 0
+        == mixes[exact.hash]["tensor-core instructions"]
+    )
+
+    modules = Modules()
+    modules.note_cubin(cubins[0])
+    assert modules.code_of("product", 0) == plain
+    modules.note_cubin(cubins[2])
+    assert modules.code_of("product", 0) is None  # it could be either
+
+
+def test_symbols_give_short_names_and_their_parameters():
+    assert readable_name(ADD) == "vectorized_elementwise_kernel<CUDAFunctor_add>"
+    assert parameter_types(ADD)[0] == "int" and len(parameter_types(ADD)) == 3
+    assert (readable_name("_Z5chasePfPVKi"), readable_name("_add")) == ("chase", "_add")
+    assert parameter_types("_add") == []
