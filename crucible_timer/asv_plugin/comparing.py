@@ -11,12 +11,13 @@ from asv.console import log
 
 from crucible_timer.asv_plugin.conf import config_of
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import CaseVerdict, worst_first
 from crucible_timer.present.terminal import table
 from crucible_timer.present.words import tally
 from crucible_timer.store.catalog import read_catalog
-from crucible_timer.store.runs import find_runs
+from crucible_timer.store.runs import Run, find_runs
 from crucible_timer.workflows.stored import judge_runs
 
 # The benchmark, its parameters, values, stats, samples and version, the machine, the environment.
@@ -29,6 +30,7 @@ _SPLIT = {
     "have got worse": (Verdict.SLOWER, Verdict.FAILED),
     "are not comparable": (Verdict.INCOMPARABLE, Verdict.SKIPPED),
 }
+_STOCK_FACTOR = 1.1
 _stock_print_table = Compare.print_table
 
 
@@ -40,28 +42,52 @@ def _print_table(conf: Any, base: str, head: str, *rest: Any, **options: Any) ->
     if rest or options.get("resultset_1") is not None:  # another plugin, with results of its own
         return _stock_print_table(conf, base, head, *rest, **options)
     machine, env_names = options["machine"], options.get("env_names")
-    results_dir = Path(conf.results_dir)
-    base_runs, head_runs = (
-        [
-            run
-            for run in find_runs(results_dir, commit)
-            if run.machine == machine and (env_names is None or run.env_name in env_names)
-        ]
-        for commit in (base, head)
-    )
-    judged = list(
-        judge_runs(base_runs, head_runs, read_catalog(results_dir), config_of(conf).settings)
-    )
-    clocked = {case.benchmark for case, verdict in judged if _has_clock(verdict)}
-    if not clocked:
+    runs = base_runs, head_runs = [_runs(conf, one, machine, env_names) for one in (base, head)]
+    judged = _judged(conf, runs)
+    ours = {
+        case.benchmark
+        for case, one in judged
+        if _has_clock(one) or _asv_would_miss(one, options["factor"])
+    }
+    if not ours:
         return _stock_print_table(conf, base, head, **options)
-    for commit, runs in ((base, base_runs), (head, head_runs)):
-        if not runs:
+    for commit, found in ((base, base_runs), (head, head_runs)):
+        if not found:
             raise CrucibleError(f"Did not find results for commit {commit}; `asv run` measures it")
-    others = {case.benchmark for case, _ in judged} - clocked
+    others = {case.benchmark for case, _ in judged} - ours
     rows = [stock_rows(conf, machine, commit, others, env_names) for commit in (base, head)]
-    cases = [verdict for case, verdict in judged if case.benchmark in clocked]
+    cases = [verdict for case, verdict in judged if case.benchmark in ours]
     return print_tables(conf, base, head, cases, rows, options)
+
+
+def verdicts_that_asv_misses(
+    conf: Any, base: str, head: str, machine: str, env_names: Collection[str], factor: float
+) -> list[tuple[CaseName, CaseVerdict]]:
+    """Of each stored benchmark with a change that asv's table would not show as such."""
+    judged = _judged(conf, [_runs(conf, one, machine, env_names) for one in (base, head)])
+    ours = {case.benchmark for case, one in judged if _asv_would_miss(one, factor)}
+    return [(case, verdict) for case, verdict in judged if case.benchmark in ours]
+
+
+def _runs(conf: Any, commit: str, machine: str, env_names: Collection[str] | None) -> list[Run]:
+    return [
+        run
+        for run in find_runs(Path(conf.results_dir), commit)
+        if run.machine == machine and (env_names is None or run.env_name in env_names)
+    ]
+
+
+def _judged(conf: Any, runs: Sequence[Sequence[Run]]) -> list[tuple[CaseName, CaseVerdict]]:
+    catalog = read_catalog(Path(conf.results_dir))
+    return list(judge_runs(runs[0], runs[1], catalog, config_of(conf).settings))
+
+
+def _asv_would_miss(case: CaseVerdict, factor: float) -> bool:
+    """Whether asv's table would pass over this change, or turn it round, at its default factor."""
+    old, new = (side and side.value for side in (case.base, case.head))
+    if not case.verdict.is_change or factor != _STOCK_FACTOR or old is None or new is None:
+        return False
+    return not (old < new / factor if case.verdict is Verdict.SLOWER else new < old / factor)
 
 
 def _has_clock(case: CaseVerdict) -> bool:
@@ -109,7 +135,8 @@ def print_tables(
         worsened, improved = _stock_print_table(conf, base, head, **{**options, **sets})
     if cases:
         log.flush()
-        print(f"\nBenchmarks with a clock, base {base[:8]} and head {head[:8]}:\n")
+        kinds = "a clock" if all(map(_has_clock, cases)) else "a clock or a tracked value"
+        print(f"\nBenchmarks with {kinds}, base {base[:8]} and head {head[:8]}:\n")
         print(*_our_table(cases, options), sep="\n", flush=True)
     verdicts = {case.verdict for case in cases}
     worsened |= not verdicts.isdisjoint((Verdict.SLOWER, Verdict.FAILED))

@@ -11,7 +11,12 @@ from asv.commands.continuous import Continuous
 from asv.commands.run import Run
 from asv.console import log
 
-from crucible_timer.asv_plugin.comparing import StockRow, print_tables, stock_rows
+from crucible_timer.asv_plugin.comparing import (
+    StockRow,
+    print_tables,
+    stock_rows,
+    verdicts_that_asv_misses,
+)
 from crucible_timer.asv_plugin.project import AsvProject
 from crucible_timer.asv_plugin.rows import names_of
 from crucible_timer.config import load_config
@@ -55,6 +60,15 @@ def _measure_and_judge(conf: Any, project: AsvProject, args: Any) -> int:
 
     cases = _measure_clocked(project, machine, selection, base, head, args)
     rows = _measure_others(conf, project, machine["machine"], selection, base, head, args)
+    if any(rows):
+        env_names = [env.spec.name for env in project.environments]
+        chosen = {case.name for case in selection.without_clock}
+        missed = verdicts_that_asv_misses(
+            conf, base, head, machine["machine"], env_names, args.factor
+        )
+        cases += [verdict for case, verdict in missed if case.name in chosen]
+        ours = {case.benchmark for case, _ in missed}
+        rows = [[row for row in side if row[0] not in ours] for side in rows]
     options = {name: getattr(args, name) for name in _TABLE_OPTIONS}
     options["commit_names"] = {c: project.asv_repo.get_name_from_hash(c) for c in (base, head)}
     worsened, improved = print_tables(conf, base, head, cases, rows, options)

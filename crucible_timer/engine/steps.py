@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from time import perf_counter
 
 from crucible_timer.engine.messages import Answered, Footprint, Outcome, Surveyed, Task, Timed
-from crucible_timer.model.case import Method
+from crucible_timer.model.case import VALUE, Method
 from crucible_timer.model.record import MachineCode, Profile
+from crucible_timer.model.round import Audit
 from crucible_timer.suites.suite import Ready, WrongAnswerError
 from crucible_timer.timing import cupti, driver, sampler
 from crucible_timer.timing.audit import audit_call
@@ -29,6 +30,8 @@ def survey(ready: Ready, task: Task, take_card: Callable[[], None]) -> Surveyed:
     workload, case = ready.workload, task.case
     workload.call_once()
     sampler.drain()
+    if case.method.clock == VALUE:
+        return Surveyed(Audit(), footprint=_footprint())
     ready.check()
     answer = take_answer(workload) if case.compare_answer and not workload.times_own_loop else None
     if case.has_check:

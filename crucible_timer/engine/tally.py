@@ -8,7 +8,7 @@ from pathlib import Path
 
 from crucible_timer.engine.messages import Answered, Outcome, Stopped, Surveyed, Task, Timed
 from crucible_timer.model.answer import Answer
-from crucible_timer.model.case import Case, Thresholds
+from crucible_timer.model.case import VALUE, Case, Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.record import Profile
 from crucible_timer.model.result import (
@@ -205,7 +205,7 @@ def _estimated(
     notes: list[Note | None] = [n for n in facts.notes if n not in (_FEW_ROUNDS, _WILD_ROUNDS)]
     if abs(statistics.fmean(rounds) - found.value) > Thresholds().margin * abs(found.value):
         notes.append(_WILD_ROUNDS)
-    if len(rounds) < MIN_ROUNDS and not facts.sampling.quick:
+    if len(rounds) < MIN_ROUNDS and not facts.sampling.quick and facts.sampling.clock != VALUE:
         notes.append(_FEW_ROUNDS)
     if facts.bytes_moved and not facts.sampling.cpu_timing:
         notes.append(

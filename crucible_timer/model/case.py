@@ -7,6 +7,8 @@ from typing import NamedTuple
 from crucible_timer.model.amounts import require_amounts
 
 L2_MODES = ("flush", "warm")
+# In place of a clock, for a benchmark whose reading is what it returns, as a `track_*` one's is.
+VALUE = "value"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Case:
     setup_cache_key: str | None = None
     setup_cache_timeout_s: float | None = None
     cpu_affinity: tuple[int, ...] | None = None
+    unit: str = "seconds"
+    higher_is_better: bool = False
 
     @property
     def name(self) -> str:
@@ -90,9 +94,14 @@ class Benchmark:
     min_effect: float | None = None
     margin: float | None = None
     higher_is_better: bool | None = None
+    type: str = "time"  # asv's, such as "track" or "peakmemory"
 
     def __post_init__(self) -> None:
         require_amounts(self.min_effect, self.margin)
+
+    @property
+    def returns_its_value(self) -> bool:
+        return self.type != "time" and self.clock is None
 
     def baseline_of(self, params: Sequence[str]) -> str | None:
         """The name of the case that this one is held against, unless it is that case itself."""

@@ -26,6 +26,8 @@ class Reason(StrEnum):
     INTERVALS_SEPARATE = "intervals_separate"
     WITHIN_MARGIN = "within_margin"
     SAME_WORK = "same_work"
+    EXACTLY_BEYOND = "exact_change"
+    EXACTLY_WITHIN = "exact_same"
 
     TOO_FEW_ROUNDS = "too_few_rounds"
     TOO_NOISY = "too_noisy"
@@ -64,6 +66,8 @@ class Reason(StrEnum):
 _WORDS = {
     Reason.INTERVALS_SEPARATE: "the 99% intervals separate",
     Reason.WITHIN_MARGIN: "a change as large as the margin is ruled out",
+    Reason.EXACTLY_BEYOND: "the value is exact, and moved by at least min_effect",
+    Reason.EXACTLY_WITHIN: "the value is exact, and moved too little to count, if at all",
     Reason.TOO_FEW_ROUNDS: f"too few rounds; a verdict needs {MIN_ROUNDS} on each side",
     Reason.TOO_NOISY: "too noisy to rule a change out; more rounds would narrow it",
     Reason.INTERVALS_OVERLAP: "a change is likely, but the intervals overlap; measure more rounds",
@@ -75,7 +79,7 @@ _WORDS = {
     Reason.QUICK_RUN: "a quick run is no evidence; measure it without --quick",
     Reason.UNPROVEN: "unproven: two cards can differ by this much; measure both commits on one",
     Reason.ENVIRONMENT_CHANGED: "the environment changed too, so the commit is not blamed",
-    Reason.NO_ROUNDS: "two runs can differ by this much; give the benchmark a clock to get rounds",
+    Reason.NO_ROUNDS: "two runs can differ by this much; it needs rounds, from `check` or a clock",
     Reason.BENCHMARK_CHANGED: "the benchmark's code changed",
     Reason.SETTINGS_CHANGED: "the sampling settings changed",
     Reason.CLOCK_CHANGED: "timed with different clocks",

@@ -10,6 +10,7 @@ from crucible_timer.model.round import Tier
 from crucible_timer.stats import likeness
 from crucible_timer.stats.doubts import doubt_stored
 from crucible_timer.stats.interval import Estimate, estimate
+from crucible_timer.stats.values import judge_exact
 from crucible_timer.stats.verdict import all_positive, judge_estimates, separate, too_little
 
 _HEAD_WITHOUT_VALUE = {
@@ -31,10 +32,12 @@ def judge_results(
     *,
     higher_is_better: bool = False,
     paired: bool = False,
+    exact_unit: str | None = None,
 ) -> Judgement:
     """`paired` sides ran in one environment, so a library that differs is the commit's doing.
 
-    Their plan has its own doubts, since it can answer them with more rounds.
+    Their plan has its own doubts, since it can answer them with more rounds. `exact_unit` is given
+    where the values have no noise.
     """
     if head is None:
         return Judgement(Verdict.INCOMPARABLE, Reason.HEAD_MISSING)
@@ -46,6 +49,10 @@ def judge_results(
         return Judgement(Verdict.INCOMPARABLE, Reason.BASE_MISSING)
     if reason := _why_incomparable(base, head):
         return Judgement(Verdict.INCOMPARABLE, reason)
+    old, new = base.value, head.value
+    if exact_unit is not None and old is not None and new is not None:
+        exact = judge_exact(old, new, exact_unit, thresholds, higher_is_better=higher_is_better)
+        return _unless_environment_changed(exact, base, head)
     before, after = level_of(base), level_of(head)
     if before is None or after is None:
         return Judgement(Verdict.INCONCLUSIVE, Reason.UNUSABLE_VALUES)
@@ -73,6 +80,14 @@ def judge_results(
     if paired or not head.rounds:
         return judgement
     return doubt_stored(judgement, base.rounds, head.rounds, thresholds.margin)
+
+
+def _unless_environment_changed(
+    judgement: Judgement, base: CaseResult, head: CaseResult
+) -> Judgement:
+    changed = base.facts and head.facts and likeness.environment_changes(base.facts, head.facts)
+    is_blameless = judgement.shows_a_move and changed
+    return judgement.withheld(Reason.ENVIRONMENT_CHANGED) if is_blameless else judgement
 
 
 def level_of(result: CaseResult) -> Estimate | None:

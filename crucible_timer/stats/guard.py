@@ -1,7 +1,7 @@
 """Spending rounds where the records differ: a case with the same work takes only a few."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from crucible_timer.model.case import Budget, Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
@@ -16,6 +16,9 @@ GUARD_ROUNDS = 2
 _HOST_SEEMS_TO_MOVE = 1.25
 _LARGE_CHANGE = 1.2
 
+# Looks at the first few rounds of the base and the head. None asks for all the rounds.
+Guard = Callable[[CaseResult, CaseResult, Thresholds], Judgement | None]
+
 
 def has_same_work(base: Profile | None, head: Profile | None) -> bool:
     """With a synchronize, the host's time is part of the reading, and no record shows that."""
@@ -29,12 +32,14 @@ class GuardedPlan:
     def __init__(
         self,
         budgets: Mapping[str, Budget],
-        same_work: Collection[str],
+        guards: Mapping[str, Guard],
         samples_of: Callable[[str], Sequence[RawSamples]],
         is_explained: Callable[[str], bool],
     ) -> None:
         self._budgets, self._samples_of, self._is_explained = budgets, samples_of, is_explained
-        self._guarded = {name for name in same_work if budgets[name].rounds > GUARD_ROUNDS}
+        self._guarded = {
+            name: guards[name] for name in guards if budgets[name].rounds > GUARD_ROUNDS
+        }
         self._plans: dict[str, PairedPlan] = {}
         self._has_begun = False
         self.settled: dict[str, JudgedPair] = {}
@@ -50,7 +55,7 @@ class GuardedPlan:
                     wanted[name] = GUARD_ROUNDS
                     continue
                 base, head = results_of(name)
-                if judgement := _bears_out(base, head, budget.thresholds):
+                if judgement := self._guarded[name](base, head, budget.thresholds):
                     self.settled[name] = JudgedPair(base, head, judgement)
                     continue
                 taken = GUARD_ROUNDS
@@ -71,7 +76,14 @@ def _is_large(judgement: Judgement | None) -> bool:
     return low > _LARGE_CHANGE or high < 1 / _LARGE_CHANGE
 
 
-def _bears_out(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> Judgement | None:
+def repeats_its_value(base: CaseResult, head: CaseResult, _: Thresholds) -> Judgement | None:
+    is_one_number = base.value is not None and {*base.rounds, *head.rounds} == {head.value}
+    return Judgement(Verdict.SAME, Reason.EXACTLY_WITHIN) if is_one_number else None
+
+
+def bears_out_same_work(
+    base: CaseResult, head: CaseResult, thresholds: Thresholds
+) -> Judgement | None:
     """The verdict `same`, unless the guard rounds give any reason to look closer."""
     if not (base.value and head.value and base.facts and head.facts):
         return None

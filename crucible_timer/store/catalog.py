@@ -35,11 +35,14 @@ def read_catalog(results_dir: Path) -> dict[str, Benchmark]:
 def parse_benchmark(name: str, entry: Mapping[str, Any]) -> Benchmark:
     stated = {key: value for key, value in entry.items() if value is not None}
     # asv stores whatever a benchmark sets, and a number is a fair version.
-    stated |= {key: str(stated[key]) for key in stated.keys() & {"version", "unit", "pretty_name"}}
+    stated |= {
+        key: str(stated[key]) for key in stated.keys() & {"version", "unit", "pretty_name", "type"}
+    }
     return decode({"unit": unlisted_benchmark(name).unit, **stated, "name": name}, Benchmark)
 
 
 def unlisted_benchmark(name: str) -> Benchmark:
     """All that the name tells of a benchmark which has left the suite."""
     function = name.rpartition(".")[2]
-    return Benchmark(name, _UNIT_OF_PREFIX.get(function.partition("_")[0], "unit"))
+    unit = _UNIT_OF_PREFIX.get(function.partition("_")[0], "unit")
+    return Benchmark(name, unit, type="time" if unit == "seconds" else "track")

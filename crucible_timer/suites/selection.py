@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from crucible_timer.config import Config
-from crucible_timer.model.case import Budget, Case, CaseName, Method, Thresholds
+from crucible_timer.model.case import VALUE, Budget, Case, CaseName, Method, Thresholds
 from crucible_timer.options import OPTION_NAMES, check_option
 from crucible_timer.patterns import compile_patterns
 from crucible_timer.store.asv_file import cases_of
 from crucible_timer.store.catalog import parse_benchmark
+from crucible_timer.store.judging import higher_is_better
 from crucible_timer.suites.suite import Entry
 
 _QUICK_SAMPLES = 5
@@ -39,6 +40,15 @@ class Selection:
         """Only asv's own timer can run these."""
         return [case for case in self.chosen if "clock" not in self.entries[case.benchmark]]
 
+    def with_values(self) -> Self:
+        """So that `track_*` benchmarks and the like are measured in rounds too."""
+        values = {
+            name: {**entry, "clock": VALUE, "suite": "benchmarks"}
+            for name, entry in self.entries.items()
+            if parse_benchmark(name, entry).returns_its_value
+        }
+        return replace(self, entries={**self.entries, **values})
+
     def cases(
         self, config: Config, overrides: Mapping[str, Any] | None = None, quick: bool = False
     ) -> list[Case]:
@@ -55,8 +65,16 @@ class Selection:
                 samples = min(options["samples"], _QUICK_SAMPLES)
                 options |= {"rounds": 1, "max_rounds": 1, "samples": samples}
             first, described = _case(entry, options, quick), parse_benchmark(benchmark, entry)
+            is_value = entry["clock"] == VALUE
             cases += [
-                replace(first, params=case.params, baseline=described.baseline_of(case.params))
+                replace(
+                    first,
+                    params=case.params,
+                    baseline=described.baseline_of(case.params),
+                    unit=described.unit if is_value else first.unit,
+                    higher_is_better=is_value
+                    and higher_is_better(described, case.name, config.settings),
+                )
                 for case in some
             ]
         return cases

@@ -46,7 +46,7 @@ class Bisection:
 def run_bisect(project: Project, good: str, bad: str, patterns: Sequence[str]) -> Bisection:
     repo = project.repo
     line = commits_between(repo, resolve_commit(repo, good), resolve_commit(repo, bad))
-    selection = project.select([line[-1], line[0]], patterns)
+    selection = project.select([line[-1], line[0]], patterns).with_values()
     pairing = Pairing(project, selection.cases(project.config))
     ends: list[CaseVerdict] = []
     causes = []

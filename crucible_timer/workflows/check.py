@@ -46,7 +46,7 @@ def run_check(
     if base_commit == head_commit:
         say(f"The base and the head are both {base_commit[:8]}, so nothing should differ")
     say("Building, and importing the benchmarks")
-    selection = project.select([head_commit, base_commit], patterns)
+    selection = project.select([head_commit, base_commit], patterns).with_values()
     pairing = Pairing(project, selection.cases(project.config), require_gpu, full, stopwatch)
     cases: dict[str, CaseVerdict] = {}
 

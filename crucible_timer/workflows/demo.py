@@ -4,7 +4,6 @@ import importlib.util
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from crucible_timer.workflows.stored import run_compare
 class Demo:
     subjects: dict[str, str]  # by hash, oldest first
     changes: list[Change]
-    causes: dict[tuple[str, str], Sequence[Cause]]  # by commit and case
+    causes: dict[tuple[str, str], tuple[Cause, ...]]  # by commit and case
     gpu: str | None
     folder: Path
     report: Path

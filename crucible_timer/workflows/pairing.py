@@ -10,7 +10,7 @@ from crucible_timer.engine.rounds import take_rounds
 from crucible_timer.engine.survey import compare_answers, survey
 from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.case import Case
+from crucible_timer.model.case import VALUE, Case
 from crucible_timer.model.judgement import Judgement
 from crucible_timer.model.record import Profile
 from crucible_timer.model.result import Measured
@@ -22,7 +22,14 @@ from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.present.words import name_in
 from crucible_timer.sides.side import Environment, Side
 from crucible_timer.stats.baseline import mover_of
-from crucible_timer.stats.guard import GuardedPlan, has_same_work
+from crucible_timer.stats.guard import (
+    Guard,
+    GuardedPlan,
+    bears_out_same_work,
+    has_same_work,
+    repeats_its_value,
+)
+from crucible_timer.stats.values import judge_paired_values
 from crucible_timer.timing.sampler import why_no_gpu
 from crucible_timer.workflows.project import Project
 
@@ -99,20 +106,20 @@ class Pairing:
                 nonlocal told
                 if len(plan.settled) > told:
                     told = len(plan.settled)
-                    on_settled(Outcome(dict(plan.settled), answers))
+                    on_settled(Outcome(self._settled(plan), answers))
                 show(finished, total)
 
             take_rounds([old, new], plan, turn, show_round, to_store=to_store)
             lap("rounds")
-            pairs = {name: plan.settled[name] for name in cases}
+            settled = self._settled(plan)
+            pairs = {name: settled[name] for name in cases}
             return Outcome(pairs, answers, old.results(), new.results())
 
     def verdict(self, outcome: Outcome, name: str, title: str | None = None) -> CaseVerdict:
         case, pair = self.cases[name], outcome.pairs[name]
         mover = mover_of(pair, outcome.pairs.get(case.baseline or ""), case.budget.thresholds)
-        return case_verdict(
-            case.titled(title or name), pair, mover=mover, answer=outcome.answers[name]
-        )
+        named = case.titled(title or name)
+        return case_verdict(named, pair, case.unit, mover, outcome.answers[name])
 
     def verdicts(self, environment: Environment, outcome: Outcome) -> list[CaseVerdict]:
         return [
@@ -121,6 +128,17 @@ class Pairing:
 
     def title(self, environment: Environment, name: str) -> str:
         return name_in(name, environment.spec.name, len(self._project.environments))
+
+    def _settled(self, plan: GuardedPlan) -> dict[str, JudgedPair]:
+        settled = dict(plan.settled)
+        for name, (base, head, judgement) in plan.settled.items():
+            if (case := self.cases[name]).method.clock == VALUE and base and head:
+                judgement = judge_paired_values(
+                    *(base, head, judgement, case.unit, case.budget.thresholds),
+                    higher_is_better=case.higher_is_better,
+                )
+                settled[name] = JudgedPair(base, head, judgement)
+        return settled
 
     def _plan(self, old: Measurement, new: Measurement) -> GuardedPlan:
         def profiles(name: str) -> list[Profile | None]:
@@ -135,12 +153,15 @@ class Pairing:
                 return False
             return any(cause.kind != "input" for cause in find_causes(before, after, 0.0, False))
 
-        same_work = [
-            name for name in (() if self._full else new.tallies) if has_same_work(*profiles(name))
-        ]
+        guards: dict[str, Guard] = {}
+        for name in () if self._full else new.tallies:
+            if has_same_work(*profiles(name)):
+                guards[name] = bears_out_same_work
+            elif self.cases[name].method.clock == VALUE:
+                guards[name] = repeats_its_value
         return GuardedPlan(
             {name: tally.case.budget for name, tally in new.tallies.items()},
-            set(same_work),
+            guards,
             lambda name: [side.result(name).samples for side in (old, new)],
             is_explained,
         )

@@ -1,9 +1,10 @@
 """`compare`: verdicts on two commits' stored results. It needs neither asv nor torch."""
 
+import contextlib
 import functools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,11 +22,14 @@ from crucible_timer.stats.baseline import mover_of
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.interval import estimate
 from crucible_timer.stats.tails import is_uneven, summed_alike
+from crucible_timer.stats.values import is_exact
 from crucible_timer.store.asv_file import cases_of
 from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
 from crucible_timer.store.details import read_details
 from crucible_timer.store.judging import higher_is_better, stock_facts, thresholds_for, worth
-from crucible_timer.store.runs import Run, find_runs, with_profiles
+from crucible_timer.store.runs import Run, find_runs, read_run, results_files, with_profiles
+
+_NEIGHBOURS = 20
 
 
 def run_compare(
@@ -91,6 +95,7 @@ def _judge_environment(
         if case.name in run.cases
     }
     pairs, details_of = {}, functools.cache(read_details)
+    neighbours_of = functools.cache(functools.partial(_neighbours, catalog=catalog))
     for (name, _, _), benchmark in benchmarks.items():
         runs = base.get(name), head.get(name)
         before, after = (_true_to_its_rounds(run.cases[name]) if run else None for run in runs)
@@ -98,17 +103,48 @@ def _judge_environment(
         if before and after and before.facts and after.facts and is_uneven(before, after):
             old, new = (details_of(run.path)[name].samples for run in runs if run)
             before, after = summed_alike(before, after, old, new, thresholds)
+        is_exact_value = benchmark.returns_its_value and _is_exact(
+            name, benchmark.unit, [run for run in runs if run], neighbours_of
+        )
         judgement = judge_results(
             _with_its_machine(before, runs[0], after),
             _with_its_machine(after, runs[1], before),
             thresholds,
             higher_is_better=higher_is_better(benchmark, name, settings),
+            exact_unit=benchmark.unit if is_exact_value else None,
         )
         pairs[name] = JudgedPair(before, after, judgement)
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
         mover = mover_of(pairs[case.name], baseline, thresholds_for(benchmark, settings))
         yield case, case_verdict(case, pairs[case.name], benchmark.unit, mover)
+
+
+def _is_exact(
+    name: str, unit: str, runs: Sequence[Run], neighbours_of: Callable[[Path], Sequence[Run]]
+) -> bool:
+    """The two values may show it. If not, the same case's other results may."""
+    results = {run.commit: run.cases[name] for run in runs}
+    values = [result.value for result in results.values() if result.value is not None]
+    if len(values) < 2 or is_exact(unit, values):
+        return len(values) == 2
+    for run in neighbours_of(runs[-1].path):
+        result = run.cases.get(name)
+        is_alike = run.env_name == runs[-1].env_name and run.commit not in results
+        if is_alike and result and result.value is not None:
+            values.append(result.value)
+    return is_exact(unit, values)
+
+
+def _neighbours(path: Path, catalog: Catalog) -> list[Run]:
+    """Some runs of the same machine, written at about the same time."""
+    written = path.stat().st_mtime
+    paths = sorted(results_files(path.parent), key=lambda one: abs(one.stat().st_mtime - written))
+    runs = []
+    for one in paths[:_NEIGHBOURS]:
+        with contextlib.suppress(CrucibleError):  # another commit's damage is no obstacle here
+            runs.append(read_run(one, catalog, details={}))
+    return runs
 
 
 def _true_to_its_rounds(result: CaseResult) -> CaseResult:

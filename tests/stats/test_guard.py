@@ -4,7 +4,7 @@ import pytest
 
 from crucible_timer.model.case import Budget
 from crucible_timer.model.result import Cost
-from crucible_timer.stats.guard import GuardedPlan, has_same_work
+from crucible_timer.stats.guard import GuardedPlan, bears_out_same_work, has_same_work
 from crucible_timer.timing.probes import host_time
 from tests.present.records import SYNC, launch, profile
 from tests.stats.results import facts, of_rounds
@@ -22,7 +22,12 @@ def rounds_taken(ratio, host_ratio=1.0, same_work=True, explained=False):
             for level, host in ((1.0, 1.0), (ratio, host_ratio))
         ]
 
-    plan = GuardedPlan({"a": Budget()}, ["a"] * same_work, lambda _: ((), ()), lambda _: explained)
+    plan = GuardedPlan(
+        {"a": Budget()},
+        {"a": bears_out_same_work} if same_work else {},
+        lambda _: ((), ()),
+        lambda _: explained,
+    )
     while wanted := plan.next_rounds(results_of):
         taken += wanted["a"]
     return taken, plan.settled["a"].judgement.reason

@@ -115,7 +115,7 @@ def test_with_no_arguments_the_working_tree_meets_its_merge_base(project):
 
 
 def test_progress_stays_off_stdout_and_paths_are_the_callers(project):
-    project.write({"benchmarks/bench.py": MIXED})
+    project.write({"benchmarks/bench.py": MIXED + "def time_by_asv(): pass"})
     project.commit(1e-3)
     (project.root / "kern" / "out.json").write_text("from the last run")
     done = subprocess.run(

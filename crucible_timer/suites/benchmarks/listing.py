@@ -87,6 +87,11 @@ def _entry(benchmark: Any, default_clock: str | None) -> dict[str, Any]:
         known = (*OPTION_NAMES, *_HOOKS, "baseline") if clock is not None else ("clock",)
         entry["doubts"] = misspellings(benchmark, known)
     if clock is None:
+        stated = {name: attribute(benchmark, name) for name in ("min_effect", "margin")}
+        for name, value in stated.items() if entry["type"] != "time" else ():
+            if value is not None:
+                check_option(name, value, benchmark.name)
+                entry[name] = value
         return entry
     entry |= _options(benchmark, clock)
     entry["params"] = stable_params(benchmark)

@@ -8,6 +8,7 @@ import math
 import operator
 import pickle
 import re
+import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +19,8 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 from asv_runner.discovery import get_benchmark_from_name
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.case import Case
+from crucible_timer.model.amounts import LARGEST
+from crucible_timer.model.case import VALUE, Case
 from crucible_timer.suites.suite import Ready, WrongAnswerError
 from crucible_timer.timing.workload import Workload
 
@@ -96,6 +98,20 @@ def _ready(copies: list[Any]) -> Ready:
     )
 
 
+def _value(benchmark: Any) -> float:
+    """What asv would store for a `track_*`, `peakmem_*` or `mem_*` benchmark."""
+    found = benchmark.run(*benchmark._build_params())
+    try:
+        value = float(statistics.median(found["samples"]) if isinstance(found, dict) else found)
+    except (TypeError, ValueError, KeyError, OverflowError):
+        value = math.inf
+    if math.isnan(value):
+        raise SkipNotImplemented("it returned NaN")
+    if abs(value) >= LARGEST:
+        raise CrucibleError(f"it returned {found!r:.60}, but must return a finite number")
+    return value
+
+
 def _check(benchmark: Any) -> None:
     check = _hook(benchmark, "check")
     try:
@@ -134,7 +150,8 @@ def set_up(root: Path, case: Case) -> Iterator[Ready]:
                 copies.append(copy)  # asv tears a skipped case down too
                 raise
             copies.append(copy)
-        yield _ready(copies)
+        is_value = case.method.clock == VALUE
+        yield Ready(Workload([functools.partial(_value, copy)])) if is_value else _ready(copies)
     except BaseException:
         for copy in copies:
             with contextlib.suppress(Exception):  # the first error is the one to report

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from crucible_timer.model.case import Method
+from crucible_timer.model.case import VALUE, Method
 from crucible_timer.model.round import Audit, Round
 from crucible_timer.timing.workload import Workload
 
 AUTO = "auto"
-CLOCKS = (*(module.name for module in pkgutil.iter_modules(__path__)), AUTO)
+CLOCKS = (*(one.name for one in pkgutil.iter_modules(__path__) if one.name != VALUE), AUTO)
 
 
 class Clock(Protocol):
@@ -26,7 +26,7 @@ class Clock(Protocol):
 
 
 def clock_named(name: str) -> Clock:
-    if name not in CLOCKS or name == AUTO:
+    if name not in (*CLOCKS, VALUE) or name == AUTO:
         raise ValueError(f"clock is {name!r}, but must be one of {', '.join(CLOCKS)}")
     return importlib.import_module(f"{__name__}.{name}")
 
