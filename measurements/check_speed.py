@@ -1,10 +1,13 @@
 """A check of 60 cases against a plain `do_bench` script run on both commits, with warm caches.
 
 python -m measurements.check_speed [--changed 0 1 9] [--workers N]
+
+It ends with the time from a save to its verdict under `check --watch`.
 """
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -32,6 +35,31 @@ def do_bench_s(root: Path, commit: str) -> float:
     return time.perf_counter() - began
 
 
+def watch_s(root: Path, base: str) -> list[float]:
+    """For three saves that each plant a fault in one operation, whose kernels are compiled."""
+    git(root, "checkout", "--quiet", base)
+    command = [sys.executable, "-m", "crucible_timer", "check", base, "--watch"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=root, text=True, **pipes) as watch:
+
+        def wait_for(words: str) -> str:
+            return next(line for line in watch.stdout if words in line)
+
+        try:
+            seconds = []
+            for name in _NAMES[:3]:
+                wait_for("Watching")
+                began = time.perf_counter()
+                for path, text in sources([name], [name]).items():
+                    (root / path).write_text(text, encoding="utf-8")
+                print(wait_for("of those that run the edit"), end="")
+                seconds.append(time.perf_counter() - began)
+        finally:
+            watch.send_signal(signal.SIGINT)
+            watch.communicate()
+    return seconds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--changed", type=int, nargs="+", default=[0, 1, 9], help="operations")
@@ -56,6 +84,7 @@ def main() -> None:
             times = f"check {check_s:.1f} s, do_bench {plain_s:.1f} s: {check_s / plain_s:.2f}"
             print(f"{count * len(_ROWS)} cases changed: {times}")
             print(*printed.splitlines()[-5:], "", sep="\n", flush=True)
+        print("From a save to its verdict:", *(f"{s:.1f} s" for s in watch_s(root, base)))
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def _judged(conf: Any, runs: Sequence[Sequence[Run]]) -> list[tuple[CaseName, Ca
 
 def _asv_would_miss(case: CaseVerdict, factor: float) -> bool:
     """Whether asv's table would pass over this change, or turn it round, at its default factor."""
-    old, new = (side and side.value for side in (case.base, case.head))
+    old, new = (side.value if side else None for side in (case.base, case.head))
     if not case.verdict.is_change or factor != _STOCK_FACTOR or old is None or new is None:
         return False
     return not (old < new / factor if case.verdict is Verdict.SLOWER else new < old / factor)

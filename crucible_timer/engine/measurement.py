@@ -1,20 +1,23 @@
 """One side's cases: what each has gathered, and the setup caches that they share."""
 
+import contextlib
 import functools
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crucible_timer.engine import worker
 from crucible_timer.engine.engine import Engine
 from crucible_timer.engine.handles import WorkerLostError
 from crucible_timer.engine.journal import Journal
-from crucible_timer.engine.messages import Stopped
+from crucible_timer.engine.messages import Stopped, Surveyed
 from crucible_timer.engine.tally import Tally
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.model.side import Context
 from crucible_timer.sides.side import BuildError, Side
+
+Surveys = dict[tuple[Side, Case], Surveyed]
 
 
 class Measurement:
@@ -53,6 +56,20 @@ class Measurement:
             else:
                 tally.cache_dir = cache
         return [tally for tally in fresh if not tally.stopped]
+
+    @contextlib.contextmanager
+    def sharing_surveys(self, surveys: Surveys) -> Iterator[None]:
+        """Take over what an earlier measurement of this side found, and add what this one does."""
+        # A case's setup cache lasts only as long as its measurement.
+        tallies = {
+            (self.side, tally.case): tally
+            for tally in self.running(self.tallies)
+            if tally.case.setup_cache_key is None
+        }
+        for key, tally in tallies.items():
+            tally.surveyed = surveys.get(key)
+        yield
+        surveys.update({k: t.surveyed for k, t in tallies.items() if t.surveyed and not t.alone})
 
     def keep_rounds(self) -> None:
         if self.journal:

@@ -82,4 +82,4 @@ def _disassemble(groups: Iterable[Sequence[Tally]]) -> None:
         profile = found.profile
         if profile and profile.record:
             profile = replace(profile, record=with_mixes(profile.record, mixes))
-        tally.surveyed = replace(found, profile=profile, machine_code={})
+        tally.surveyed = replace(found, profile=profile)

@@ -100,7 +100,7 @@ def _finding(
         word = row.word if about == "time" else word
         change, values = row.change, f"{row.base} → {row.head}"
     if len(ratios) > 1:
-        change = f"{format_change(ratios[0])} to {format_change(ratios[-1])}"
+        change = " to ".join(dict.fromkeys(map(format_change, (ratios[0], ratios[-1]))))
     if len(cases) > 1:
         values = f"worst: {values} at {worst.name}" if ratios else f"such as {worst.name}"
     remarks = _remarks(worst, row, about)

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -16,26 +16,41 @@ class Pace:
     """The mean time from one round to the next. Kept across commits, it counts their builds too."""
 
     first_began: float = 0.0
-    begun: int = 0
+    taken: int = 0
+    latest: tuple[int, int] | None = None
 
-    def begin_round(self) -> float | None:
-        if not self.begun:
+    def begin_rounds(self, done: int, total: int) -> float | None:
+        """A pool takes several rounds between two calls."""
+        if self.latest is None:
             self.first_began = time.monotonic()
-        self.begun += 1
-        return (time.monotonic() - self.first_began) / (self.begun - 1) if self.begun > 1 else None
+        else:
+            was_done, was_total = self.latest
+            self.taken += (done if done > was_done else was_total) - was_done
+        self.latest = done, total
+        return (time.monotonic() - self.first_began) / self.taken if self.taken else None
 
 
 @contextlib.contextmanager
 def show_progress(
-    title: str, later_rounds: float = 0, stream: TextIO | None = None, pace: Pace | None = None
+    title: str,
+    later_rounds: float = 0,
+    stream: TextIO | None = None,
+    pace: Pace | None = None,
+    settled: Callable[[], tuple[int, int]] | None = None,
 ) -> Iterator[ShowRound]:
-    """`later_rounds` are those of the commits still to come, which count towards the time left."""
+    """`later_rounds` are those of the commits still to come, which count towards the time left.
+
+    Where the rounds needed are not known ahead, `settled` gives how many cases of how many have
+    their verdict. The bar then follows that, and so never goes back.
+    """
     stream = stream or sys.stdout
     pace = pace or Pace()
 
     def describe(done: int, total: int) -> str:
         text = f"{title}: round {done + 1}/{total}"
-        if (round_s := pace.begin_round()) is None:
+        if settled:
+            return "{}, {:,} of {:,} cases settled".format(text, *settled())
+        if (round_s := pace.begin_rounds(done, total)) is None:
             return text
         return f"{text}, about {_duration(round_s * (total - done + later_rounds))} left"
 
@@ -48,10 +63,14 @@ def show_progress(
 
     columns = (BarColumn(bar_width=24), TextColumn("{task.description}", markup=False))
     with Progress(*columns, console=Console(file=stream), transient=True) as bar:
-        task = bar.add_task(f"{title}: checking and auditing", total=None)
-        yield lambda done, total: bar.update(
-            task, description=describe(done, total), completed=done, total=total, refresh=True
-        )
+        task = bar.add_task(f"{title}: surveying the cases", total=None)
+
+        def update(done: int, total: int) -> None:
+            completed, of = settled() if settled else (done, total)
+            text = describe(done, total)
+            bar.update(task, description=text, completed=completed, total=of, refresh=True)
+
+        yield update
 
 
 def _duration(seconds: float) -> str:

@@ -1,9 +1,11 @@
 """`check`: two commits, or the working tree and its base, measured paired. Nothing is stored."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from crucible_timer.engine.measurement import Surveys
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import is_bare, merge_base, require_main_branch, resolve_commit
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts, timestamp
@@ -11,10 +13,40 @@ from crucible_timer.present.findings import findings_of
 from crucible_timer.present.progress import Stopwatch
 from crucible_timer.present.terminal import finding_lines
 from crucible_timer.present.text import say
+from crucible_timer.present.words import tally
 from crucible_timer.sides.side import Environment
 from crucible_timer.timing import driver
 from crucible_timer.workflows.pairing import Outcome, Pairing, no_gpu
 from crucible_timer.workflows.project import Project
+
+
+@dataclass
+class Earlier:
+    """What one check of a watch leaves for the next."""
+
+    base_surveys: Surveys = field(default_factory=dict)
+    files: dict[str, set[str]] = field(default_factory=dict)  # that each case's call runs
+    saved: set[Path] = field(default_factory=set)  # since the last check
+
+    def in_turn(self, names: Collection[str]) -> list[list[str]]:
+        """First the cases that run a saved file, since their verdict is the one awaited."""
+        first = [
+            name
+            for name in names
+            if any(
+                path.as_posix().endswith(f"/{file}")
+                for file in self.files.get(name, ())
+                for path in self.saved
+            )
+        ]
+        return [first, sorted(set(names) - set(first))]
+
+    def remember(self, outcome: Outcome) -> None:
+        for name, measured in outcome.head.items():
+            if profile := measured.result.profile:
+                places = [function.where for function in profile.functions]
+                places += [step.where for step in profile.record.steps] if profile.record else []
+                self.files[name] = {place.rpartition(":")[0] for place in places if place}
 
 
 def run_check(
@@ -27,6 +59,7 @@ def run_check(
     require_gpu: bool = False,
     outputs: Sequence[Path] = (),
     full: bool = False,
+    earlier: Earlier | None = None,
 ) -> Verdicts:
     """`outputs` are absolute paths that the caller writes, which are no edits of the project."""
     started, repo, stopwatch = timestamp(), project.repo, Stopwatch()
@@ -47,7 +80,8 @@ def run_check(
         say(f"The base and the head are both {base_commit[:8]}, so nothing should differ")
     say("Building, and importing the benchmarks")
     selection = project.select([head_commit, base_commit], patterns).with_values()
-    pairing = Pairing(project, selection.cases(project.config), require_gpu, full, stopwatch)
+    earlier, chosen = earlier or Earlier(), selection.cases(project.config)
+    pairing = Pairing(project, chosen, require_gpu, full, stopwatch, earlier.base_surveys)
     cases: dict[str, CaseVerdict] = {}
 
     def tell(env: Environment, outcome: Outcome) -> None:
@@ -59,7 +93,13 @@ def run_check(
     try:
         for env in project.environments:
             on_settled = functools.partial(tell, env)
-            outcome = pairing.measure(env, base_commit, head_commit, on_settled=on_settled)
+            first, rest = earlier.in_turn(pairing.cases)
+            outcome = pairing.measure(env, base_commit, head_commit, first, on_settled=on_settled)
+            if first and rest:
+                on_settled(outcome)
+                say(f"so far: {tally(pairing.verdicts(env, outcome))}, of those that run the edit")
+            outcome |= pairing.measure(env, base_commit, head_commit, rest, on_settled=on_settled)
+            earlier.remember(outcome)
             cases.update((case.name, case) for case in pairing.verdicts(env, outcome))
     except KeyboardInterrupt:
         if len(cases) == len(pairing.cases) * len(project.environments):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from crucible_timer.engine.measurement import Measurement
+from crucible_timer.engine.measurement import Measurement, Surveys
 from crucible_timer.engine.rounds import take_rounds
 from crucible_timer.engine.survey import compare_answers, survey
 from crucible_timer.engine.turns import take_turn
@@ -43,6 +43,10 @@ class Outcome:
     base: Mapping[str, Measured] = field(default_factory=dict)  # these two are raw, to be stored
     head: Mapping[str, Measured] = field(default_factory=dict)
 
+    def __or__(self, other: "Outcome") -> "Outcome":
+        """With the other's cases too."""
+        return Outcome(*({**mine, **vars(other)[part]} for part, mine in vars(self).items()))
+
     @property
     def judgements(self) -> dict[str, Judgement]:
         return {name: pair.judgement for name, pair in self.pairs.items()}
@@ -53,7 +57,7 @@ def no_gpu(why: str) -> CrucibleError:
 
 
 class Pairing:
-    """With `full`, the records save no rounds."""
+    """With `full`, the records save no rounds. `base_surveys` are used again, and added to."""
 
     def __init__(
         self,
@@ -62,10 +66,12 @@ class Pairing:
         require_gpu: bool = False,
         full: bool = True,
         stopwatch: Stopwatch | None = None,
+        base_surveys: Surveys | None = None,
     ) -> None:
         self._project, self._require_gpu, self._full = project, require_gpu, full
         self.cases = {case.name: case for case in cases}
         self._stopwatch = stopwatch or Stopwatch()
+        self._base_surveys = base_surveys
 
     def measure(
         self,
@@ -95,12 +101,14 @@ class Pairing:
             turn = stack.enter_context(take_turn((old if old.is_built else new).context, say))
             lap("waiting for the card")
             title = f"{head[:8]} against {base[:8]}"
-            show = stack.enter_context(show_progress(title, stream=sys.stderr))
-            survey([old, new], cases)
+            told = 0
+            progress = show_progress(title, stream=sys.stderr, settled=lambda: (told, len(cases)))
+            show = stack.enter_context(progress)
+            with old.sharing_surveys({} if self._base_surveys is None else self._base_surveys):
+                survey([old, new], cases)
             answers = compare_answers([old, new], cases)
             lap("the survey")
             plan = self._plan(old, new)
-            told = 0
 
             def show_round(finished: int, total: int) -> None:
                 nonlocal told

@@ -29,6 +29,9 @@ def command(
     full: Annotated[
         bool, typer.Option("--full", help="Take every round, whatever the records say.")
     ] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Check the working tree again at each save.")
+    ] = False,
 ) -> None:
     """Measure two commits paired, then judge them.
 
@@ -37,19 +40,35 @@ def command(
     """
     from crucible_timer.asv_plugin import open_project
     from crucible_timer.cli.conclusion import conclude, gates_given
-    from crucible_timer.workflows.check import run_check
+    from crucible_timer.errors import CrucibleError
+    from crucible_timer.model.verdicts import Exit, Verdicts
+    from crucible_timer.workflows.check import Earlier, run_check
 
+    if watch and head:
+        raise CrucibleError("--watch follows the working tree, so leave HEAD out")
     gates = gates_given(fail_on)
     outputs = [json_file.absolute()] if json_file else []
     with open_project(config) as project:
-        verdicts = run_check(
-            project,
-            base,
-            head,
-            bench or [],
-            machine=machine,
-            require_gpu=require_gpu,
-            outputs=outputs,
-            full=full,
-        )
-    raise typer.Exit(conclude(verdicts, json_file, gates or project.config.settings.fail_on, table))
+        gates = gates or project.config.settings.fail_on
+
+        def check(earlier: Earlier | None = None) -> Verdicts:
+            return run_check(
+                project,
+                base,
+                head,
+                bench or [],
+                machine=machine,
+                require_gpu=require_gpu,
+                outputs=outputs,
+                full=full,
+                earlier=earlier,
+            )
+
+        if watch:
+            from crucible_timer.workflows import watch as watching
+
+            for verdicts in watching.watch(project, check, outputs):
+                conclude(verdicts, outputs[0] if outputs else None, gates, table)
+            raise typer.Exit(Exit.INTERRUPTED)
+        verdicts = check()
+    raise typer.Exit(conclude(verdicts, json_file, gates, table))

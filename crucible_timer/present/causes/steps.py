@@ -102,5 +102,7 @@ def waits(differences: Differences) -> Iterator[Cause]:
             after = len(added) + sum(new.step.kind is step_kind for _, new in differences.shared)
             before = after - len(added) + len(dropped)
             text = f"a warm call {action} {counted(after, 'time')}, not {before:,}"
+            if after + before == 1:
+                text = f"a warm call {'now' if after else 'no longer'} {action}"
             step = (added if after > before else dropped)[0]
             yield cause_at(kind, text, step, differences.unexplained_s, by_kernel=False)

@@ -70,4 +70,7 @@ def _own_seconds(entry: Any) -> float:
 
 
 def _is_users(code: CodeType | str) -> bool:
-    return isinstance(code, CodeType) and users_file(code.co_filename) is not None
+    """A comprehension is part of the function that holds it."""
+    if not isinstance(code, CodeType) or code.co_name.endswith(("comp>", "genexpr>")):
+        return False
+    return users_file(code.co_filename) is not None

@@ -13,16 +13,16 @@ from crucible_timer.timing.workload import Workload
 KIND = CostKind(
     "host_time", "seconds", sampled=True, thresholds=Thresholds(0.4, 0.4), min_difference=8e-6
 )
-_FEWEST_CALLS, _MOST_CALLS = 2, 30
-_BUDGET_S = 5e-3
+# How many calls are enough once so many seconds have passed. The first few run on cold caches.
+_ENOUGH = ((0.0, 30), (5e-3, 11), (0.5, 3))
 
 
 def read(workload: Workload, method: Method, record: Record | None) -> float | None:
     if not sampler.is_on_gpu(workload, method):
         return None
     readings: list[float] = []
-    deadline = perf_counter() + _BUDGET_S
-    while len(readings) < (_MOST_CALLS if perf_counter() < deadline else _FEWEST_CALLS):
+    started = perf_counter()
+    while not any(perf_counter() - started >= s and len(readings) >= n for s, n in _ENOUGH):
         for reset in workload.resets[:1]:
             reset()
         sampler.drain()
