@@ -39,11 +39,12 @@ def watch_s(root: Path, base: str) -> list[float]:
     """For three saves that each plant a fault in one operation, whose kernels are compiled."""
     git(root, "checkout", "--quiet", base)
     command = [sys.executable, "-m", "crucible_timer", "check", base, "--watch"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, cwd=root, text=True, **pipes) as watch:
+    with subprocess.Popen(
+        command, cwd=root, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as watch:
 
         def wait_for(words: str) -> str:
-            return next(line for line in watch.stdout if words in line)
+            return next(line for line in watch.stdout or () if words in line)
 
         try:
             seconds = []
