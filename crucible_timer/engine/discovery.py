@@ -34,6 +34,8 @@ def discover(
         except ImportError as error:
             import_failure = import_failure or str(error).strip()
         else:
+            if environment.keeps_libraries:
+                engine.remember_imports(environment)
             return _checked(entries), side
         _log.warning(f"The benchmarks cannot be listed at {(commit or 'this install')[:12]}")
     if import_failure:

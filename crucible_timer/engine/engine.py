@@ -12,6 +12,7 @@ from crucible_timer.engine.client import Server
 from crucible_timer.engine.handles import EXITED_EARLY, Worker, WorkerLostError
 from crucible_timer.engine.messages import Imported, Job
 from crucible_timer.engine.preload import guess_preloads
+from crucible_timer.engine.remembered import recall, remember
 from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Environment, Side
 from crucible_timer.suites.suite import suites_of
@@ -35,7 +36,12 @@ class Engine:
         if key not in self._servers:
             preloads = guess_preloads(self.sources(), self.config.settings.clock)
             self._servers[key] = Server(interpreter, preloads)
+            self._servers[key].learn(Imported(recall(environment.folder, self.sources())))
         return self._servers[key]
+
+    def remember_imports(self, environment: Environment) -> None:
+        """Call it after listing the benchmarks, whose imports every run needs."""
+        remember(environment.folder, self.sources(), self.server_for(environment).learnt)
 
     def start_worker(self, side: Side, job: Job) -> contextlib.closing[Worker]:
         site = side.install()
@@ -48,16 +54,13 @@ class Engine:
         with self.start_worker(side, functools.partial(worker.answer, question)) as asked:
             try:
                 while isinstance(answer := asked.receive(timeout_s), Imported):
-                    self.learn(side, answer.modules)
+                    self.server_for(side.environment).learn(answer)
                 if answer:
                     return answer[0], asked.output.take()
                 raise WorkerLostError(EXITED_EARLY)
             except WorkerLostError as lost:
                 why = f"{lost}\n{asked.output.take()}".strip()
                 raise WorkerLostError(why, lost.timed_out) from None
-
-    def learn(self, side: Side, modules: tuple[str, ...]) -> None:
-        self.server_for(side.environment).learn(modules)
 
     def context(self, side: Side) -> Context:
         """The hardware and libraries. Raises BuildError if the side cannot be installed."""

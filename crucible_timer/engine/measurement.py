@@ -8,9 +8,10 @@ from pathlib import Path
 
 from crucible_timer.engine import worker
 from crucible_timer.engine.engine import Engine
-from crucible_timer.engine.handles import WorkerLostError
+from crucible_timer.engine.handles import Worker, WorkerLostError
 from crucible_timer.engine.journal import Journal
-from crucible_timer.engine.messages import Stopped, Surveyed
+from crucible_timer.engine.messages import Imported, Job, Stopped, Surveyed
+from crucible_timer.engine.side_server import SideServer
 from crucible_timer.engine.tally import Tally
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
@@ -32,12 +33,39 @@ class Measurement:
         self._scratch = tempfile.TemporaryDirectory(
             prefix="crucible-cache-", ignore_cleanup_errors=True
         )
+        self._side_server: SideServer | None = None
         try:
             self.context, self.is_built = engine.context(side), True
         except BuildError as error:
             self.context, self.is_built = Context(), False
             for tally in self.tallies.values():
                 tally.stopped = Stopped(Status.FAILED, str(error))
+
+    def learn(self, imported: Imported, import_now: bool) -> None:
+        server = self.engine.server_for(self.side.environment)
+        server.learn(imported)
+        if import_now:
+            server.import_meanwhile(self.side.install())
+
+    def start_side_server(self) -> None:
+        """After the survey, which shows what there is to import. Returns while it imports."""
+        if self._side_server or not self.side.environment.keeps_sides_apart():
+            return
+        cases = [tally.case for tally in self.running(self.tallies) if not tally.alone]
+        work = [
+            (suite, its_cases)
+            for name, suite in self.engine.suites.items()
+            if (its_cases := [case for case in cases if case.suite == name])
+        ]
+        import_suite = functools.partial(worker.import_ahead, work)
+        site, shared = self.side.install(), self.engine.server_for(self.side.environment)
+        self._side_server = SideServer(shared, site, import_suite)
+
+    def start_worker(self, job: Job, may_inherit: bool) -> contextlib.closing[Worker]:
+        """With `may_inherit`, it may find this side's own modules imported already."""
+        if may_inherit and self._side_server:
+            return contextlib.closing(self._side_server.start_worker(job))
+        return self.engine.start_worker(self.side, job)
 
     def resume(self, journal: Journal) -> int:
         """Take over an interrupted run's rounds, and note ours. Gives the most that a case has."""
@@ -88,6 +116,8 @@ class Measurement:
 
     def close(self) -> None:
         """Call it once the results are stored."""
+        if self._side_server:
+            self._side_server.close()
         self._scratch.cleanup()
         if self.journal:
             self.journal.forget(tally.case for tally in self.tallies.values())

@@ -36,15 +36,20 @@ class Task:
 
 @dataclass(frozen=True)
 class Preload:
+    """A server's first request, made once."""
+
     modules: tuple[str, ...]
+    then: bytes | None = None  # a pickled function that imports a suite's own modules
 
 
 @dataclass(frozen=True)
 class Fork:
     """The worker's socket and its output file follow. The answer is its number."""
 
-    site: Site
-    job: bytes  # unpickled only in the worker, so that the server imports nothing for it
+    site: Site | None  # None to see what the server sees
+    # Unpickled only in the worker, so that the server imports nothing for it. Without a job,
+    # the new process is another server.
+    job: bytes | None
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,10 @@ class End:
 class Preloaded:
     """The answer to Preload."""
 
-    top_level_modules: frozenset[str]
-    spoiler: str | None  # the import after which it was no longer safe to fork
+    top_level_modules: frozenset[str] = frozenset()
+    is_fit: bool = False  # to fork workers from
+    spoiler: str | None = None  # the library whose import made it unfit, if that is known
+    needs_side: bool = False  # that library looks up a cache of which each build has its own
 
 
 # From a worker to the host.
@@ -134,6 +141,7 @@ class Imported(Notice):
     """Library modules that the worker had to import itself."""
 
     modules: tuple[str, ...]
+    from_project: int = 0  # how many of the project's modules it has imported besides
 
 
 Outcome = Surveyed | Answered | Timed | Stopped

@@ -16,7 +16,7 @@ from crucible_timer.engine import worker
 from crucible_timer.engine.handles import EXITED_EARLY, WorkerLostError
 from crucible_timer.engine.measurement import Measurement
 from crucible_timer.engine.messages import Began, Imported, Outcome, Stopped, WantsCard
-from crucible_timer.engine.steps import Step
+from crucible_timer.engine.steps import Step, survey, time_round
 from crucible_timer.engine.tally import Tally
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.result import Status
@@ -84,13 +84,18 @@ def run_assignments(step: Step, assignments: Iterable[Assignment], size: int) ->
 def _company(assignment: Assignment) -> list[Tally]:
     """The cases that one worker may take."""
     first = next((tally for tally in assignment.tallies if not tally.alone), assignment.tallies[0])
-
-    def may_share(tally: Tally) -> bool:
-        return not (tally.alone or fresh_process_for(tally.case.method.clock))
-
-    if not may_share(first):
+    if not _may_share(first):
         return [first]
-    return [t for t in assignment.tallies if may_share(t) and t.case.suite == first.case.suite]
+    return [t for t in assignment.tallies if _may_share(t) and t.case.suite == first.case.suite]
+
+
+def _may_share(tally: Tally) -> bool:
+    return not (tally.alone or fresh_process_for(tally.case.method.clock))
+
+
+def _may_inherit(step: Step, assignment: Assignment) -> bool:
+    """A survey watches the project's imports, and a case that is alone shares nothing."""
+    return step is time_round and _may_share(assignment.tallies[0])
 
 
 def _left(tallies: Sequence[Tally], done: Container[str]) -> list[Tally]:
@@ -98,6 +103,9 @@ def _left(tallies: Sequence[Tally], done: Container[str]) -> list[Tally]:
 
 
 def _run_pool(step: Step, assignments: Sequence[Assignment]) -> list[set[str]]:
+    for one in assignments:  # first, so that the sides import at the same time
+        if _may_inherit(step, one):
+            one.measurement.start_side_server()
     with contextlib.ExitStack() as stack:
         seats = [
             _Seat(stack, step, one, number, len(assignments))
@@ -118,13 +126,13 @@ class _Seat:
     def __init__(
         self, stack: contextlib.ExitStack, step: Step, work: Assignment, number: int, seats: int
     ) -> None:
-        self._measurement, first = work.measurement, work.tallies[0]
-        engine, side = work.measurement.engine, work.measurement.side
+        self._measurement, self._step, first = work.measurement, step, work.tallies[0]
+        suite = work.measurement.engine.suites[first.case.suite]
         tasks = [tally.task for tally in work.tallies]
-        job = functools.partial(
-            worker.run_tasks, engine.suites[first.case.suite], step, tasks, number, seats
+        job = functools.partial(worker.run_tasks, suite, step, tasks, number, seats)
+        self.worker = stack.enter_context(
+            work.measurement.start_worker(job, _may_inherit(step, work))
         )
-        self.worker = stack.enter_context(engine.start_worker(side, job))
         self.done: set[str] = set()
         self.has_ended = False
         self._is_only = seats == 1
@@ -144,8 +152,8 @@ class _Seat:
             match message:
                 case Began(name, timeout_s):
                     self._current, self._timeout_s = self._measurement.tallies[name], timeout_s
-                case Imported(modules):
-                    self._measurement.engine.learn(self._measurement.side, modules)
+                case Imported():
+                    self._measurement.learn(message, import_now=self._step is survey)
                 case WantsCard():
                     return True
                 case WorkerLostError():

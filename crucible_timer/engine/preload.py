@@ -5,22 +5,25 @@ import ctypes
 import gc
 import importlib
 import os
+import pickle
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from crucible_timer.engine.messages import Preloaded
+from crucible_timer.engine.messages import Preload, Preloaded
 from crucible_timer.sides.caches import OWN_FOLDERS
 from crucible_timer.timing import source_lines
 from crucible_timer.timing.state import global_state
 
 _INSTALLED = re.compile("/(site|dist)-packages/")
 _TRUSTED = ("torch", "triton", "numpy")  # whatever their import sets, any case of theirs has
-_CACHE_ONLY_DOWNLOADS = ("huggingface_hub", "transformers")
+_CACHE_NO_CODE = (
+    *("huggingface_hub", "transformers", "accelerate", "datasets", "diffusers", "matplotlib"),
+)
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _CUDA_SUCCESS = 0
 # On a process's first call, Triton hashes its own files and runs `file`, and keeps the answers.
@@ -41,6 +44,10 @@ def guess_preloads(sources: Iterable[Path], default_clock: str | None) -> tuple[
     return (*modules, "triton") if b"triton" in text else tuple(modules)
 
 
+def project_module_count() -> int:
+    return sum(name.partition(".")[0] in source_lines.project_modules for name in list(sys.modules))
+
+
 def library_modules() -> list[str]:
     """Those of installed packages. Never a benchmark or the project, which change."""
     ours = {__name__.partition(".")[0], *source_lines.project_modules}
@@ -56,17 +63,23 @@ def library_modules() -> list[str]:
     ]
 
 
-def preload(modules: Iterable[str]) -> Preloaded:
+def preload(request: Preload, sees_a_side: bool) -> Preloaded:
     # Some of torch's modules ask whether there is a GPU. This way, asking does not start CUDA.
     was_set = _NVML_CHECK in os.environ
     os.environ.setdefault(_NVML_CHECK, "1")
     with _noting_cache_readers() as readers:
-        spoiler = next((name for name in modules if not _import_safely(name) or readers), None)
+        for name in request.modules:
+            if not _import_safely(name):
+                return Preloaded(spoiler=name)
+            if readers and not sees_a_side:
+                return Preloaded(spoiler=name, needs_side=True)
+    if request.then and not _import_suite_safely(pickle.loads(request.then)):
+        return Preloaded()
     if not was_set:
         del os.environ[_NVML_CHECK]
     _fill_triton_memos()
     gc.freeze()
-    return Preloaded(frozenset(name.partition(".")[0] for name in sys.modules), spoiler)
+    return Preloaded(frozenset(name.partition(".")[0] for name in sys.modules), is_fit=True)
 
 
 @contextlib.contextmanager
@@ -79,7 +92,7 @@ def _noting_cache_readers() -> Iterator[list[str]]:
         frames = source_lines.frames_from(sys._getframe(1)) if name in OWN_FOLDERS else ()
         importing = next((frame for frame in frames if frame.f_code.co_name == "<module>"), None)
         package = importing.f_globals["__name__"].partition(".")[0] if importing else "__main__"
-        if package not in (*_TRUSTED, *_CACHE_ONLY_DOWNLOADS, "__main__"):
+        if package not in (*_TRUSTED, *_CACHE_NO_CODE, "__main__"):
             readers.append(package)
         return look_up(environ, name)
 
@@ -98,6 +111,24 @@ def _import_safely(name: str) -> bool:
     # A worker that needs the module meets the same error, and reports it for its case.
     with contextlib.suppress(Exception):
         importlib.import_module(name)
+    return _is_as_before(before)
+
+
+def _import_suite_safely(import_suite: Callable[[], None]) -> bool:
+    """Stricter: a fork would share an open file's position, and hang on a used thread pool."""
+
+    def files_and_threads() -> list[int]:
+        return [len(list(Path("/proc/self", kind).iterdir())) for kind in ("fd", "task")]
+
+    try:
+        before, held = global_state(), files_and_threads()
+        import_suite()
+    except Exception:
+        return False
+    return files_and_threads() == held and _is_as_before(before)
+
+
+def _is_as_before(before: Mapping[str, object]) -> bool:
     after = global_state() if before else {}
     is_unchanged = all(after[key] == value for key, value in before.items())
     return is_unchanged and threading.active_count() == 1 and not _cuda_has_started()

@@ -2,12 +2,14 @@
 
 import resource
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 from crucible_timer.engine.messages import Answered, Footprint, Outcome, Surveyed, Task, Timed
 from crucible_timer.model.case import VALUE, Method
-from crucible_timer.model.record import MachineCode, Profile
+from crucible_timer.model.record import Profile, StepKind
 from crucible_timer.model.round import Audit
 from crucible_timer.suites.suite import Ready, WrongAnswerError
 from crucible_timer.timing import cupti, driver, sampler
@@ -19,10 +21,14 @@ from crucible_timer.timing.probes.answer import take_answer, take_answer_with_in
 from crucible_timer.timing.probes.functions import profile_functions
 from crucible_timer.timing.workload import Workload
 
+if TYPE_CHECKING:
+    from crucible_timer.timing.probes.record import Recorded
+
 Step = Callable[[Ready, Task, Callable[[], None]], Outcome]
 
 _CALLS_BEFORE_SECOND_CHECK = 40
 _CHECK_BUDGET_S = 0.5
+_CALLS_BEFORE_RECORD = 2  # a fixed number, so that a call with state is at one point on every side
 _CONTEXT_BYTES = 2**30  # a CUDA context with its libraries' code, and room to spare
 
 
@@ -36,11 +42,15 @@ def survey(ready: Ready, task: Task, take_card: Callable[[], None]) -> Surveyed:
     answer = take_answer(workload) if case.compare_answer and not workload.times_own_loop else None
     if case.has_check:
         _check_again(ready)
+    recorded, why_no_record = _record(workload, case.method)
     take_card()
-    if cupti.subscription:
-        cupti.subscription.stop_watching()  # what follows times kernels too
-    audit = audit_call(workload, case.method)
-    profile, machine_code = _profile(workload, case.method)
+    waits = bool(recorded and recorded.record.count(StepKind.SYNC))
+    audit = audit_call(workload, case.method, waits)
+    profile = Profile(functions=profile_functions(workload), why_no_record=why_no_record)
+    if recorded:
+        recorded = recorded.again(workload)
+        profile = replace(profile, record=recorded.record, step_seconds=recorded.step_seconds)
+    machine_code = recorded.machine_code if recorded else {}
     costs = read_costs(workload, case.method, profile.record, sampled=False)
     index = sampler.timed_device_index()
     context = describe_context(index) if index else None
@@ -83,19 +93,22 @@ def _check_again(ready: Ready) -> None:
         raise
 
 
-def _profile(workload: Workload, method: Method) -> tuple[Profile, Mapping[str, MachineCode]]:
-    functions = profile_functions(workload)
+def _record(workload: Workload, method: Method) -> tuple["Recorded | None", str | None]:
+    """The record, or why there is none. Other workers may be using the card."""
+    if cupti.subscription:
+        cupti.subscription.stop_watching()  # what follows times kernels too
     if not sampler.is_on_gpu(workload, method):
-        return Profile(functions=functions), {}
+        return None, None
     if not cupti.subscription:
-        return Profile(functions=functions, why_no_record=cupti.why_not_subscribed), {}
+        return None, cupti.why_not_subscribed
     from crucible_timer.timing.probes.record import take_record
 
+    for _ in range(_CALLS_BEFORE_RECORD):
+        workload.call_once()
     try:
-        record, step_seconds, machine_code = take_record(cupti.subscription, workload)
+        return take_record(cupti.subscription, workload), None
     except NoProfilerError as error:
-        return Profile(functions=functions, why_no_record=str(error)), {}
-    return Profile(record, step_seconds, functions), machine_code
+        return None, str(error)
 
 
 def _footprint() -> Footprint:

@@ -20,7 +20,7 @@ from crucible_timer.engine.messages import (
     Task,
     WantsCard,
 )
-from crucible_timer.engine.preload import library_modules
+from crucible_timer.engine.preload import library_modules, project_module_count
 from crucible_timer.engine.steps import Step, survey, time_round
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
@@ -38,8 +38,9 @@ _KEPT_REASON_CHARS = 8_000
 
 
 def answer(question: Callable[[], object], send: Send) -> None:
-    with _reporting_imports(send):
-        found = question()
+    imports = _Imports(send)
+    found = question()
+    imports.report()
     send([found])
 
 
@@ -78,18 +79,29 @@ def run_tasks(
     with (
         fresh_process() if fresh_process else contextlib.nullcontext(),
         contextlib.suppress(_FailedError),
-        _reporting_imports(send),
     ):
         suite.run([task.case for task in tasks], _Visitor(step, tasks, seat, send))
 
 
-@contextlib.contextmanager
-def _reporting_imports(send: Send) -> Iterator[None]:
-    inherited, environ = set(sys.modules), global_state()["environment"]
-    yield
-    # Under other environment variables, the same imports could come out differently.
-    if global_state()["environment"] == environ:
-        send(Imported(tuple(name for name in library_modules() if name not in inherited)))
+def import_ahead(work: Sequence[tuple[Suite, Sequence[Case]]]) -> None:
+    for suite, cases in work:
+        suite.import_ahead(cases)
+
+
+class _Imports:
+    """Tells the host what this worker has had to import, so that a server can do it next time."""
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._known, self._environ = set(sys.modules), global_state()["environment"]
+
+    def report(self) -> None:
+        has_grown = len(sys.modules) != len(self._known)
+        # Under other environment variables, the same imports could come out differently.
+        if has_grown and global_state()["environment"] == self._environ:
+            new = tuple(name for name in library_modules() if name not in self._known)
+            self._send(Imported(new, project_module_count()))
+            self._known = set(sys.modules)
 
 
 class _FailedError(BaseException):
@@ -103,6 +115,7 @@ class _Visitor:
         self._folder = Path.cwd() / f"crucible-case-{seat}"
         self._current: Case | None = None
         self._has_card = self._is_spoilt = False
+        self._imports = _Imports(send)
 
     def wants(self, case: Case) -> bool:
         # CUPTI stays attached, and slows every later launch.
@@ -126,6 +139,8 @@ class _Visitor:
         tunes = self._tasks[case].tunes or bool(
             cupti.subscription and cupti.subscription.saw_tuning
         )
+        if not isinstance(outcome, Stopped):
+            self._imports.report()
         self._send(replace(outcome, tunes=tunes) if isinstance(outcome, Surveyed) else outcome)
         if isinstance(outcome, Stopped) and outcome.status is Status.FAILED:
             raise _FailedError

@@ -28,7 +28,7 @@ class Audit:
     notes: tuple[Note, ...] = ()
     saw_work: bool = False  # on the timed stream itself
     hold_all_streams: bool = False  # a side stream would otherwise start ahead of the start event
-    escapes_gate: bool = False  # some work starts ahead of the start event, and cannot be held
+    escapes_gate: bool = False  # the call waits for the card, or some of its work cannot be held
     is_long: bool = False  # enough for its own load to move the clock, so its cycles are counted
 
 

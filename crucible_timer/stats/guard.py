@@ -97,8 +97,8 @@ def bears_out_same_work(
         return None
     readings = [*base.rounds, *head.rounds]
     ratio = head.value / base.value
-    # Half of min_effect, so that noise does not pass a change that would count.
-    agree = abs(math.log(ratio)) < math.log1p(thresholds.min_effect / 2)
+    overlap = min(base.rounds) <= max(head.rounds) and min(head.rounds) <= max(base.rounds)
+    agree = overlap or abs(math.log(ratio)) < math.log1p(thresholds.min_effect)
     if not agree or max(readings) > min(readings) * (1 + thresholds.margin):
         return None
     before = {cost.kind: cost.readings for cost in base.costs if cost.kind.sampled}

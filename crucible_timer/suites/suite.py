@@ -65,6 +65,9 @@ class Suite(ABC):
     def sources(self) -> list[Path]:
         """The files that define the cases."""
 
+    def import_ahead(self, cases: Sequence[Case]) -> None:  # noqa: B027
+        """In a side's server. Import what `run` would, as far as that runs no case."""
+
     def fill_cache(self, case: Case) -> None:
         """In a worker. Leave in the current folder what the case's `setup_cache_key` stands for."""
         raise CrucibleError(f"{case.suite} have no setup cache")

@@ -34,6 +34,7 @@ class _Look:
     gate: Activity
     work: Sequence[Activity]
     fence: Activity
+    was_held: bool  # the whole call was queued before the gate opened
 
     @property
     def elsewhere(self) -> list[Activity]:
@@ -48,14 +49,17 @@ class _Look:
         return [o for o in self.elsewhere if o.end_ns > self.fence.start_ns + _TIMESTAMP_SLACK_NS]
 
 
-def audit_call(workload: Workload, method: Method) -> Audit:
-    """Raises CannotTimeError where a reading would be wrong."""
+def audit_call(workload: Workload, method: Method, waits: bool = False) -> Audit:
+    """Raises CannotTimeError where a reading would be wrong.
+
+    `waits` says that the call is known to synchronize.
+    """
     if not sampler.is_on_gpu(workload, method):
         return Audit()
     device = sampler.open_device()
     case = GpuCase(device, workload, replace(method, warmups=3, warmup_s=None), Audit())
     try:
-        return _audit_by_profile(device, case)
+        return _audit_by_profile(device, case, waits)
     except NoProfilerError as error:
         _refuse_leftover_work(device, case)
         is_long = _reading_s(device, case) >= _LONG_CALL_S
@@ -63,15 +67,17 @@ def audit_call(workload: Workload, method: Method) -> Audit:
         return Audit(notes=(Note("not_audited", text),), is_long=is_long)
 
 
-def _audit_by_profile(device: Device, case: GpuCase) -> Audit:
+def _audit_by_profile(device: Device, case: GpuCase, waits: bool) -> Audit:
     look = _look(device, case, Audit())
     _refuse_absent_work(look)
     audit = Audit(
-        saw_work=len(look.elsewhere) < len(look.work), is_long=span_s(look.work) >= _LONG_CALL_S
+        saw_work=len(look.elsewhere) < len(look.work),
+        is_long=span_s(look.work) >= _LONG_CALL_S,
+        escapes_gate=waits and not look.was_held,  # so that no round tries ever longer gates
     )
     if not look.elsewhere:
         return replace(audit, spare_streams=_streams_to_spread_over(device, case, look))
-    if look.early and device.can_hold_all_streams:
+    if look.early and not audit.escapes_gate and device.can_hold_all_streams:
         audit = replace(audit, hold_all_streams=True)
         look = _look(device, case, audit)
     if look.early:
@@ -101,15 +107,16 @@ def _look(device: Device, case: GpuCase, audit: Audit) -> _Look:
         def attempt(gate_s: float) -> Sample:
             return case.attempt(None, lambda call: trace.run(lambda: fenced(gate_s, call)))
 
+        held = None
         if audit.escapes_gate:
             attempt(0)
         else:
-            Gate(case.gate.seconds + _PROFILER_DELAY_S).pass_through(attempt)
+            held = Gate(case.gate.seconds + _PROFILER_DELAY_S).pass_through(attempt)
     launched = trace.work_of(trace.calls - 1)
     if len(launched) < 2:
         raise NoProfilerError("CUPTI lost some of its records")
     gate, *work, fence = launched
-    return _Look(gate, work, fence)
+    return _Look(gate, work, fence, held is not None)
 
 
 def _refuse_absent_work(look: _Look) -> None:
@@ -136,7 +143,7 @@ def _streams_to_spread_over(device: Device, case: GpuCase, look: _Look) -> int:
     try:
         with device.on_spare_stream(0):
             case.attempt(None)  # a stream's first use may set up a workspace
-            moved = _look(device, case, Audit())
+            moved = _look(device, case, Audit(escapes_gate=True))  # only the places matter
     except Exception:  # the call works on its own stream, and so it stays there
         device.drain()
         return 0

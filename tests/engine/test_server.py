@@ -14,7 +14,9 @@ import pytest
 
 from crucible_timer.engine.client import Server
 from crucible_timer.engine.handles import WorkerLostError
+from crucible_timer.engine.messages import Imported
 from crucible_timer.engine.preload import guess_preloads
+from crucible_timer.engine.side_server import SideServer
 from crucible_timer.model.side import Interpreter, Site
 from crucible_timer.present.progress import show_progress
 from tests.engine import jobs
@@ -57,7 +59,7 @@ def test_workers_inherit_what_triton_works_out_on_its_first_call(start):
 def test_the_server_imports_what_a_worker_had_to(start):
     server = start()
     assert not run(server, jobs.look, "colorsys").imported
-    server.learn(("colorsys",))
+    server.learn(Imported(("colorsys",)))
     assert run(server, jobs.look, "colorsys").imported
 
 
@@ -72,9 +74,10 @@ def test_the_server_imports_what_a_worker_had_to(start):
 def test_an_import_that_spoils_the_server_is_left_to_the_workers(start, tmp_path, source):
     (tmp_path / "spoiler.py").write_text(source)
     server = start("colorsys")
-    run(server, jobs.look, "os")
-    server.learn(("spoiler",))
-    assert not run(server, jobs.look, "spoiler").imported
+    first = run(server, jobs.look, "os")
+    server.learn(Imported(("spoiler",)))
+    later = run(server, jobs.look, "spoiler")
+    assert not later.imported and later.server == first.server
     assert run(server, jobs.look, "colorsys").imported
 
 
@@ -161,6 +164,34 @@ def test_a_terminal_gets_a_bar_with_commit_round_and_time_left(monkeypatch):
 )
 def test_an_import_that_would_change_a_reading_is_left_to_the_workers(start, tmp_path, source):
     (tmp_path / "spoiler.py").write_text(source)
-    server = start("spoiler", "colorsys")
+    server = start()
+    server.learn(Imported(("sched", "spoiler", "colorsys")))
     assert not run(server, jobs.look, "spoiler").imported
+    assert run(server, jobs.look, "sched").imported
+
+
+def test_each_side_imports_a_compiler_once_with_its_own_cache(start, tmp_path):
+    log = tmp_path / "log"
+    (tmp_path / "compiler.py").write_text(
+        f"import os; print(os.environ.get('NUMBA_CACHE_DIR'), file=open({str(log)!r}, 'a'))"
+    )
+    server = start()
+    server.learn(Imported(("compiler", "colorsys")))
+    for name in ("base", "head"):
+        side = SideServer(server, Site({"NUMBA_CACHE_DIR": name}), list)
+        with contextlib.closing(side):
+            for module in ("compiler", "colorsys"):
+                job = functools.partial(jobs.look, module)
+                with contextlib.closing(side.start_worker(job)) as worker:
+                    assert worker.receive(90).imported
+    assert log.read_text().split() == ["None", "base", "head"]
+
+
+def test_a_lost_server_is_started_again_with_all_that_it_had(start):
+    server = start()
+    server.learn(Imported(("colorsys",)))
+    run(server, jobs.look, "os")
+    first = server._chain[0]._handle
+    first.kill()
+    first.wait()
     assert run(server, jobs.look, "colorsys").imported

@@ -37,6 +37,7 @@ def rounds_taken(ratio, host_ratio=1.0, same_work=True, explained=False):
     ("options", "expected"),
     [
         ({"ratio": 1.002}, (2, "same_work")),
+        ({"ratio": 1.015}, (2, "same_work")),
         ({"ratio": 1.03}, (16, "intervals_separate")),
         ({"ratio": 1.0, "host_ratio": 1.75}, (8, "within_margin")),
         ({"ratio": 1.0, "same_work": False}, (8, "within_margin")),

@@ -151,3 +151,12 @@ def test_a_trace_is_split_by_stream_and_not_by_name():
     for damaged in ([], launched[:-2]):
         with pytest.raises(NoProfilerError):
             split_at_markers(damaged, 2)
+
+
+def test_a_call_known_to_wait_for_the_card_is_not_gated_again_in_each_round(device):
+    waiting = Workload([lambda: (device.launch(US), device.drain())])
+    assert audit_call(waiting, Method("cuda"), waits=True).escapes_gate
+    # It may only have been too slow under the profiler.
+    assert not audit_call(waiting, Method("cuda")).escapes_gate
+    held = Workload([lambda: device.launch(US)])
+    assert not audit_call(held, Method("cuda"), waits=True).escapes_gate

@@ -38,6 +38,10 @@ class BenchmarkSuite(Suite):
                 only_module = module  # what its import set is meant for its own cases alone
             visitor.visit(case, loading.set_up(self.root, case))
 
+    def import_ahead(self, cases: Sequence[Case]) -> None:
+        for module in (self.root.name, *(loading.module_of(self.root, case) for case in cases)):
+            loading.import_module(self.root, module)
+
     def sources(self) -> list[Path]:
         return sorted(path for path in self.root.rglob("*.py") if path.is_file())
 

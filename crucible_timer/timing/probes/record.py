@@ -41,15 +41,20 @@ class Recorded(NamedTuple):
     record: Record
     step_seconds: tuple[float, ...]
     machine_code: dict[str, MachineCode]  # by its hash
+    subscription: cupti.Subscription
+
+    def again(self, workload: Workload) -> "Recorded":
+        """On a quiet card, for the steps' times, and to see that every call does the same."""
+        second = _Recorder(self.subscription).run(workload, with_checksums=False)
+        if _outline(self.record) != _outline(second.record):
+            gaps = (*self.record.gaps, "work that differs from call to call")
+            return self._replace(record=Record(self.record.steps, gaps))
+        return self._replace(step_seconds=tuple(map(min, self.step_seconds, second.step_seconds)))
 
 
 def take_record(subscription: cupti.Subscription, workload: Workload) -> Recorded:
     """Call it once the case is warm."""
-    first, second = (_Recorder(subscription).run(workload, whole) for whole in (True, False))
-    if _outline(first.record) != _outline(second.record):
-        gaps = (*first.record.gaps, "work that differs from call to call")
-        return first._replace(record=Record(first.record.steps, gaps))
-    return first._replace(step_seconds=tuple(map(min, first.step_seconds, second.step_seconds)))
+    return _Recorder(subscription).run(workload, with_checksums=True)
 
 
 def _outline(record: Record) -> list[object]:
@@ -100,6 +105,7 @@ class _Recorder:
                 for one in launches
                 if one.code
             },
+            self._subscription,
         )
 
     def _hear(self, call: cupti.DriverCall) -> None:

@@ -1,0 +1,56 @@
+"""How often a check imports a large project, and the libraries that it needs."""
+
+import pytest
+
+from crucible_timer.engine.remembered import recall, remember
+from tests.projects import Project
+from tests.workflows.suites import run_json, verdicts
+
+SUITE = """
+import big.settings
+big.settings.FACTOR = 2
+import big.kernels
+
+def time_it(loops): return big.kernels.seconds() * loops
+"""
+KERNELS = """
+import importlib
+from big.settings import FACTOR
+for number in range(20):
+    importlib.import_module(f"big.part{{number}}")
+with open({log!r}, "a") as log:
+    print({seconds}, file=log)
+{more}
+def seconds(): return {seconds} * FACTOR
+"""
+
+
+@pytest.mark.parametrize(
+    ("more", "imports_of_base"),
+    [("", 2), ("DATA = open(__file__)", 10), ("import gc; gc.disable()", 10)],
+    ids=["once for all rounds", "holds a file open", "changes a setting"],
+)
+def test_a_side_imports_a_large_project_as_its_benchmarks_do(tmp_path, more, imports_of_base):
+    log = tmp_path / "log"
+    project = Project(tmp_path / "repo", SUITE, crucible={"clock": "host", "rounds": 8})
+    project.write({f"big/part{number}.py": "" for number in range(20)})
+    project.write({"big/__init__.py": "", "big/settings.py": "FACTOR = 1"})
+    base, head = (
+        project.commit(files={"big/kernels.py": KERNELS.format(log=str(log), seconds=s, more=more)})
+        for s in (0.001, 0.00101)
+    )
+    _, _, cases = run_json(project, "check", base, head)
+    assert verdicts(cases) == {"bench.time_it": "same"}
+    sides = [cases["bench.time_it"][side]["value"] for side in ("base", "head")]
+    assert sides == pytest.approx([0.002, 0.00202])
+    assert log.read_text().split().count("0.001") == imports_of_base  # one is the survey's
+
+
+def test_imports_are_remembered_until_the_suite_is_edited(tmp_path):
+    suite = tmp_path / "bench.py"
+    suite.write_text("import a")
+    assert recall(tmp_path, [suite]) == ()
+    remember(tmp_path, [suite], ("a.b", "a"))
+    assert recall(tmp_path, [suite]) == ("a.b", "a")
+    suite.write_text("")
+    assert recall(tmp_path, [suite]) == ()
