@@ -88,14 +88,14 @@ def docs_only(root: Path, output: Path, checks: int, cpu: bool) -> bool:
     durations_s = []
     for number in range(1, checks + 1):
         cases, seconds = _check(root, base, head, output / f"docs-{number}.json")
-        raised = [case for case in cases if case["verdict"] in ("slower", "faster")]
+        raised = list(filter(_is_marked, cases))
         rounds = [case["head"]["rounds"] for case in cases]
         print(
             f"docs-only check {number}: {len(raised)} alarms in {len(cases)} cases, rounds "
             f"{statistics.mean(rounds):.1f} on average and {max(rounds)} at most, {seconds:.1f} s",
             flush=True,
         )
-        others = [case for case in cases if case["verdict"] != "same"]
+        others = [case for case in cases if case["verdict"] != "same" or case in raised]
         for case in others:
             print(f"  {_describe(case)}", flush=True)
         if any(case["ratio"] is None for case in cases):
@@ -110,6 +110,15 @@ def docs_only(root: Path, output: Path, checks: int, cpu: bool) -> bool:
         f"{statistics.median(durations_s):.1f} s (median), {max(durations_s):.1f} s at most"
     )
     return not alarms and max(durations_s) <= _MOST_SECONDS
+
+
+def _is_marked(case: dict[str, Any]) -> bool:
+    verdicts = {
+        case["verdict"],
+        case["answer"],
+        *(one["verdict"] for one in case["costs"].values()),
+    }
+    return bool(verdicts & {"slower", "faster", "worse", "better", "changed"})
 
 
 def slowing_history(root: Path, cpu: bool) -> list[str]:

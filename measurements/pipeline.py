@@ -1,6 +1,7 @@
 """What a commit costs under `asv run`: this product against stock asv, on one card.
 
 python -m measurements.pipeline [--commits N] [--stock-commits N] [--cpu] [--keep DIR]
+    [--record FILE.json.xz]
 
 It also holds the stored results against CUPTI, and counts the marks on commits that change nothing.
 """
@@ -8,6 +9,7 @@ It also holds the stored results against CUPTI, and counts the marks on commits 
 import argparse
 import importlib.util
 import json
+import lzma
 import math
 import os
 import statistics
@@ -15,13 +17,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from crucible_timer.config import Settings, load_config
 from crucible_timer.git import git
 from crucible_timer.report import ReportSetup, analyse
+from crucible_timer.store.details import read_details
 from crucible_timer.store.runs import Run, find_runs
 from crucible_timer.timing.card import describe_context
 from measurements.workload_repo import CPU_WORKLOADS, make_repo
@@ -143,6 +146,16 @@ def run_ours(root: Path, count: int, cpu: bool) -> tuple[list[Run], float]:
     return runs, total_s / count
 
 
+def record(runs: Sequence[Run], path: Path) -> None:
+    cases: dict[str, list[list[float]]] = defaultdict(list)
+    for run in runs:
+        for name, details in read_details(run.path).items():
+            rounds = [[round(s * 1e6, 3) for s in one] for one in details.samples]
+            cases[name.split("'")[1]] += rounds
+    document = {"gpu": describe_context().gpu, "unit": "us", "cases": cases}
+    path.write_bytes(lzma.compress(json.dumps(document).encode()))
+
+
 def print_sweep_costs(spent_s: Mapping[str, float], commits: int, cases: int) -> None:
     """Loading libraries is mostly paid once a process, however few cases share it."""
     rounds = Settings().rounds
@@ -202,11 +215,14 @@ def main() -> None:
     parser.add_argument("--stock-commits", type=int, default=1, help="each takes minutes")
     parser.add_argument("--cpu", action="store_true", help="a reduced form, with no GPU")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the repositories")
+    parser.add_argument("--record", type=Path, help="write our rounds here, for the replay")
     options = parser.parse_args()
     print(describe_context())
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).absolute()
         ours, ours_s = run_ours(folder / "ours", options.commits, options.cpu)
+        if options.record:
+            record(ours, options.record)
         stock: list[Run] = []
         if options.stock_commits:
             stock = run_stock(folder / "stock", options.stock_commits, options.cpu, ours_s)

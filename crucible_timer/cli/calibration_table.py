@@ -1,7 +1,7 @@
 """A calibration as a table, the least sensitive case first."""
 
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.verdicts import Exit, exit_code, worst_first
+from crucible_timer.model.verdicts import Exit, exit_code, is_marked, worst_first
 from crucible_timer.present import text
 from crucible_timer.present.numbers import format_bound, format_seconds
 from crucible_timer.present.terminal import label_remarks, left_out_note, table
@@ -22,7 +22,7 @@ def describe(calibration: Calibration) -> tuple[list[str], Exit]:
             format_seconds(case.value_s),
             f"{case.sensitivity.noise:.2%}",
             format_bound(case.sensitivity.smallest_change),
-            f"{sum(verdict.is_change for verdict in verdicts)} of {len(verdicts)}",
+            f"{sum(map(is_marked, case.checks))} of {len(verdicts)}",
             f"{verdicts.count(Verdict.INCONCLUSIVE)} of {len(verdicts)}",
             case.checks[0].name,
         )
@@ -41,8 +41,8 @@ def describe(calibration: Calibration) -> tuple[list[str], Exit]:
         ]
     lines += table(worst_first(unjudged)) + left_out_note(calibration.left_out)
     checks = [check for case in calibration.cases for check in case.checks]
-    if compared := [check.verdict for check in checks if check.ratio is not None]:
-        alarms = sum(verdict.is_change for verdict in compared)
+    if compared := [check for check in checks if check.ratio is not None]:
+        alarms = sum(map(is_marked, compared))
         lines.append(f"False alarms: {alarms} in {len(compared):,} comparisons of identical code")
     else:
         lines.append("Nothing was measured")

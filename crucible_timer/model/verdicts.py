@@ -178,6 +178,12 @@ def worst_first(cases: Iterable[CaseVerdict]) -> list[CaseVerdict]:
     return sorted(cases, key=rank)
 
 
+def is_marked(case: CaseVerdict) -> bool:
+    """Whether its time or any other cost is said to have changed."""
+    changes = (cost.verdict in ("worse", "better") for cost in case.costs.values())
+    return case.verdict.is_change or any(changes)
+
+
 def exit_code(cases: Sequence[CaseVerdict], fail_on: Collection[str] = ("time",)) -> Exit:
     verdicts = {case.verdict for case in cases}
     if Verdict.FAILED in verdicts:

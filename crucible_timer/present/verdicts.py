@@ -32,6 +32,7 @@ def case_verdict(
     unit: str = "seconds",
     mover: Mover | None = None,
     answer: AnswerVerdict = _UNKNOWN,
+    paired: bool = True,
 ) -> CaseVerdict:
     base, head, judgement = pair
     if answer.verdict == "changed" and judgement.verdict is Verdict.FASTER:
@@ -60,7 +61,7 @@ def case_verdict(
     if judgement.reason is Reason.ENVIRONMENT_CHANGED:
         changes = environment_changes(base.facts, head.facts)
         return replace(verdict, environment_changes=tuple(changes))
-    costs = judge_costs(base, head)
+    costs = judge_costs(base, head, paired)
     causes, why_no_cause = causes_of(pair, costs)
     return replace(verdict, costs=costs, causes=tuple(causes), why_no_cause=why_no_cause)
 

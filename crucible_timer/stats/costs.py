@@ -10,18 +10,21 @@ from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats.interval import estimate
 from crucible_timer.stats.verdict import all_positive, judge_estimates
 
+# Between separate runs, the host's speed moves with whatever else it is doing.
+_LEAST_UNPAIRED_RATIO = 2.0
 
-def judge_costs(base: CaseResult, head: CaseResult) -> dict[str, CostVerdict]:
+
+def judge_costs(base: CaseResult, head: CaseResult, paired: bool = True) -> dict[str, CostVerdict]:
     """A verdict for each cost that both results have, by its name."""
     before = {cost.kind.name: cost for cost in base.costs}
     return {
-        cost.kind.name: judge_cost(before[cost.kind.name], cost)
+        cost.kind.name: judge_cost(before[cost.kind.name], cost, paired)
         for cost in head.costs
         if cost.kind.name in before
     }
 
 
-def judge_cost(base: Cost, head: Cost) -> CostVerdict:
+def judge_cost(base: Cost, head: Cost, paired: bool = True) -> CostVerdict:
     kind = head.kind
     old, new = estimate(base.readings), estimate(head.readings)
     ratio = new.value / old.value if old.value > SMALLEST else None
@@ -35,6 +38,8 @@ def judge_cost(base: Cost, head: Cost) -> CostVerdict:
         ratio_ci = judgement.ratio_ci
         if not judgement.verdict.is_change:
             verdict = "same" if judgement.verdict is Verdict.SAME else "inconclusive"
+        elif not paired and max(old.value / new.value, ratio or 0) < _LEAST_UNPAIRED_RATIO:
+            verdict = "inconclusive"
     elif abs(new.value - old.value) <= kind.thresholds.min_effect * min(old.value, new.value):
         verdict = "same"
     if verdict != "inconclusive" and abs(new.value - old.value) < kind.min_difference:

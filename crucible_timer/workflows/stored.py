@@ -117,7 +117,7 @@ def _judge_environment(
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
         mover = mover_of(pairs[case.name], baseline, thresholds_for(benchmark, settings))
-        yield case, case_verdict(case, pairs[case.name], benchmark.unit, mover)
+        yield case, case_verdict(case, pairs[case.name], benchmark.unit, mover, paired=False)
 
 
 def _is_exact(

@@ -2,6 +2,7 @@ from crucible_timer.forge.body import render
 from crucible_timer.model.verdicts import AnswerVerdict, Verdicts, exit_code
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.terminal import describe
+from crucible_timer.stats.costs import judge_costs
 from crucible_timer.timing.probes import host_time, peak_memory
 from tests.present.records import launch, measured, profile, verdict
 
@@ -60,3 +61,12 @@ def test_a_call_that_the_host_holds_back_says_so():
     side = measured(10, SAME, [(host_time.KIND, 25e-6)])
     lines = describe(Verdicts("a" * 40, "b" * 40, (verdict(side, side),)))
     assert any("the host's time exceeds the GPU's" in line for line in lines)
+
+
+def test_host_time_from_separate_runs_must_double():
+    def judged(after, paired):
+        sides = (measured(10, SAME, [(host_time.KIND, seconds)]) for seconds in (20e-6, after))
+        return judge_costs(*sides, paired)["host_time"].verdict
+
+    assert [judged(35e-6, True), judged(35e-6, False)] == ["worse", "inconclusive"]
+    assert [judged(45e-6, False), judged(21e-6, False)] == ["worse", "same"]
