@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crucible_timer.engine import worker
+from crucible_timer.engine.client import Server
 from crucible_timer.engine.engine import Engine
 from crucible_timer.engine.handles import Worker, WorkerLostError
 from crucible_timer.engine.journal import Journal
-from crucible_timer.engine.messages import Imported, Job, Stopped, Surveyed
+from crucible_timer.engine.messages import Job, Stopped, Surveyed
 from crucible_timer.engine.side_server import SideServer
 from crucible_timer.engine.tally import Tally
 from crucible_timer.model.case import Case
@@ -41,11 +42,9 @@ class Measurement:
             for tally in self.tallies.values():
                 tally.stopped = Stopped(Status.FAILED, str(error))
 
-    def learn(self, imported: Imported, import_now: bool) -> None:
-        server = self.engine.server_for(self.side.environment)
-        server.learn(imported)
-        if import_now:
-            server.import_meanwhile(self.side.install())
+    @property
+    def server(self) -> Server:
+        return self.engine.server_for(self.side.environment)
 
     def start_side_server(self) -> None:
         """After the survey, which shows what there is to import. Returns while it imports."""
@@ -58,8 +57,7 @@ class Measurement:
             if (its_cases := [case for case in cases if case.suite == name])
         ]
         import_suite = functools.partial(worker.import_ahead, work)
-        site, shared = self.side.install(), self.engine.server_for(self.side.environment)
-        self._side_server = SideServer(shared, site, import_suite)
+        self._side_server = SideServer(self.server, self.side.install(), import_suite)
 
     def start_worker(self, job: Job, may_inherit: bool) -> contextlib.closing[Worker]:
         """With `may_inherit`, it may find this side's own modules imported already."""

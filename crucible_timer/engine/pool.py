@@ -117,6 +117,9 @@ def _run_pool(step: Step, assignments: Sequence[Assignment]) -> list[set[str]]:
             wanting_card = [seat for seat in live if seat.run_until_idle()]
             for seat in wanting_card:
                 seat.run_until_idle()
+            if step is survey:
+                first = assignments[0].measurement
+                first.server.import_meanwhile(first.side.install())
         return [seat.done for seat in seats]
 
 
@@ -126,7 +129,7 @@ class _Seat:
     def __init__(
         self, stack: contextlib.ExitStack, step: Step, work: Assignment, number: int, seats: int
     ) -> None:
-        self._measurement, self._step, first = work.measurement, step, work.tallies[0]
+        self._measurement, first = work.measurement, work.tallies[0]
         suite = work.measurement.engine.suites[first.case.suite]
         tasks = [tally.task for tally in work.tallies]
         job = functools.partial(worker.run_tasks, suite, step, tasks, number, seats)
@@ -153,7 +156,7 @@ class _Seat:
                 case Began(name, timeout_s):
                     self._current, self._timeout_s = self._measurement.tallies[name], timeout_s
                 case Imported():
-                    self._measurement.learn(message, import_now=self._step is survey)
+                    self._measurement.server.learn(message)
                 case WantsCard():
                     return True
                 case WorkerLostError():

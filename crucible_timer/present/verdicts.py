@@ -16,7 +16,7 @@ from crucible_timer.model.verdicts import (
     Summary,
 )
 from crucible_timer.present.causes import find_causes
-from crucible_timer.present.words import JUDGED
+from crucible_timer.present.words import JUDGED, some_of
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.likeness import environment_changes
@@ -85,7 +85,8 @@ def causes_of(pair: JudgedPair, costs: Mapping[str, CostVerdict]) -> tuple[list[
         causes = (
             find_causes(old, new, gain_s, on_host=False) if changed.keys() - {"host_time"} else []
         )
-    if host:
+    # By itself, a host cause would pass for the cause of a change in the GPU's time.
+    if host and (causes or includes_host or not judgement.verdict.is_change):
         on_host = find_causes(old, new, host.head - host.base, on_host=True)[:1]
         on_host = [cause for cause in on_host if cause.kind in _HOSTS_KINDS]
         others = [cause for cause in causes if cause.text not in {one.text for one in on_host}]
@@ -95,6 +96,9 @@ def causes_of(pair: JudgedPair, costs: Mapping[str, CostVerdict]) -> tuple[list[
         return causes, f"causes on the GPU are unavailable: {why}"
     if old.record and new.record and old.record.same_work(new.record):
         return causes, "it asks the GPU for exactly the same work"
+    gaps = [gap for one in (old, new) if one.record for gap in one.record.gaps]
+    if gaps and not causes:
+        return causes, f"no cause was seen; the records leave out {some_of([*dict.fromkeys(gaps)])}"
     return causes, ""
 
 

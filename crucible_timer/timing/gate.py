@@ -17,7 +17,7 @@ class Gate:
     def __init__(self, queueing_s: float = 0.0) -> None:
         self.lost_calls = 0  # that outran the gate after it had begun to hold
         self._has_held = False
-        self._least_s = 0.0
+        self._least_s = self._slowest_s = 0.0
         self._misses_at_longest = 0
         self._fit(queueing_s)
 
@@ -30,7 +30,9 @@ class Gate:
             sample = attempt(self.seconds)
             if sample.gate_held:
                 self._has_held = True
-                self._fit(sample.queueing_s)
+                # To the slowest so far, since each miss costs a round the samples that it has.
+                self._slowest_s = max(self._slowest_s, sample.queueing_s)
+                self._fit(self._slowest_s)
                 return sample
             self._misses_at_longest += self.seconds == LONGEST_GATE_S
             self._fit(2 * max(sample.queueing_s, self.seconds))

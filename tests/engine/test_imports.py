@@ -6,6 +6,20 @@ from crucible_timer.engine.remembered import recall, remember
 from tests.projects import Project
 from tests.workflows.suites import run_json, verdicts
 
+IN_SETUP = """
+def setup():
+    "A docstring does not count."
+    import big.kernels
+    big.kernels.FACTOR = 2
+
+def time_it(loops):
+    import big.kernels
+    return big.kernels.seconds() * loops
+"""
+AFTER_A_SETTING = IN_SETUP.replace(
+    "import big.kernels\n    big.kernels.FACTOR = 2",
+    "import big.settings\n    big.settings.FACTOR = 2\n    import big.kernels",
+)
 SUITE = """
 import big.settings
 big.settings.FACTOR = 2
@@ -26,13 +40,18 @@ def seconds(): return {seconds} * FACTOR
 
 
 @pytest.mark.parametrize(
-    ("more", "imports_of_base"),
-    [("", 2), ("DATA = open(__file__)", 10), ("import gc; gc.disable()", 10)],
-    ids=["once for all rounds", "holds a file open", "changes a setting"],
+    ("suite", "more", "imports_of_base"),
+    [
+        pytest.param(SUITE, "", 2, id="once for all rounds"),
+        pytest.param(IN_SETUP, "", 2, id="at the top of setup"),
+        pytest.param(AFTER_A_SETTING, "", 9, id="further down in setup"),
+        pytest.param(SUITE, "DATA = open(__file__)", 10, id="holds a file open"),
+        pytest.param(SUITE, "import gc; gc.disable()", 10, id="changes a setting"),
+    ],
 )
-def test_a_side_imports_a_large_project_as_its_benchmarks_do(tmp_path, more, imports_of_base):
+def test_a_side_imports_a_large_project_once(tmp_path, suite, more, imports_of_base):
     log = tmp_path / "log"
-    project = Project(tmp_path / "repo", SUITE, crucible={"clock": "host", "rounds": 8})
+    project = Project(tmp_path / "repo", suite, crucible={"clock": "host", "rounds": 8})
     project.write({f"big/part{number}.py": "" for number in range(20)})
     project.write({"big/__init__.py": "", "big/settings.py": "FACTOR = 1"})
     base, head = (

@@ -94,3 +94,21 @@ def test_host_time_is_laid_on_the_innermost_function_that_gained_it():
     assert [cause.text for cause in case.causes] == [
         "check takes 170.0 µs on the host, not 20.00 µs (a.py:7)"
     ]
+
+
+def test_kernels_that_no_longer_overlap_are_named():
+    step, micros = launch()
+    beside = replace(step, stream=1), micros
+    (cause,) = find_causes(profile(beside, launch()), profile(launch(), launch()), 10e-6, False)
+    assert cause.text == "its kernels run on 1 stream, not 2 (ops/a.py:14)"
+
+
+def test_a_change_of_host_time_does_not_pass_for_the_cause_of_the_gpus():
+    def side(micros, host_micros):
+        functions = (Function("call", "a.py:1", host_micros * 1e-6),)
+        seen = profile(launch(), functions=functions, gaps=("a CUDA graph",))
+        return measured(micros, seen, [(host_time.KIND, host_micros * 1e-6)])
+
+    case = verdict(side(10, 90), side(20, 30))
+    assert (case.verdict, case.causes) == ("slower", ())
+    assert case.why_no_cause == "no cause was seen; the records leave out a CUDA graph"

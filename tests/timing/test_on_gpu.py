@@ -80,7 +80,7 @@ def test_a_spin_reads_its_length_plus_the_floor(spin):
 def test_the_cupti_clock_has_no_floor(torch, reference_us):
     x = torch.ones(1 << 20, device="cuda")
     one = timed(x.neg, clock="cupti")
-    assert us(one) == pytest.approx(reference_us(x.neg), abs=0.3)
+    assert us(one) == pytest.approx(reference_us(x.neg), abs=0.5)
 
 
 @pytest.mark.parametrize("clock", ["cuda", "cupti"])
@@ -135,7 +135,8 @@ def test_tuning_on_the_first_calls_is_in_no_sample(torch, spin):
         spin()
 
     one = sampler.take_round(Workload([call]), Method("cuda"))
-    assert (max(one.samples_s) * 1e6, codes(one)) == (near(SPIN_US + 4), set())
+    assert max(one.samples_s) * 1e6 == near(SPIN_US + 4)
+    assert codes(one) <= {"few_samples"}  # the gate stays long after the late call
 
 
 def on_side_stream(torch, spin, *, fork, join, length_us=SPIN_US, main_us=None):

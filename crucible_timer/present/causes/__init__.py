@@ -71,5 +71,5 @@ _KINDS: tuple[Callable[[Differences], Iterable[Cause]], ...] = (
         launches.shape,
     ),
     *(launches.registers, launches.code),
-    *(steps.waits, steps.copies, steps.kernels),
+    *(steps.waits, steps.copies, steps.kernels, steps.streams),
 )

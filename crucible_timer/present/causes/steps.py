@@ -74,6 +74,16 @@ def kernels(differences: Differences) -> Iterator[Cause]:
         yield cause_at("kernels", text, costliest, gain_s, by_kernel=False)
 
 
+def streams(differences: Differences) -> Iterator[Cause]:
+    """The steps may take as long as before, and overlap more or less."""
+    sides = [[one.step for one in side] for side in zip(*differences.shared, strict=True)]
+    before, after = ({s.stream for s in side if s.kernel} for side in sides or ([], []))
+    if len(before) != len(after):
+        moved = next(new for old, new in zip(*sides, strict=True) if old.stream != new.stream)
+        text = f"its kernels run on {counted(len(after), 'stream')}, not {len(before)}"
+        yield cause_at("kernels", text, moved, differences.unexplained_s, by_kernel=False)
+
+
 def _lost_alignment(old: Step, new: Step) -> str | None:
     """For which libraries choose another kernel."""
     before, after = (

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from crucible_timer.model.case import Case
 from crucible_timer.suites.benchmarks import listing, loading
+from crucible_timer.suites.benchmarks.opening_imports import run_opening_imports
 from crucible_timer.suites.suite import Entry, Suite, Visitor
 from crucible_timer.timing.state import global_state
 
@@ -41,6 +42,9 @@ class BenchmarkSuite(Suite):
     def import_ahead(self, cases: Sequence[Case]) -> None:
         for module in (self.root.name, *(loading.module_of(self.root, case) for case in cases)):
             loading.import_module(self.root, module)
+        for name in dict.fromkeys(case.benchmark for case in cases):
+            if setup := loading.first_setup(self.root, name):
+                run_opening_imports(setup)
 
     def sources(self) -> list[Path]:
         return sorted(path for path in self.root.rglob("*.py") if path.is_file())

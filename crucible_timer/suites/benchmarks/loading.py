@@ -78,6 +78,10 @@ def import_module(root: Path, name: str) -> None:
         importlib.import_module(name)
 
 
+def first_setup(root: Path, name: str) -> Callable[..., object] | None:
+    return next(iter(_whole(root, name)[0]._setups), None)
+
+
 def fill_cache(root: Path, case: Case) -> None:
     with _not_implemented_skips():
         cache = get_benchmark_from_name(str(root), case.benchmark).do_setup_cache()
