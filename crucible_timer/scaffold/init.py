@@ -32,7 +32,7 @@ class _Plan:
         return None if relative.parts[:1] in ((), ("..",)) else relative.as_posix()
 
 
-def set_up(start: Path, forge: str | None, install_from: str | None) -> list[str]:
+def set_up(start: Path, forge: str | None, install_from: str | None, pages: bool) -> list[str]:
     """Returns the lines to print. The last is the next command."""
     plan = _Plan(repository_root(start))
     project = find_layout(plan.root)
@@ -40,7 +40,7 @@ def set_up(start: Path, forge: str | None, install_from: str | None) -> list[str
     _plan_example(plan, config, project)
     _plan_gitignore(plan, config)
     if forge:
-        _plan_ci(plan, config, forge, ci.pip_source(install_from))
+        _plan_ci(plan, config, forge, ci.pip_source(install_from), pages)
     done = []
     for path, data in plan.writes.items():
         done.append(f"{'Extended' if path.exists() else 'Created'} {os.path.relpath(path, start)}")
@@ -102,32 +102,37 @@ def _plan_gitignore(plan: _Plan, config: Config) -> None:
         plan.writes[path] = before + gap + newline.join(lines) + newline
 
 
-def _plan_ci(plan: _Plan, config: Config, forge: str, source: str) -> None:
+def _plan_ci(plan: _Plan, config: Config, forge: str, source: str, pages: bool) -> None:
     values = ci.CiValues(
         source=source,
         branch=main_branch(plan.root).removeprefix("origin/"),
         config=_ci_path(plan, config.path),
         results_dir=_ci_path(plan, config.folder("results_dir", "results")),
         html_dir=_ci_path(plan, config.folder("html_dir", "html")),
+        env_dir=_kept_folder(plan, config),
+        pages=pages,
     )
     files = ci.ci_files(forge, values)
     for name, text in files.items():
         plan.create(plan.root / name, text)
     if any(plan.root / name in plan.writes for name in files):
-        plan.advice.append(
-            "Read the top of each CI file before you push it: the jobs run contributors' code on "
-            "your GPU runner, and publish on Pages."
-        )
-        if not source:
-            plan.advice.append(
-                "Set CRUCIBLE_TIMER_SOURCE in the CI files to git+https://HOST/PATH@COMMIT, where "
-                "they are to install crucible-timer from (--install-from fills it in)."
-            )
+        plan.advice += ci.advice(forge, values)
+    if pages and plan.root / list(files)[-1] not in plan.writes:
+        plan.advice.append(f"--pages changed nothing; delete {list(files)[-1]} and run this again.")
     if forge == "gitlab":
         pipeline = plan.root / ci.GITLAB_PIPELINE
-        plan.create(pipeline, ci.GITLAB_INCLUDE)
+        plan.create(pipeline, ci.gitlab_pipeline(values))
         if pipeline.exists() and ci.GITLAB_JOBS.encode() not in pipeline.read_bytes():
-            plan.advice.append(f"Add this to {pipeline.name}:\n{ci.GITLAB_INCLUDE.rstrip()}")
+            plan.advice.append(ci.include_advice())
+
+
+def _kept_folder(plan: _Plan, config: Config) -> str:
+    """The jobs cache it, and at times empty it, so it may hold nothing but environments."""
+    folder = config.folder("env_dir", "env")
+    others = [config.folder(f"{name}_dir", name) for name in ("results", "html")]
+    others += [config.folder("benchmark_dir", "benchmarks"), config.path]
+    is_shared = any(other.is_relative_to(folder) for other in others)
+    return (not is_shared and plan.inside(folder)) or ci.CiValues.env_dir
 
 
 def _ci_path(plan: _Plan, path: Path) -> str:
