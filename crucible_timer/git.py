@@ -1,12 +1,16 @@
 """Running git, and the questions that we put to it."""
 
+import functools
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
+
+OLDEST_GIT = (2, 30)  # the first whose rev-parse takes --end-of-options
 
 # For the commits that we make, where the user may have no git identity.
 OUR_NAME = {
@@ -30,6 +34,24 @@ class GitError(CrucibleError):
 
 
 def git_bytes(
+    repo: Path, *args: str, stdin: bytes = b"", environ: Mapping[str, str] | None = None
+) -> bytes:
+    _require_recent_git(os.environ.get("PATH"))
+    return _run(repo, *args, stdin=stdin, environ=environ)
+
+
+@functools.cache
+def _require_recent_git(search_path: str | None) -> None:
+    """An older one would have us report a commit as unknown, or worse."""
+    found = re.search(r"(\d+)\.(\d+)", _run(Path(os.sep), "version").decode(errors="replace"))
+    if found and (int(found[1]), int(found[2])) < OLDEST_GIT:
+        raise CrucibleError(
+            f"{shutil.which('git', path=search_path)} is git {found[0]}; "
+            f"install {OLDEST_GIT[0]}.{OLDEST_GIT[1]} or later"
+        )
+
+
+def _run(
     repo: Path, *args: str, stdin: bytes = b"", environ: Mapping[str, str] | None = None
 ) -> bytes:
     try:
@@ -68,7 +90,7 @@ def forget_calling_repository() -> None:
     rewrite the user's index and HEAD.
     """
     if any(name.startswith("GIT_") for name in os.environ) and shutil.which("git"):
-        for name in git(Path(os.sep), "rev-parse", "--local-env-vars").split():
+        for name in _run(Path(os.sep), "rev-parse", "--local-env-vars").decode().split():
             if name not in _SETTINGS_VARIABLES:
                 os.environ.pop(name, None)
 

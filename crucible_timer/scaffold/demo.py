@@ -11,7 +11,11 @@ from crucible_timer.scaffold.rendering import render_template
 # A shared CPU drifts far more than a GPU does, and the changes made for it are far larger.
 _CPU_THRESHOLDS = {"min_effect": 0.5, "margin": 0.9}
 # The user's hooks, signing and ignore rules are not meant for this repository.
-_PLAIN_GIT = {**OUR_NAME, "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_PLAIN_GIT = {
+    **OUR_NAME,
+    **dict.fromkeys(("GIT_CONFIG_GLOBAL", "HOME", "XDG_CONFIG_HOME"), os.devnull),
+    "GIT_CONFIG_NOSYSTEM": "1",
+}
 
 
 def write_demo(folder: Path, use_triton: bool) -> dict[str, str]:

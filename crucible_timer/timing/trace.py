@@ -40,7 +40,9 @@ class _MarkedTrace:
 
 
 def _is_gpu_work(event: Any) -> bool:
-    return event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
+    # torch 2.4 cannot be asked. Annotations begin on the CPU, which we do not have it record.
+    is_annotation = hasattr(event, "is_user_annotation") and event.is_user_annotation()
+    return event.device_type() == torch.autograd.DeviceType.CUDA and not is_annotation
 
 
 def _activity(event: Any) -> Activity:
