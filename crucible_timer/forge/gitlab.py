@@ -23,7 +23,9 @@ _CURES = {
 def connect() -> Api:
     token = read_token(
         GITLAB_TOKEN,
-        f"CI_JOB_TOKEN cannot write notes, so add a masked CI/CD variable with {_GOOD_TOKEN}",
+        f"CI_JOB_TOKEN cannot write notes, so add a masked CI/CD variable with {_GOOD_TOKEN}. "
+        'If you have, clear its "Protect variable": an unprotected branch and its merge request '
+        "get no protected variable",
     )
     return Api(os.environ["CI_API_V4_URL"], token, {"PRIVATE-TOKEN": token}, _CURES)
 

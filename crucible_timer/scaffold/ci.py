@@ -15,6 +15,16 @@ _FILES = {
     "github": [f".github/workflows/crucible-{job}.yml" for job in ("check", "comment", "history")],
     "gitlab": [GITLAB_JOBS],
 }
+# By commit, since whoever controls an action can move its tags.
+_ACTIONS = {
+    "cache": ("27d5ce7f107fe9357f9df03efb73ab90386fccae", "v5.0.5"),
+    "checkout": ("d23441a48e516b6c34aea4fa41551a30e30af803", "v6.1.0"),
+    "deploy-pages": ("cd2ce8fcbc39b97be8ca5fce6e763baed58fa128", "v5.0.0"),
+    "download-artifact": ("3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c", "v8.0.1"),
+    "upload-artifact": ("bbbca2ddaa5d8feaa63e36b76fdaad77386f024f", "v7.0.0"),
+    "upload-pages-artifact": ("fc324d3547104276b827a68afc52ff2a11cc49c9", "v5.0.0"),
+}
+_TOKEN_CURE = "put a token that can read it in the CI secret CRUCIBLE_TIMER_TOKEN"
 
 
 @dataclass(frozen=True)
@@ -26,14 +36,67 @@ class CiValues:
     config: str
     results_dir: str
     html_dir: str
+    env_dir: str = ".asv/env"  # kept between jobs
+    pages: bool = False
 
 
 def ci_files(forge: str, values: CiValues) -> dict[str, str]:
     """Each file's text, by its path in the repository."""
-    return {
-        path: render_template(f"ci/{forge}/{path.rpartition('/')[2]}", **asdict(values))
-        for path in _FILES[forge]
-    }
+    return {path: _render(f"{forge}/{path.rpartition('/')[2]}", values) for path in _FILES[forge]}
+
+
+def gitlab_pipeline(values: CiValues) -> str:
+    """For a project that has none."""
+    return _render("gitlab/gitlab-ci.yml", values)
+
+
+def advice(forge: str, values: CiValues) -> list[str]:
+    """What to know, and to do, before pushing new CI files."""
+    lines = [
+        "Read the top of each CI file before you push it: the jobs run contributors' code on your "
+        "GPU runner.",
+        _source_advice(values.source),
+    ]
+    if values.pages:
+        lines.append(
+            "The site holds your benchmarks' source and your commits' subjects, and Pages may be "
+            "public even if the repository is private."
+        )
+    if forge == "gitlab":
+        lines.append("Add the CI/CD variable GITLAB_TOKEN, masked but not protected.")
+    return lines
+
+
+def include_advice() -> str:
+    return (
+        f"Add this to {GITLAB_PIPELINE}:\n{GITLAB_INCLUDE}"
+        "The jobs then join your pipelines, and start none of their own."
+    )
+
+
+def _source_advice(source: str) -> str:
+    if not source:
+        return (
+            "Set CRUCIBLE_TIMER_SOURCE in the CI files to git+https://HOST/PATH@COMMIT, where "
+            "they are to install crucible-timer from (--install-from fills it in)."
+        )
+    if source.startswith("git+http"):
+        return f"The jobs install {source}. If that is private, {_TOKEN_CURE}."
+    lacks = "no ssh key" if source.startswith("git+ssh") else "none of this machine's files"
+    return (
+        f"The comment job cannot install {source}: its runner has {lacks}. Set "
+        f"CRUCIBLE_TIMER_SOURCE in the CI files to a git+https URL; if that is private, "
+        f"{_TOKEN_CURE}."
+    )
+
+
+def _render(template: str, values: CiValues) -> str:
+    return render_template(f"ci/{template}", action=_pinned, **asdict(values))
+
+
+def _pinned(action: str) -> str:
+    commit, version = _ACTIONS[action.partition("/")[0]]
+    return f"actions/{action}@{commit} # {version}"
 
 
 def pip_source(url: str | None) -> str:
@@ -49,7 +112,7 @@ def pip_source(url: str | None) -> str:
     if _has_credentials(url):
         raise CrucibleError(
             "--install-from holds credentials, which would be committed; leave them out, and "
-            "give the runners access through git's own configuration"
+            f"{_TOKEN_CURE}"
         )
     return f"git+{url}"
 

@@ -20,7 +20,7 @@ _JINJA = jinja2.Environment(
 _JINJA.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
 
 
-def render_template(name: str, **values: str) -> str:
+def render_template(name: str, **values: object) -> str:
     source = resources.files(__package__).joinpath("templates", name).read_text(encoding="utf-8")
     return _JINJA.from_string(source).render(step=_shell_step, **values)
 

@@ -22,10 +22,19 @@ def command(
             "Default: the one that this copy came from.",
         ),
     ] = None,
+    pages: Annotated[
+        bool,
+        typer.Option(
+            "--pages",
+            help="Have CI publish the site on Pages, which may be public. "
+            "Default: it is an artifact of the job.",
+        ),
+    ] = False,
 ) -> None:
     """Set up this git repository. Adds what is missing and overwrites nothing."""
     from crucible_timer.scaffold.init import set_up
 
-    if install_from is not None and ci is None:
-        raise CrucibleError("--install-from is for the CI files; add --ci github or --ci gitlab")
-    print("\n".join(set_up(Path.cwd(), ci, install_from)))
+    if ci is None and (pages or install_from is not None):
+        flag = "--pages" if pages else "--install-from"
+        raise CrucibleError(f"{flag} is for the CI files; add --ci github or --ci gitlab")
+    print("\n".join(set_up(Path.cwd(), ci, install_from, pages)))

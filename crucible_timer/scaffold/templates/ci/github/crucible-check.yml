@@ -21,6 +21,7 @@ defaults:
 env:
   CRUCIBLE_TIMER_SOURCE: << source | quoted >>
   CONFIG: << config | quoted >>
+  ENV_DIR: << env_dir | quoted >>
 
 jobs:
   check:
@@ -36,14 +37,22 @@ jobs:
       MACHINE: ${{ matrix.machine }}
       VENV: ${{ github.workspace }}.venv
     steps:
-      - uses: actions/checkout@v6
+      - uses: << action("checkout") >>
         with:
           fetch-depth: 0
           persist-credentials: false
       - name: Install
+        env:
+          CRUCIBLE_TIMER_TOKEN: ${{ secrets.CRUCIBLE_TIMER_TOKEN }} # only if the source is private
         run: |
           << step("install", 10) >>
           << step("install-dependencies", 10) >>
+      - uses: << action("cache/restore") >>
+        id: cache
+        with:
+          path: ${{ env.ENV_DIR }}
+          key: crucible:${{ env.MACHINE }}:${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: "crucible:${{ env.MACHINE }}:"
       - name: Check
         env:
           HEAD_SHA: ${{ github.event.pull_request.head.sha }}
@@ -58,10 +67,15 @@ jobs:
           if [ -f "$RUNNER_TEMP/verdicts.json" ]; then
             "$VENV/bin/crucible-timer" comment "$RUNNER_TEMP/verdicts.json" --dry-run
           fi
-      - uses: actions/upload-artifact@v7
+      - uses: << action("upload-artifact") >>
         if: ${{ !cancelled() }}
         with:
           name: crucible-${{ matrix.machine }}
           path: ${{ runner.temp }}/verdicts.json
           overwrite: true
           retention-days: 7
+      - uses: << action("cache/save") >>
+        if: ${{ !cancelled() && steps.cache.outcome == 'success' }}
+        with:
+          path: ${{ env.ENV_DIR }}
+          key: ${{ steps.cache.outputs.cache-primary-key }}

@@ -44,14 +44,17 @@ jobs:
       VENV: ${{ github.workspace }}.venv
     steps:
 <% if source.startswith(".") %>
-      - uses: actions/checkout@v6 # the default branch
+      - name: Check out the default branch
+        uses: << action("checkout") >>
         with:
           persist-credentials: false
 <% endif %>
       - name: Install
+        env:
+          CRUCIBLE_TIMER_TOKEN: ${{ secrets.CRUCIBLE_TIMER_TOKEN }} # only if the source is private
         run: |
           << step("install", 10) >>
-      - uses: actions/download-artifact@v8
+      - uses: << action("download-artifact") >>
         with:
           name: crucible-${{ matrix.machine }}
           path: ${{ runner.temp }}/untrusted

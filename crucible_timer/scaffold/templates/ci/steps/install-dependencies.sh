@@ -1,2 +1,2 @@
 # The runner's own torch is reused. Install your project's dependencies here too.
-"$VENV/bin/pip" install --quiet torch
+"$VENV/bin/python" -m pip install --quiet torch

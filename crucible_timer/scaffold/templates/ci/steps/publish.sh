@@ -1,1 +1,1 @@
-"$VENV/bin/asv" publish --config "$CONFIG"
+"$VENV/bin/python" -P -m asv publish --config "$CONFIG"
