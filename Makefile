@@ -5,12 +5,16 @@ BIN := $(VENV)/bin
 HAS_TORCH = $(shell $(PYTHON) -c 'import importlib.util as u; print(1 if u.find_spec("torch") else "")')
 HOST_PACKAGES = import site; print("import site; " + "; ".join(f"site.addsitedir({p!r})" for p in site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)))
 
+OLDEST = $(VENV)/oldest
+OLDEST_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
+TEST_TOOLS = hatchling hypothesis import-linter markdown-it-py playwright pytest pytest-xdist pyyaml
+
 QUICK_TESTS = $(addprefix tests/,engine forge stats store timing workflows/test_table.py workflows/test_check.py)
 
-.PHONY: demo test quick lint
+.PHONY: demo test quick lint dist oldest
 
 demo: $(VENV)/.installed
-	$(BIN)/crucible-timer demo
+	@$(BIN)/crucible-timer demo
 
 # The tests start hundreds of Pythons, which would each compile the package where none may save it.
 test: lint
@@ -24,6 +28,19 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
+
+dist: $(VENV)/.installed-dev
+	.ci/dist $(BIN)/python
+
+# Each dependency at the oldest version that pyproject.toml allows. The suite needs a later torch.
+oldest: $(VENV)/.created
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python $(OLDEST)
+	$(OLDEST_INSTALL) --resolution lowest-direct --editable '.[cluster,torch]'
+	$(BIN)/uv pip freeze --python $(OLDEST) --exclude-editable > $(OLDEST)/versions.txt
+	$(OLDEST_INSTALL) --constraints $(OLDEST)/versions.txt $(TEST_TOOLS)
+	$(OLDEST)/bin/python -m compileall -q crucible_timer
+	$(OLDEST)/bin/python -m pytest -n 2 --dist loadfile --ignore tests/suite
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)

@@ -27,6 +27,13 @@ def files_of(repo, commit):
     return set(git(repo, "ls-tree", "-r", "-z", "--name-only", commit).split("\0"))
 
 
+def test_a_git_that_is_too_old_is_named(project, tmp_path):
+    (old := tmp_path / "git").write_text("#!/bin/sh\necho git version 2.25.1\n")
+    old.chmod(0o755)
+    printed = project.crucible("check", status=2, environ={"PATH": str(tmp_path)})
+    assert f"{old} is git 2.25; install 2.30 or later" in printed
+
+
 def test_a_snapshot_holds_every_edit_and_disturbs_nothing(project, monkeypatch):
     root, head = project.root, project.commit(1, {"gone.py": ""})
     assert snapshot_working_tree(root) == head

@@ -4,6 +4,8 @@ import dataclasses
 import inspect
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 import typer.main
@@ -15,19 +17,20 @@ from crucible_timer.library import Comparison, Timing
 from crucible_timer.model.judgement import Judgement, Verdict
 from crucible_timer.options import OPTION_NAMES
 from crucible_timer.pytest_plugin import SpeedAssertions
+from tests.forge.samples import run_cli
 
 # An argument in brackets is optional.
 COMMANDS = {
     "bisect": "good bad --bench -b [--config]",
     "calibrate": "[--bench] [-b] [--checks] [--config]",
     "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
-    "[--fail-on] [--table] [--full]",
+    "[--fail-on] [--table] [--full] [--watch]",
     "comment": "file [--pr] [--key] [--dry-run]",
     "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table]",
     "confirm": "[--machine] [--config]",
     "demo": "[folder]",
     "explain": "[--bench] [-b] [--config]",
-    "init": "[--ci] [--install-from]",
+    "init": "[--ci] [--install-from] [--pages]",
     "probe": "[--quick] [--json] [--label] [--lock-clocks]",
     "report": "[--results] [--output] [--config]",
     "sweep": "commits [--scheduler] [--bench] [-b] [--machine] [--config]",
@@ -45,6 +48,12 @@ def test_commands():
         name: " ".join(o if p.required else f"[{o}]" for p in command.params for o in p.opts)
         for name, command in typer.main.get_command(build_app()).commands.items()
     } == COMMANDS
+
+
+def test_version():
+    declared = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    outcome = run_cli("--version")
+    assert (outcome.status, outcome.out) == (0, f"crucible-timer {declared['version']}\n")
 
 
 def test_functions():

@@ -41,15 +41,34 @@ jobs:
       MACHINE: ${{ matrix.machine }}
       VENV: ${{ github.workspace }}.venv
     steps:
-      - uses: actions/checkout@v6 # the default branch
+      - name: Check out the default branch
+        uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           persist-credentials: false
       - name: Install
+        env:
+          CRUCIBLE_TIMER_TOKEN: ${{ secrets.CRUCIBLE_TIMER_TOKEN }} # only if the source is private
         run: |
           : "${CRUCIBLE_TIMER_SOURCE:?is empty; set it in this file to git+https://HOST/PATH@COMMIT}"
-          python3 -m venv --clear --system-site-packages "$VENV"
-          "$VENV/bin/pip" install --quiet "$CRUCIBLE_TIMER_SOURCE"
-      - uses: actions/download-artifact@v8
+          # It borrows the packages of python3, which may itself be in a virtual environment.
+          python3 -m venv --clear --without-pip "$VENV"
+          packages=$("$VENV/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+          python3 -c 'import site
+          for path in [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages():
+              print(f"import site; site.addsitedir({path!a})")' >"$packages/runner.pth"
+          "$VENV/bin/python" -c 'import pip' 2>/dev/null || "$VENV/bin/python" -m ensurepip
+          (
+            if [ -n "${CRUCIBLE_TIMER_TOKEN:-}" ]; then
+              export GIT_ASKPASS="$VENV/token"
+              printf '#!/bin/sh\nprintenv CRUCIBLE_TIMER_TOKEN\n' >"$GIT_ASKPASS"
+              chmod +x "$GIT_ASKPASS"
+            fi
+            "$VENV/bin/python" -m pip install --quiet "$CRUCIBLE_TIMER_SOURCE"
+            # pip takes the runner's own copy for this one if their version numbers agree.
+            [ -x "$VENV/bin/crucible-timer" ] ||
+              "$VENV/bin/python" -m pip install --quiet --ignore-installed --no-deps "$CRUCIBLE_TIMER_SOURCE"
+          )
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: crucible-${{ matrix.machine }}
           path: ${{ runner.temp }}/untrusted

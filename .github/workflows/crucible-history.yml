@@ -1,7 +1,6 @@
-# Measures new commits, keeps the results on a branch of their own and publishes the site.
+# Measures new commits, keeps the results on a branch of their own and builds the site.
 #
-# Set Settings > Pages > Source to "GitHub Actions". The site replaces whatever the repository
-# publishes there; to keep that, delete the "pages" job.
+# The site is the run's artifact "crucible-site", for those who can read the repository.
 name: crucible-history
 
 on:
@@ -20,6 +19,7 @@ defaults:
 env:
   CRUCIBLE_TIMER_SOURCE: ".[suite]"
   CONFIG: "asv.conf.json"
+  ENV_DIR: ".asv/env"
   RESULTS_DIR: ".asv/results"
   RESULTS_BRANCH: crucible-results
   MACHINE: ci-gpu # names the history, so keep it when the runner's host changes
@@ -32,19 +32,35 @@ jobs:
       contents: write
     env:
       VENV: ${{ github.workspace }}.venv
-    outputs:
-      site: ${{ steps.site.outcome }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@d23441a48e516b6c34aea4fa41551a30e30af803 # v6.1.0
         with:
           fetch-depth: 0
       - name: Install
+        env:
+          CRUCIBLE_TIMER_TOKEN: ${{ secrets.CRUCIBLE_TIMER_TOKEN }} # only if the source is private
         run: |
           : "${CRUCIBLE_TIMER_SOURCE:?is empty; set it in this file to git+https://HOST/PATH@COMMIT}"
-          python3 -m venv --clear --system-site-packages "$VENV"
-          "$VENV/bin/pip" install --quiet "$CRUCIBLE_TIMER_SOURCE"
+          # It borrows the packages of python3, which may itself be in a virtual environment.
+          python3 -m venv --clear --without-pip "$VENV"
+          packages=$("$VENV/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+          python3 -c 'import site
+          for path in [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages():
+              print(f"import site; site.addsitedir({path!a})")' >"$packages/runner.pth"
+          "$VENV/bin/python" -c 'import pip' 2>/dev/null || "$VENV/bin/python" -m ensurepip
+          (
+            if [ -n "${CRUCIBLE_TIMER_TOKEN:-}" ]; then
+              export GIT_ASKPASS="$VENV/token"
+              printf '#!/bin/sh\nprintenv CRUCIBLE_TIMER_TOKEN\n' >"$GIT_ASKPASS"
+              chmod +x "$GIT_ASKPASS"
+            fi
+            "$VENV/bin/python" -m pip install --quiet "$CRUCIBLE_TIMER_SOURCE"
+            # pip takes the runner's own copy for this one if their version numbers agree.
+            [ -x "$VENV/bin/crucible-timer" ] ||
+              "$VENV/bin/python" -m pip install --quiet --ignore-installed --no-deps "$CRUCIBLE_TIMER_SOURCE"
+          )
           # The runner's own torch is reused. Install your project's dependencies here too.
-          "$VENV/bin/pip" install --quiet torch
+          "$VENV/bin/python" -m pip install --quiet torch
       - name: Require a GPU
         run: |
           "$VENV/bin/crucible-timer" probe --quick --json | "$VENV/bin/python" -c '
@@ -64,13 +80,32 @@ jobs:
             git fetch --quiet origin "refs/heads/$RESULTS_BRANCH:refs/crucible/results"
             git archive refs/crucible/results | tar -x -C "$RESULTS_DIR"
           fi
+      - uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        id: cache
+        with:
+          path: ${{ env.ENV_DIR }}
+          key: crucible:${{ env.MACHINE }}:${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: "crucible:${{ env.MACHINE }}:"
       - name: Measure
         run: |
+          # Builds are kept between jobs. Other compilers, or another GPU, would pass for a change in the
+          # code, so they start afresh. So does each month, which bounds the size.
+          made_with=$(
+            date -u +%Y-%m
+            for compiler in cc c++ nvcc; do "$compiler" --version 2>/dev/null || true; done
+            nvidia-smi --query-gpu=name,driver_version --format=csv 2>/dev/null || true
+          )
+          if [ "$made_with" != "$(cat "$ENV_DIR/made-with" 2>/dev/null)" ]; then
+            rm -rf "./${ENV_DIR:?}"
+            mkdir -p "$ENV_DIR"
+            echo "$made_with" >"$ENV_DIR/made-with"
+          fi
+          export TRITON_CACHE_DIR="$PWD/$ENV_DIR/triton" CCACHE_DIR="$PWD/$ENV_DIR/ccache"
           # The last 20 commits, back to the one that added the config, less those already measured.
           # It stops before the job times out, so that what is finished can be saved.
           first=$(git log --first-parent --diff-filter=A --max-count=1 --format=%H -- "$CONFIG")
           git rev-list --first-parent --max-count=20 HEAD --not "$first^@" |
-            timeout 3h "$VENV/bin/asv" run HASHFILE:- \
+            timeout 3h "$VENV/bin/python" -P -m asv run HASHFILE:- \
               --config "$CONFIG" --machine "$MACHINE" --skip-existing-commits
       - name: Save the results
         if: ${{ !cancelled() && steps.restore.outcome == 'success' }}
@@ -92,24 +127,17 @@ jobs:
         id: build
         if: ${{ !cancelled() && steps.restore.outcome == 'success' }}
         run: |
-          "$VENV/bin/asv" publish --config "$CONFIG"
-      - uses: actions/upload-pages-artifact@v5
+          "$VENV/bin/python" -P -m asv publish --config "$CONFIG"
+      - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         id: site
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}
         with:
           path: ".asv/html"
-
-  pages:
-    needs: measure
-    if: ${{ !cancelled() && needs.measure.outputs.site == 'success' }}
-    runs-on: ubuntu-latest
-    timeout-minutes: 15
-    permissions:
-      pages: write
-      id-token: write
-    environment:
-      name: github-pages
-      url: ${{ steps.deploy.outputs.page_url }}
-    steps:
-      - uses: actions/deploy-pages@v5
-        id: deploy
+          name: crucible-site
+          include-hidden-files: true # the site's own folder may be one
+          overwrite: true
+      - uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        if: ${{ !cancelled() && steps.cache.outcome == 'success' }}
+        with:
+          path: ${{ env.ENV_DIR }}
+          key: ${{ steps.cache.outputs.cache-primary-key }}

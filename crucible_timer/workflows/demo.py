@@ -4,6 +4,7 @@ import importlib.util
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,12 +23,10 @@ class Demo:
     subjects: dict[str, str]  # by hash, oldest first
     changes: list[Change]
     causes: dict[tuple[str, str], tuple[Cause, ...]]  # by commit and case
-    gpu: str | None
-    folder: Path
     report: Path
 
 
-def run_demo(folder: Path | None) -> Demo:
+def run_demo(folder: Path | None, say: Callable[[str], None]) -> Demo:
     folder = (folder or Path(tempfile.mkdtemp(prefix="crucible-demo-"))).absolute()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise CrucibleError(f"{folder} is not an empty folder; name a new one, or none")
@@ -35,11 +34,11 @@ def run_demo(folder: Path | None) -> Demo:
     subjects = write_demo(folder, use_triton=bool(gpu and importlib.util.find_spec("triton")))
     # A shared CPU changes speed from second to second. Taking turns lays that on all commits alike.
     taking_turns = [] if gpu else ["--interleave-rounds"]
-    for arguments in (["run", "--show-stderr", *taking_turns, "ALL"], ["publish"]):
-        print(f"$ asv {' '.join(arguments)}", flush=True)
-        config = ["--config", str(folder / CONFIG_NAMES[0])]
-        if subprocess.run([sys.executable, "-m", "asv", *arguments, *config]).returncode:
-            raise CrucibleError(f"`asv {arguments[0]}` failed in {folder}; its output is above")
+    timed_by = f"CUDA events on {gpu}" if gpu else "CPU timing, as there is no GPU"
+    say(f"Measuring the {len(subjects)} commits of {folder} with `asv run` ({timed_by}).")
+    _run_asv(folder, "run", "--show-stderr", *taking_turns, "ALL")
+    say("Building the report with `asv publish`.")
+    _run_asv(folder, "publish")
     loaded = load_config(folder / CONFIG_NAMES[0])
     changes = list(analyse(ReportSetup.from_config(loaded)).changes)
     causes = {
@@ -48,4 +47,17 @@ def run_demo(folder: Path | None) -> Demo:
         for case in run_compare(before, after, [], config=loaded.path, machine=None).cases
     }
     report = loaded.folder("html_dir", "html") / "crucible" / "index.html"
-    return Demo(subjects, changes, causes, gpu, folder, report)
+    return Demo(subjects, changes, causes, report)
+
+
+def _run_asv(folder: Path, command: str, *arguments: str) -> None:
+    """Its output would bury the result, so it is shown only if the command fails."""
+    config = ["--config", str(folder / CONFIG_NAMES[0])]
+    done = subprocess.run(
+        [sys.executable, "-m", "asv", command, *arguments, *config],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    if done.returncode:
+        raise CrucibleError(f"`asv {command}` failed in {folder}:\n{done.stdout.rstrip()}")

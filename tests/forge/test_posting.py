@@ -197,6 +197,11 @@ def test_an_address_without_a_scheme_is_explained(forge, comment, setenv):
     assert "https://" in comment().err
 
 
+def test_gitlab_says_why_a_token_that_was_added_may_be_absent(gitlab, comment, monkeypatch):
+    monkeypatch.delenv("GITLAB_TOKEN")
+    assert 'clear its "Protect variable"' in comment().err
+
+
 def test_the_token_goes_to_no_other_host(forge, comment):
     for _ in range(120):
         forge.add("chatter")

@@ -17,6 +17,13 @@ for word; do shift; [ "$word" = --require-gpu ] || set -- "$@" "$word"; done
 """
 
 
+def extended(jobs, name):
+    """A GitLab job, with what it inherits."""
+    job = jobs[name]
+    parent = extended(jobs, job["extends"]) if "extends" in job else {"variables": {}}
+    return parent | job | {"variables": parent["variables"] | job.get("variables", {})}
+
+
 class Runner:
     def __init__(self, folder, origin, ref, branch=None, has_gpu=True):
         self.workspace, self.temp = folder / "work space", folder / "temp"
@@ -30,14 +37,13 @@ class Runner:
         self.output = ""
 
     def _install(self, gpu):
-        """In place of the step that installs, which needs a package index."""
+        """In place of the step that installs, which test_ci_install.py runs."""
         python = shlex.quote(sys.executable)
         programs = {
             "python": f'exec {python} "$@"',
-            "asv": f'exec {python} -m asv "$@"',
             "crucible-timer": f'{gpu}\nexec {python} -m crucible_timer "$@"',
         }
-        folder = self.workspace.with_name("work space.venv") / "bin"
+        folder = self.programs = self.workspace.with_name("work space.venv") / "bin"
         folder.mkdir(parents=True)
         for name, text in programs.items():
             (folder / name).write_text(f"#!/bin/sh\n{text}\n")
@@ -67,7 +73,7 @@ class Runner:
         }
         statuses, succeeded = {}, set()
         for step in job["steps"]:
-            if "run" not in step or "pip" in step["run"]:
+            if "run" not in step or "-m pip" in step["run"]:
                 continue
             if "if" in step:
                 runs = set(re.findall(r"steps\.(\w+)\.outcome", step["if"])) <= succeeded
@@ -87,11 +93,9 @@ class Runner:
 
     def gitlab(self, name, environ):
         jobs = self._load(".gitlab/crucible-timer.yml")
-        common, job = jobs[".crucible"], jobs[f"crucible-{name}"]
-        script = [part for part in common["before_script"] + job["script"] if "pip" not in part]
-        return self.shell(
-            "\n".join(script), common["variables"] | job.get("variables", {}) | environ
-        )
+        job = extended(jobs, f"crucible-{name}")
+        script = [part for part in job["before_script"] + job["script"] if "-m pip" not in part]
+        return self.shell("\n".join(script), job["variables"] | environ)
 
     def _load(self, path):
         return yaml.safe_load((self.workspace / path).read_text())

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -11,13 +12,16 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from crucible_timer.scaffold.ci import GITLAB_JOBS, CiValues, ci_files
+from crucible_timer.scaffold.ci import GITLAB_JOBS, CiValues, ci_files, gitlab_pipeline
 from tests.forge.fakes import FakeGitHub
 from tests.forge.samples import case, verdicts
+from tests.scaffold.runner import extended
 
 ROOT = Path(__file__).parents[2]
 OWN = CiValues(".[suite]", "main", "asv.conf.json", ".asv/results", ".asv/html")
-USERS = CiValues("git+https://forge.invalid/a@v1", "no", "é #1/asv.conf.json", "a: b", "[site]")
+USERS = CiValues(
+    "git+https://forge.invalid/a@v1", "no", "é #1/asv.conf.json", "a: b", "[site]", pages=True
+)
 WORKFLOWS = {
     Path(path).stem.removeprefix("crucible-"): yaml.safe_load(text)
     for path, text in ci_files("github", USERS).items()
@@ -26,6 +30,16 @@ WORKFLOWS = {
 
 def steps(name):
     return [step for job in WORKFLOWS[name]["jobs"].values() for step in job["steps"]]
+
+
+def inputs(steps, action):
+    (step,) = [step for step in steps if step.get("uses", "").startswith(f"actions/{action}@")]
+    return step["with"]
+
+
+def gitlab_jobs(values):
+    jobs = yaml.safe_load(ci_files("gitlab", values)[GITLAB_JOBS])
+    return {name: extended(jobs, name) for name in jobs if not name.startswith(".")}
 
 
 def test_this_repository_uses_the_shipped_workflows():
@@ -77,8 +91,54 @@ def test_each_job_has_the_least_permissions():
 def test_the_posting_job_takes_the_checks_file_and_none_of_its_code():
     (download,) = [step for step in steps("comment") if "uses" in step]
     assert download["uses"].startswith("actions/download-artifact@")
-    assert download["with"]["name"] == steps("check")[-1]["with"]["name"]
+    assert download["with"]["name"] == inputs(steps("check"), "upload-artifact")["name"]
     assert WORKFLOWS["comment"][True]["workflow_run"]["workflows"] == [WORKFLOWS["check"]["name"]]
+
+
+def test_without_pages_the_site_is_an_artifact_that_a_rerun_replaces():
+    private = replace(USERS, pages=False)
+    *_, history = ci_files("github", private).values()
+    (job,) = yaml.safe_load(history)["jobs"].values()
+    upload = inputs(job["steps"], "upload-artifact")
+    assert (upload["path"], upload["overwrite"]) == ("[site]", True)
+    jobs = gitlab_jobs(private)
+    assert jobs["crucible-history"]["artifacts"]["paths"] == ["[site]"]
+    assert "pages" not in (history + json.dumps(jobs)).lower()
+
+
+def test_pages_deploys_the_artifact_of_the_attempt_that_built_it():
+    assert inputs(steps("history"), "upload-pages-artifact")["name"] == (
+        "site-${{ github.run_attempt }}"
+    )
+    # When only the deployment is run again, its own attempt has no artifact.
+    built = WORKFLOWS["history"]["jobs"]["measure"]["outputs"]["site"]
+    assert "format('site-{0}', github.run_attempt)" in built
+    assert inputs(steps("history"), "deploy-pages") == {
+        "artifact_name": "${{ needs.measure.outputs.site }}"
+    }
+
+
+def test_every_action_is_pinned_by_commit():
+    used = [step["uses"] for name in WORKFLOWS for step in steps(name) if "uses" in step]
+    assert used
+    assert [name for name in used if not re.fullmatch(r"actions/[\w/-]+@[0-9a-f]{40}", name)] == []
+
+
+def test_the_measuring_jobs_cache_the_folder_of_the_builds():
+    for name in ("check", "history"):
+        assert WORKFLOWS[name]["env"]["ENV_DIR"] == USERS.env_dir
+        for action in ("cache/restore", "cache/save"):
+            assert inputs(steps(name), action)["path"] == "${{ env.ENV_DIR }}"
+        assert gitlab_jobs(USERS)[f"crucible-{name}"]["cache"]["paths"] == [USERS.env_dir]
+
+
+def test_gitlab_jobs_need_no_stage_of_the_project_and_make_no_pipeline_alone():
+    """GitLab always has the stage .post, and drops a pipeline that has no other."""
+    jobs = gitlab_jobs(USERS)
+    assert {job["stage"] for job in jobs.values()} == {".post"}
+    assert jobs["crucible-check"]["needs"] == jobs["crucible-history"]["needs"] == []
+    # Where there is no other job, that would be every pipeline.
+    assert yaml.safe_load(gitlab_pipeline(USERS))[".crucible"] == {"stage": "test"}
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)

@@ -2,11 +2,15 @@
 
 import contextlib
 import json
+import os
+import re
 import shutil
+import subprocess
 
 import pytest
 
 from crucible_timer.git import git
+from crucible_timer.scaffold.rendering import render_template
 from tests.forge.fakes import NUMBER, TOKEN, FakeGitHub, FakeGitLab
 from tests.forge.samples import run_cli
 from tests.projects import Project
@@ -20,7 +24,7 @@ def origin(tmp_path):
     project = Project(tmp_path / "origin", branches=["main"], crucible={"rounds": 8, "samples": 3})
     with contextlib.chdir(project.root):
         for forge in ("github", "gitlab"):
-            assert run_cli("init", "--ci", forge).status == 0
+            assert run_cli("init", "--ci", forge, "--pages").status == 0
     project.first = project.commit(1e-3)
     return project
 
@@ -87,6 +91,33 @@ def test_a_check_without_a_gpu_fails(pull, tmp_path):
     assert "GPU" in runner.output
 
 
+def test_a_gitlab_branch_pipeline_checks_against_main_and_finds_its_request(pull, tmp_path):
+    runner = Runner(tmp_path / "gpu", pull.root, MERGE)
+    (runner.programs / "crucible-timer").write_text('#!/bin/sh\necho "$@"\n')
+    assert runner.gitlab("check", {"CI_COMMIT_SHA": pull.head}) == 0, runner.output
+    assert f"check {pull.first} {pull.head} " in runner.output
+    requests = {"CI_PROJECT_PATH": "a/b", "CI_OPEN_MERGE_REQUESTS": "up/a/b!3,a/b!7,a/b!9"}
+    assert runner.gitlab("comment", requests) == 0, runner.output
+    assert re.findall(r"--pr (\d+)", runner.output) == ["7", "9"]
+
+
+def test_builds_are_kept_until_a_compiler_changes(tmp_path):
+    compiler, built = tmp_path / "nvcc", tmp_path / "env" / "triton" / "kernel"
+
+    def job(version):
+        """Whether it found what the job before it compiled."""
+        compiler.write_text(f"#!/bin/sh\necho {version}\n")
+        compiler.chmod(0o755)
+        script = render_template("ci/steps/keep-builds.sh") + 'mkdir -p "$TRITON_CACHE_DIR"'
+        environ = {"ENV_DIR": "env", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environ, check=True)
+        was_kept = built.exists()
+        built.touch()
+        return was_kept
+
+    assert [job("12.8"), job("12.8"), job("13.0"), job("13.0")] == [False, True, False, True]
+
+
 def test_a_history_without_a_gpu_fails_and_stores_nothing(origin, tmp_path):
     runner = Runner(tmp_path / "cpu", origin.root, "main", "main", has_gpu=False)
     assert runner.github("history") == {"Require a GPU": 1}
@@ -100,6 +131,9 @@ def test_the_history_grows_on_its_branch_even_when_a_commit_fails(origin, tmp_pa
 
     broken, fixed = origin.commit("no number"), origin.commit(1e-3)
     second = Runner(tmp_path / "second", origin.root, "main")
+    # The cache, restored in another folder than it was made in.
+    (second.workspace / ".asv").mkdir()
+    (first.workspace / ".asv/env").rename(second.workspace / ".asv/env")
     assert second.gitlab("history", {"CI_COMMIT_BRANCH": "main"}) == 2, second.output
     assert stored_commits(origin) == {origin.first[:8], broken[:8], fixed[:8]}
     changed = git(origin.root, "diff", "--name-only", "crucible-results~", "crucible-results")

@@ -166,6 +166,24 @@ def test_an_edit_changes_one_key_and_keeps_the_rest_of_the_text(entries, gap, tr
     assert all(character in remaining for character in text.replace("null", ""))
 
 
+@pytest.mark.parametrize("forge", ["github", "gitlab"])
+@pytest.mark.parametrize("flags", [[], ["--pages"]])
+def test_pages_is_a_choice_and_comes_with_a_warning(repo, forge, flags):
+    assert ("Pages may be public" in init("--ci", forge, *flags)) == bool(flags)
+    assert any(b"pages:" in text for text in files(repo).values()) == bool(flags)
+    assert "--pages changed nothing" in init("--ci", forge, "--pages")
+
+
+@pytest.mark.parametrize(
+    ("env_dir", "kept"), [("envs", "envs"), (".", ".asv/env"), ("../envs", ".asv/env")]
+)
+def test_the_jobs_never_empty_a_folder_that_holds_more_than_builds(repo, env_dir, kept):
+    repo.write({"asv.conf.json": json.dumps({"env_dir": env_dir})})
+    init("--ci", "github")
+    workflow = yaml.safe_load(files(repo)[".github/workflows/crucible-check.yml"])
+    assert workflow["env"]["ENV_DIR"] == kept
+
+
 def test_an_existing_gitlab_pipeline_is_left_alone(repo):
     repo.commit(files={".gitlab-ci.yml": "stages: [test]\n"})
     assert "- local: .gitlab/crucible-timer.yml" in init("--ci", "gitlab")
@@ -181,7 +199,9 @@ def test_an_existing_gitlab_pipeline_is_left_alone(repo):
     ],
 )
 def test_ci_installs_from_the_given_url(repo, given_url, source):
-    assert "CRUCIBLE_TIMER_SOURCE" not in init("--ci", "github", "--install-from", given_url)
+    printed = init("--ci", "github", "--install-from", given_url)
+    assert ("The comment job cannot install" in printed) == ("ssh" in source)
+    assert "if that is private, put a token" in printed.lower()
     workflows = [yaml.safe_load(data) for name, data in files(repo).items() if ".github" in name]
     assert [workflow["env"]["CRUCIBLE_TIMER_SOURCE"] for workflow in workflows] == [source] * 3
 
@@ -211,6 +231,7 @@ def test_the_default_source_is_where_this_copy_came_from(monkeypatch, url, sourc
         ({}, ["--ci", "github", "--install-from", "crucible-timer"], "must be a git URL"),
         ({}, ["--ci", "gitlab", "--install-from", "https://a:b@forge.invalid/c"], "credentials"),
         ({}, ["--install-from", "https://forge.invalid/c"], "add --ci"),
+        ({}, ["--pages"], "add --ci"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(repo, layout, args, cause):

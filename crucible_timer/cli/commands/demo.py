@@ -18,10 +18,9 @@ def command(
     from crucible_timer.workflows.demo import run_demo
 
     require_supported_asv()
-    demo = run_demo(folder)
-    timed_by = f"CUDA events on {demo.gpu}" if demo.gpu else "CPU timing, as there is no GPU"
-    print(f"\nVerdicts ({timed_by})")
-    for index, (commit, subject) in enumerate(demo.subjects.items()):
+    demo = run_demo(folder, lambda line: print(line, flush=True))
+    print("\nWhat each commit after the first changed, newest first:")
+    for commit, subject in reversed(list(demo.subjects.items())[1:]):
         print(f"  {commit[:8]} {subject}")
         changes = [change for change in demo.changes if change.after.hash == commit]
         for change in changes:
@@ -31,5 +30,5 @@ def command(
             for cause in demo.causes.get((commit, change.name), ()):
                 print(f"        - {cause.text}")
         if not changes:
-            print("      no change marked" if index else "      the starting point")
-    print(f"\nRepository: {demo.folder}\nReport: {demo.report}")
+            print("      no change marked")
+    print(f"\nReport: {demo.report}")
