@@ -33,10 +33,11 @@ dist: $(VENV)/.installed-dev
 	.ci/dist $(BIN)/python
 
 # Each dependency at the oldest version that pyproject.toml allows. The suite needs a later torch.
+# asv's virtualenv is held back too, or it would bring the latest filelock and packaging.
 oldest: $(VENV)/.created
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python $(OLDEST)
-	$(OLDEST_INSTALL) --resolution lowest-direct --editable '.[cluster,torch]'
+	$(OLDEST_INSTALL) --resolution lowest-direct --editable '.[cluster,torch]' 'virtualenv>=20.24'
 	$(BIN)/uv pip freeze --python $(OLDEST) --exclude-editable > $(OLDEST)/versions.txt
 	$(OLDEST_INSTALL) --constraints $(OLDEST)/versions.txt $(TEST_TOOLS)
 	$(OLDEST)/bin/python -m compileall -q crucible_timer
