@@ -153,13 +153,17 @@ def _in_working_tree(entry: str) -> bool:
     if not os.path.isabs(entry):
         return False
     real = os.path.realpath(entry)
-    trees = [*_host["working_trees"], *_target["working_trees"]]
+    trees = [
+        tree
+        for tree in (*_host["working_trees"], *_target["working_trees"])
+        if _is_under(real, tree) and f"{os.sep}." not in real[len(tree) :]
+    ]
+    if not trees:  # as for most folders, and every worker asks again
+        return False
     # Compilers' caches hold generated modules, and CI jobs often keep them in the checkout.
     caches = [os.path.realpath(v) for k, v in os.environ.items() if k.endswith(_CACHE_VARIABLES)]
     return any(
-        _is_under(real, tree)
-        and f"{os.sep}." not in real[len(tree) :]
-        and not any(
+        not any(
             _is_under(real, folder) and not _is_under(tree, folder)
             for folder in (_host["timer"], *_host["not_the_project"], *caches)
         )
