@@ -7,7 +7,7 @@ HOST_PACKAGES = import site; print("import site; " + "; ".join(f"site.addsitedir
 
 OLDEST = $(VENV)/oldest
 OLDEST_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
-TEST_TOOLS = hatchling hypothesis import-linter markdown-it-py playwright pytest pytest-xdist pyyaml
+TEST_TOOLS = hatchling hypothesis import-linter markdown-it-py pip playwright pytest pytest-xdist pyyaml
 
 QUICK_TESTS = $(addprefix tests/,engine forge stats store timing workflows/test_table.py workflows/test_check.py)
 
@@ -36,7 +36,7 @@ dist: $(VENV)/.installed-dev
 # asv's virtualenv is held back too, or it would bring the latest filelock and packaging.
 oldest: $(VENV)/.created
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
 	$(OLDEST_INSTALL) --resolution lowest-direct --editable '.[cluster,torch]' 'virtualenv>=20.24'
 	$(BIN)/uv pip freeze --python $(OLDEST) --exclude-editable > $(OLDEST)/versions.txt
 	$(OLDEST_INSTALL) --constraints $(OLDEST)/versions.txt $(TEST_TOOLS)

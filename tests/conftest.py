@@ -5,6 +5,9 @@ import pynvml
 import pytest
 from hypothesis import settings
 
+# Else each of the tests' many Pythons starts a thread a core with NumPy, and they spin.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

@@ -6,6 +6,7 @@ import os
 import runpy
 import sys
 import tempfile
+import threading
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -19,21 +20,45 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
-def run_forked(module, args, folder, environ):
-    """Its exit status and its output."""
-    with tempfile.NamedTemporaryFile("r", encoding="utf-8") as output:
-        process = _CONTEXT.Process(target=_main, args=(module, args, folder, environ, output.name))
-        process.start()
+class Forked:
+    """`python -m MODULE`, with as much of Popen's interface as the tests use."""
+
+    def __init__(self, module, args, folder, environ):
+        ours, theirs = _CONTEXT.Pipe(duplex=False)
+        with ours, theirs:
+            self._process = _CONTEXT.Process(
+                target=_main, args=(module, args, folder, environ, theirs)
+            )
+            self._process.start()
+            self.stdout = open(os.dup(ours.fileno()), encoding="utf-8")  # noqa: SIM115
+        self.pid, self.kill = self._process.pid, self._process.kill
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def poll(self):
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
+    def communicate(self, timeout=400):
+        deadline = threading.Timer(timeout, self.kill)
+        deadline.start()
         try:
-            process.join(400)
+            output = self.stdout.read()
+            self._process.join()
         finally:
-            process.kill()
-        return process.exitcode, output.read()
+            deadline.cancel()
+        return output, None
 
 
 def _main(module, args, folder, environ, output):
-    for stream in (1, 2):
-        os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
+    with output:
+        for stream in (1, 2):
+            os.dup2(output.fileno(), stream)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environ)

@@ -15,7 +15,7 @@ import pytest
 from crucible_timer.cli import main
 from crucible_timer.git import git
 from crucible_timer.store.runs import find_runs
-from tests.forked import run_forked
+from tests.forked import Forked
 
 PYPROJECT = """
 [build-system]
@@ -99,7 +99,7 @@ class Project:
             **options,
         )
 
-    def asv(self, *args, status=0, environ=None, **options):
+    def start_asv(self, *args, environ=None, **options):
         environ = os.environ | (environ or {})
         # These take effect only when Python starts.
         if (
@@ -107,10 +107,11 @@ class Project:
             or environ.keys() & {"PYTHONPATH", "LD_LIBRARY_PATH"}
             or environ.get("LC_ALL") == "C"
         ):
-            return finish(self.start("asv", *args, environ=environ, **options), status)
-        found, output = run_forked("asv", list(map(str, args)), self.root, environ)
-        assert found == status, output
-        return output
+            return self.start("asv", *args, environ=environ, **options)
+        return Forked("asv", list(map(str, args)), self.root, environ)
+
+    def asv(self, *args, status=0, **options):
+        return finish(self.start_asv(*args, **options), status)
 
     def crucible(self, *args, status=0, environ=None):
         """The command, run in this process."""

@@ -74,7 +74,7 @@ def project(tmp_path, monkeypatch):
 @contextmanager
 def stalled(project, at, *args, **environ):
     folder = project.root.parent
-    process = project.start("asv", "run", *args, environ={"STALL_AT": at, **environ})
+    process = project.start_asv("run", *args, environ={"STALL_AT": at, **environ})
     try:
         wait_until(lambda: (folder / "stalled").exists() or process.poll() is not None)
         assert process.poll() is None, process.communicate()[0]
@@ -130,7 +130,7 @@ def test_finished_benchmarks_without_a_clock_outlive_the_run(project):
 def test_two_runs_take_turns_say_so_and_both_keep_their_results(project, tmp_path):
     commit = project.commit(1e-3)
     with stalled(project, "round-1:2", "-b", r"\(1\)|track_a") as first:
-        second = project.start("asv", "run", "-b", r"\(2\)|track_b")
+        second = project.start_asv("run", "-b", r"\(2\)|track_b")
         assert any("waiting for our turn" in line for line in second.stdout)
         assert "round-2" not in (tmp_path / "events").read_text()
         (tmp_path / "go").touch()

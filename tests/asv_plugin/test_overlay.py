@@ -166,7 +166,7 @@ def test_virtualenv_environments_work_too(tmp_path):
     project.asv("check", environ={"ASV_PYTHONPATH": str(lend)})
     (env,) = (path for path in (project.root / ".asv/env").iterdir() if path.is_dir())
     with FileLock(f"{env}.lock"):  # as another run would, lest it install its own commit
-        process = project.start("asv", "run", "ALL", environ={"ASV_PYTHONPATH": str(lend)})
+        process = project.start_asv("run", "ALL", environ={"ASV_PYTHONPATH": str(lend)})
         assert any("Another run is using this environment" in line for line in process.stdout)
     finish(process)
     assert seconds_at(project, *commits) == [1e-3, 2.5e-3]

@@ -7,9 +7,8 @@ import subprocess
 import threading
 import venv
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
+from importlib import metadata
 
-import pip
 import pytest
 
 from crucible_timer.git import git
@@ -63,7 +62,7 @@ def install(folder, source, has, **environ):
     """Returns what the job's command prints, on a runner whose environment has those packages."""
     venv.create(folder / "runner", symlinks=True)
     (packages,) = folder.glob("runner/lib/*/site-packages")
-    (packages / "pip").symlink_to(Path(pip.__file__).parent)
+    (packages / "pip").symlink_to(metadata.distribution("pip").locate_file("pip"))
     for name in has:
         (packages / f"{name}.py").write_text("WHOSE = 'runner'\ndef main(): print('old')\n")
         (info := packages / f"{name}-0.1.0.dist-info").mkdir()
