@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import inspect
 import os
 import pickle
 import re
@@ -16,7 +17,7 @@ from typing import Any
 
 from crucible_timer.engine.messages import Preload, Preloaded
 from crucible_timer.sides.caches import OWN_FOLDERS
-from crucible_timer.timing import source_lines
+from crucible_timer.timing import clocks, probes, source_lines
 from crucible_timer.timing.state import global_state
 
 _INSTALLED = re.compile("/(site|dist)-packages/")
@@ -78,6 +79,7 @@ def preload(request: Preload, sees_a_side: bool) -> Preloaded:
     if not was_set:
         del os.environ[_NVML_CHECK]
     _fill_triton_memos()
+    _do_what_each_worker_would()
     gc.freeze()
     return Preloaded(frozenset(name.partition(".")[0] for name in sys.modules), is_fit=True)
 
@@ -132,6 +134,14 @@ def _is_as_before(before: Mapping[str, object]) -> bool:
     after = global_state() if before else {}
     is_unchanged = all(after[key] == value for key, value in before.items())
     return is_unchanged and threading.active_count() == 1 and not _cuda_has_started()
+
+
+def _do_what_each_worker_would() -> None:
+    # asv reads each benchmark's source, for which Python first compiles its tokenizer's patterns.
+    inspect.getblock(['"" """"""\n'])
+    for name in probes.PROBES:
+        importlib.import_module(f"{probes.__name__}.{name}")
+    clocks.clock_named("host")
 
 
 def _fill_triton_memos() -> None:
