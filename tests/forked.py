@@ -59,6 +59,7 @@ def _main(module, args, folder, environ, output):
     with output:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
+    sys.stdout, sys.stderr = (open(stream, "w", 1, "utf-8") for stream in (1, 2))  # noqa: SIM115
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environ)
