@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 
@@ -5,8 +6,8 @@ import pynvml
 import pytest
 from hypothesis import settings
 
-# Else each of the tests' many Pythons starts a thread a core with NumPy, and they spin.
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# The tests already fill the cores, so the threads of NumPy and torch would only spin.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -21,6 +22,17 @@ def _refuse_setters(name):
 
 # Every pynvml call passes through here. Replaced at collection, so it holds for the whole run.
 pynvml._nvmlGetFunctionPointer = _refuse_setters
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from going through torch and the like, again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

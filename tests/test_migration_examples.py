@@ -1,8 +1,6 @@
 """The examples of docs/migrating.md, run as they stand."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 from crucible_timer.model.result import Status
@@ -23,8 +21,9 @@ def test_the_benchmarks_run_side_by_side(tmp_path):
     assert cases["perf.Softmax.time_softmax(256, 'fused')"].facts.bytes_moved == 2 * 256 * 256 * 4
 
 
-def test_the_script_prints_an_interval_and_a_speedup():
-    lines = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).splitlines()
+def test_the_script_prints_an_interval_and_a_speedup(capsys):
+    exec(SCRIPT, {})
+    lines = capsys.readouterr().out.splitlines()
     median, low, high = map(float, lines[0].split())
     assert 0 < low <= median <= high
     assert lines[1].startswith("speedup")

@@ -19,7 +19,8 @@ from crucible_timer.model.verdicts import Exit
 from crucible_timer.processes import heeding_interrupts
 
 
-def build_app() -> typer.Typer:
+def build_app(called: str | None = None) -> typer.Typer:
+    """With only the command that is called, if that is one: each takes time to set up."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -28,9 +29,10 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
     )
     app.callback()(_overview)
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
-        app.command(module.name)(_never_exit_1_by_accident(command))
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [called] if called in names else names:
+        command = importlib.import_module(f"{commands.__name__}.{name}").command
+        app.command(name)(_never_exit_1_by_accident(command))
     return app
 
 
@@ -74,7 +76,7 @@ def main() -> None:
     try:
         with heeding_interrupts():
             forget_calling_repository()
-            app = build_app()
+            app = build_app(*sys.argv[1:2])
         app(prog_name="crucible-timer")
     except KeyboardInterrupt:
         sys.exit(Exit.INTERRUPTED)

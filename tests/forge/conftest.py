@@ -10,12 +10,15 @@ from tests.forge.samples import case, run_cli, verdicts
 
 
 @pytest.fixture
-def setenv(monkeypatch):
+def setenv(monkeypatch, tmp_path):
     def set_all(values):
         for name, value in values.items():
             monkeypatch.setenv(name, value)
 
     set_all({"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"})
+    # The fakes speak plain HTTP, and loading every certificate takes longer than a test.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    set_all({"SSL_CERT_DIR": str(tmp_path)})
     return set_all
 
 

@@ -7,7 +7,7 @@ from crucible_timer.cli import build_app
 
 FLAGS = {
     "check": "base head --bench -b --json --require-gpu --machine --config "
-    "--fail-on --table --full",
+    "--fail-on --table --full --watch",
     "compare": "base head --bench -b --json --machine --config --fail-on --table",
     "bisect": "good bad --bench -b --config",
     "explain": "--bench -b --config",
