@@ -67,6 +67,9 @@ class _AsvEnvironment:
     def keeps_sides_apart(self) -> bool:
         return False
 
+    def builds_alone(self, commit: str) -> bool:
+        return True
+
     def interpreter(self) -> Interpreter:
         env, commit = self._env, self._env.installed_commit_hash
         if self._interpreter is None or self._interpreter.commit != commit:

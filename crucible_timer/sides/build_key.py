@@ -3,8 +3,10 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
 import tomllib
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from crucible_timer.git import git, try_git
@@ -21,17 +23,53 @@ _READ_BY_PEOPLE = re.compile(
 _RUNS_ITS_OWN_CODE = {"setup.py", "CMakeLists.txt", "meson.build", "Cargo.toml", "hatch_build.py"}
 # setuptools runs these plugins whether or not a project asks for them.
 _PLUGIN_GROUPS = ("setuptools.file_finders", "setuptools.finalize_distribution_options")
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
+_COMPILERS_VARIABLE = re.compile(
+    r"CC|CXX|(C|CXX|CPP|LD|CUDA)FLAGS|CUDA_HOME|CUDACXX|NVCC_\w+|TORCH_CUDA_ARCH_LIST|CMAKE_ARGS"
+)
 
 
-def build_key(recipe: Recipe, commit: str) -> str:
+@dataclass(frozen=True)
+class BuildKey:
     """Equal for two commits only if they differ in nothing that the build could read."""
+
+    method: str  # a hash of the commands, the tools and their settings
+    inputs: dict[str, TreeEntry]  # empty where the project's own commands build it
+
+    @property
+    def name(self) -> str:
+        return _hashed(self.method, self.inputs)
+
+    @property
+    def family(self) -> str:
+        """Equal for commits that differ only within modules, so that one build may do for both."""
+        rest = {path: "" if path.endswith(".py") else one for path, one in self.inputs.items()}
+        return _hashed(self.method, rest)
+
+    @property
+    def compiles(self) -> bool:
+        names = {path.rpartition("/")[2] for path in self.inputs}
+        has_sources = any(name.endswith(SOURCE_SUFFIXES) for name in names)
+        return has_sources and not names.isdisjoint(_RUNS_ITS_OWN_CODE)
+
+    @property
+    def builds_alone(self) -> bool:
+        """A compiled build may take all the memory, and own commands may share any folder."""
+        return self.compiles or not self.inputs
+
+
+def build_key(recipe: Recipe, commit: str) -> BuildKey:
     how = [recipe.name, recipe.subdir, recipe.build_commands, recipe.install_commands]
+    settings = sorted(one for one in os.environ.items() if _COMPILERS_VARIABLE.fullmatch(one[0]))
+    method = _hashed(how, _tools(recipe, commit), settings)
     # The project's own commands are given the commit, and may do anything with it.
-    is_opaque = recipe.check_out or recipe.has_own_commands
-    inputs = commit if is_opaque else _build_inputs(recipe, commit)
-    return hashlib.sha256(json.dumps([how, inputs, _tools(recipe, commit)]).encode()).hexdigest()[
-        :20
-    ]
+    if recipe.check_out or recipe.has_own_commands:
+        return BuildKey(_hashed(method, commit), {})
+    return BuildKey(method, _build_inputs(recipe, commit))
+
+
+def _hashed(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
 
 
 def _tools(recipe: Recipe, commit: str) -> dict[str, str | None]:

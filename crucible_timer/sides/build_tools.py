@@ -47,7 +47,7 @@ def lacking(requirements: Iterable[str]) -> list[str]:
 
 
 def supply(venv: Venv, missing: list[str], timeout_s: float) -> Path:
-    """A folder for PYTHONPATH. Call it with the lock of `venv`."""
+    """A folder for PYTHONPATH."""
     # The folder holds only what the host lacked when it was made.
     host = sorted(f"{found.name} {found.version}" for found in importlib.metadata.distributions())
     identity = json.dumps([missing, host])
@@ -87,5 +87,7 @@ def supply(venv: Venv, missing: list[str], timeout_s: float) -> Path:
                 for meta in (one["metadata"] for one in chosen)
             ]
             pip_install("--no-deps", "--target", str(draft), *exact)
-        draft.rename(folder)
+        with venv.lock():
+            if not folder.exists():  # the other side's build may have come first
+                draft.rename(folder)
     return folder

@@ -30,15 +30,20 @@ def check_out(repo: Path, commit: str, folder: Path) -> None:
     (folder / ".git/objects/info/alternates").write_bytes(bytes(git_path(repo, "objects")) + b"\n")
     if (shallow := git_path(repo, "shallow")).exists():
         shutil.copyfile(shallow, folder / ".git/shallow")
+    move_to(repo, commit, folder)
+    create_refs(folder, tags(repo))  # a build may take its version from one
+    for path, entry in list_tree(repo, commit).items():
+        if entry.mode == SUBMODULE_MODE:
+            _check_out_submodule(repo, path, entry.hash, folder)
+
+
+def move_to(repo: Path, commit: str, folder: Path) -> None:
+    """Write only the files that differ. Submodules and untracked files stay as they are."""
     # The user's repository writes the files, as only it can fetch blobs and run their filters.
     elsewhere = {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(folder / ".git/index")}
     write_files = ("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
     git(repo, *PLAIN_INDEX, *write_files, environ=elsewhere)
     git(folder, "update-ref", "--no-deref", "HEAD", commit)
-    create_refs(folder, tags(repo))  # a build may take its version from one
-    for path, entry in list_tree(repo, commit).items():
-        if entry.mode == SUBMODULE_MODE:
-            _check_out_submodule(repo, path, entry.hash, folder)
 
 
 def _check_out_submodule(repo: Path, path: PurePosixPath, commit: str, folder: Path) -> None:

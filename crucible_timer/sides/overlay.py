@@ -7,10 +7,12 @@ import os
 import sys
 import time
 
+from filelock import FileLock
+
 from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
 from crucible_timer.sides import binaries, guard
 from crucible_timer.sides.build import build_target
-from crucible_timer.sides.build_key import build_key
+from crucible_timer.sides.build_key import BuildKey, build_key
 from crucible_timer.sides.caches import prepare_caches
 from crucible_timer.sides.host import host_copy, other_checkouts
 from crucible_timer.sides.recipe import Recipe
@@ -31,9 +33,9 @@ class Overlay:
 
     def __init__(self, spec: EnvironmentSpec, venv: Venv, recipe: Recipe) -> None:
         self.spec, self.folder, self._venv, self._recipe = spec, venv.folder, venv, recipe
-        self._targets = Targets(venv.folder / "targets", recipe.kept_builds)
+        self._targets = Targets(venv.folder / "targets", recipe.kept_builds, venv.lock)
         self._other_checkouts = other_checkouts(recipe)
-        self._keys: dict[str, str] = {}
+        self._keys: dict[str, BuildKey] = {}
         self._failures: dict[str, str] = {}
         self._sites: dict[str, Site] = {}
         self._ledger = venv.folder / "shared-binaries"
@@ -44,18 +46,24 @@ class Overlay:
         """Not once a loader has been seen to compile into a place that all commits share."""
         return not any(map(os.path.exists, binaries.listed_in(str(self._ledger))))
 
+    def builds_alone(self, commit: str) -> bool:
+        return self._key(commit).builds_alone
+
     def interpreter(self) -> Interpreter:
         return Interpreter(self._venv.python, self._venv.environ(self.spec.env_vars))
 
     def install(self, commit: str | None) -> Site:
         if commit is None:
             return Site()
-        if commit not in self._keys:
-            self._keys[commit] = build_key(self._recipe, commit)
-        key = self._keys[commit]
-        if commit not in self._sites or not self._targets.is_held(key):
+        key = self._key(commit)
+        if commit not in self._sites or not self._targets.is_held(key.name):
             self._sites[commit] = self._site(commit, self._build(commit, key))
         return self._sites[commit]
+
+    def _key(self, commit: str) -> BuildKey:
+        if commit not in self._keys:
+            self._keys[commit] = build_key(self._recipe, commit)
+        return self._keys[commit]
 
     def _site(self, commit: str, target: Target) -> Site:
         host_modules, host_records = host_copy(*target.distributions)
@@ -82,14 +90,20 @@ class Overlay:
         }
         return Site(environ, guard.MODULE, names.union(unbuilt))
 
-    def _build(self, commit: str, key: str) -> Target:
-        if key in self._failures:
-            raise BuildError(self._failures[key])
-        fill = functools.partial(build_target, self._venv, self._recipe, commit)
+    def _build(self, commit: str, key: BuildKey) -> Target:
+        targets, name = self._targets, key.name
+        fill = functools.partial(
+            build_target, self._venv, self._recipe, commit, key, targets.manifests()
+        )
+        if target := targets.get(name):
+            return target
+        if name in self._failures:
+            raise BuildError(self._failures[name])
         try:
-            with self._venv.lock():
-                return self._targets.get(key) or self._targets.add(key, fill)
+            # Few names, as a lock's file stays.
+            with FileLock(self.folder / f"family-{key.family[:2]}.lock"):
+                return targets.get(name) or targets.add(name, fill)
         except BuildError as error:
-            self._failures[key] = str(error)
+            self._failures[name] = str(error)
             _log.error(f"{commit[:8]}: {error}")
             raise

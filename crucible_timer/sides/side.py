@@ -1,5 +1,8 @@
 """What the engine needs of an environment, whatever its kind."""
 
+import contextlib
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -24,6 +27,9 @@ class Environment(Protocol):
     def keeps_sides_apart(self) -> bool:
         """Whether two commits' workers may run at once."""
 
+    def builds_alone(self, commit: str) -> bool:
+        """Whether no other build should run beside this commit's."""
+
     def interpreter(self) -> Interpreter: ...
 
     def install(self, commit: str | None) -> Site:
@@ -37,3 +43,29 @@ class Side:
 
     def install(self) -> Site:
         return self.environment.install(self.commit)
+
+
+def build_together(sides: Sequence[Side]) -> None:
+    """Build at once what may be, and the rest in the order given. `install` tells of failures."""
+
+    def build(side: Side) -> None:
+        with contextlib.suppress(BuildError):
+            side.install()
+
+    def build_beside(side: Side) -> None:
+        with contextlib.suppress(Exception):  # `install` meets it again, in the main thread
+            side.install()
+
+    sides = [side for side in dict.fromkeys(sides) if side.environment.keeps_libraries]
+    threads = [
+        # A daemon does not hold up Ctrl-C, and its build ends with this process.
+        threading.Thread(target=build_beside, args=[side], daemon=True)
+        for side in sides[:-1]
+        if side.commit and not side.environment.builds_alone(side.commit)
+    ]
+    for thread in threads:
+        thread.start()
+    for side in sides[-1:] if threads else sides:
+        build(side)
+    for thread in threads:
+        thread.join()

@@ -1,9 +1,10 @@
 """The working tree as a commit, so that it can be built like any other."""
 
 import functools
+import re
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from crucible_timer.git import (
@@ -19,23 +20,30 @@ from crucible_timer.git import (
 )
 from crucible_timer.sides.checkout import SUBMODULE_MODE
 
-# So that the same edits of a submodule give the same commit, and its build is used again.
-_FIXED_DATE = {f"GIT_{role}_DATE": "2000-01-01T00:00:00Z" for role in ("AUTHOR", "COMMITTER")}
+# What runs and editors leave about. It is the project's only if it is tracked.
+_LITTER = re.compile(
+    r".*\.(log|pyc|prof|nsys-rep|ncu-rep|sw[op])|(.*/)?(nohup|slurm-[\d_]+)\.out|.*~", re.DOTALL
+)
 
 
 def snapshot_working_tree(repo: Path, leave_out: Sequence[Path] = ()) -> str:
     """An unreferenced commit of the files as they are now. The index and branches are untouched."""
     resolve_commit(repo, "HEAD")
-    return _snapshot(repository_root(repo).resolve(), [path.resolve() for path in leave_out], {})
+    return _snapshot(repository_root(repo).resolve(), [path.resolve() for path in leave_out])
 
 
-def _snapshot(root: Path, leave_out: Sequence[Path], dates: Mapping[str, str]) -> str:
+def _snapshot(root: Path, leave_out: Sequence[Path]) -> str:
     tree, head = _write_tree(root, leave_out), find_commit(root, "HEAD")
     if head and tree == git(root, "rev-parse", f"{head}^{{tree}}"):
         return head
     # During a merge the files hold the other side's commits too, which moves the merge base.
     parents = [f"-p{one}" for one in (head, find_commit(root, "MERGE_HEAD")) if one]
     commit = ("commit-tree", "--no-gpg-sign", tree, *parents, "-m", "Working tree")
+    # So that the same edits give the same commit, and its build is used again.
+    seconds = (
+        git(root, "log", "-1", "--no-show-signature", "--format=%ct", head, "--") if head else 0
+    )
+    dates = {f"GIT_{role}_DATE": f"@{seconds} +0000" for role in ("AUTHOR", "COMMITTER")}
     return git(root, *commit, environ={**OUR_NAME, **dates})
 
 
@@ -54,12 +62,14 @@ def _write_tree(root: Path, leave_out: Sequence[Path]) -> str:
         # `add` would take a nested repository's HEAD without its edits, and fails if it has none.
         others = run("ls-files", "-z", "--others", "--exclude-standard", "--", *wanted).split("\0")
         untracked = [name.removesuffix("/") for name in others if name.endswith("/")]
-        run("add", "--all", "--", *wanted, *map(_excluding, untracked))
+        left_out = [*untracked, *filter(_LITTER.fullmatch, others)]
+        paths = "\0".join([*wanted, *map(_excluding, left_out)])
+        run("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
         entries = run("ls-files", "-z", "--stage", "--", *wanted).split("\0")
         submodules = [e.partition("\t")[2] for e in entries if e.startswith(SUBMODULE_MODE)]
         for name in (*submodules, *untracked):
             if _holds_work(root / name):
-                commit = _snapshot(root / name, leave_out, _FIXED_DATE)
+                commit = _snapshot(root / name, leave_out)
                 run("update-index", "--add", "--cacheinfo", SUBMODULE_MODE, commit, name)
         return run("write-tree")
 

@@ -5,15 +5,20 @@ import importlib.machinery
 import json
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
 
+from filelock import FileLock
+
 from crucible_timer.files import write_atomically
+from crucible_timer.sides.notes import read_note, write_note
+from crucible_timer.sides.patching import Manifest
 from crucible_timer.sides.unbuilt import Unbuilt
 
 SCRIPTS, _CACHES = ".bin", ".cache"  # the suffixes of the folders beside a build
+_MANIFEST = ".files"
 KEPT_AT_LEAST = 8
 # Open files that lock the builds this process used last, so that no other run removes them.
 _in_use: dict[Path, IO[bytes]] = {}
@@ -48,16 +53,28 @@ class Target:
 
 
 class Targets:
-    """`get` and `add` need the environment's lock."""
+    """`add` needs a lock of the caller's, which keeps others from adding the same build."""
 
-    def __init__(self, folder: Path, size: int) -> None:
-        self._folder, self._size = folder, max(size, KEPT_AT_LEAST)
+    def __init__(self, folder: Path, size: int, lock: Callable[[], FileLock]) -> None:
+        self._folder, self._size, self._lock = folder, max(size, KEPT_AT_LEAST), lock
 
     def is_held(self, key: str) -> bool:
         """Whether this process is already using the build."""
         return self._folder / f"{key}.built" in _in_use
 
     def get(self, key: str) -> Target | None:
+        with self._lock():
+            return self._hold(key)
+
+    def manifests(self) -> Iterator[tuple[Path, Manifest]]:
+        """Of the builds that have one, the last used first."""
+        with self._lock():
+            stamps = self._newest_first()
+        for stamp in stamps:
+            if manifest := read_note(stamp.with_suffix(_MANIFEST), Manifest):
+                yield stamp.with_suffix(""), manifest
+
+    def _hold(self, key: str) -> Target | None:
         stamp = self._folder / f"{key}.built"
         if not stamp.exists():
             return None
@@ -66,29 +83,35 @@ class Targets:
         stamp.touch()
         held = stamp.open("rb")
         fcntl.flock(held, fcntl.LOCK_SH)
-        if len(_in_use) == KEPT_AT_LEAST:
+        if len(_in_use) >= KEPT_AT_LEAST:
             _in_use.pop(next(iter(_in_use))).close()
         _in_use[stamp] = held
         return Target.at(self._folder / key)
 
-    def add(self, key: str, fill: Callable[[Path], Unbuilt]) -> Target:
+    def add(self, key: str, fill: Callable[[Path], Manifest | Unbuilt]) -> Target:
         folder = self._folder / key
         _remove(folder)
         folder.mkdir(parents=True)
         try:
-            unbuilt = fill(folder)
+            made = fill(folder)
         except BaseException:
             _remove(folder)
             raise
-        self._remove_oldest()
-        write_atomically(folder.with_suffix(".built"), json.dumps(asdict(unbuilt)).encode())
-        target = self.get(key)
+        if isinstance(made, Manifest):
+            write_note(folder.with_suffix(_MANIFEST), made)
+            made = made.unbuilt
+        with self._lock():
+            self._remove_oldest()
+            write_atomically(folder.with_suffix(".built"), json.dumps(asdict(made)).encode())
+            target = self._hold(key)
         assert target
         return target
 
+    def _newest_first(self) -> list[Path]:
+        return sorted(self._folder.glob("*.built"), key=lambda stamp: -stamp.stat().st_mtime)
+
     def _remove_oldest(self) -> None:
-        stamps = sorted(self._folder.glob("*.built"), key=lambda stamp: -stamp.stat().st_mtime)
-        for stamp in stamps[self._size - 1 :]:
+        for stamp in self._newest_first()[self._size - 1 :]:
             with stamp.open("r+b") as file:
                 try:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -99,5 +122,6 @@ class Targets:
 
 
 def _remove(folder: Path) -> None:
+    folder.with_suffix(_MANIFEST).unlink(missing_ok=True)
     for suffix in ("", SCRIPTS, _CACHES):
         shutil.rmtree(folder.with_suffix(suffix), ignore_errors=True)

@@ -17,7 +17,7 @@ from filelock import FileLock
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import write_atomically
 from crucible_timer.processes import run_tied
-from crucible_timer.sides import binaries, guard
+from crucible_timer.sides import binaries, guard, tracer
 from crucible_timer.sides.host import entry_points, unmet_requirements
 from crucible_timer.sides.scripts import write_entry_points
 
@@ -68,7 +68,10 @@ class Venv:
     def _copy_guard(self) -> None:
         packages = sysconfig.get_path("purelib", "venv", {"base": str(self.folder)})
         start = f"import {guard.MODULE} as g, {binaries.MODULE} as b; g.start(b)\n"
+        trace = f"import os; {tracer.VARIABLE!r} in os.environ and __import__({tracer.MODULE!r})"
         files = {
+            f"{tracer.MODULE}.py": Path(tracer.__file__).read_bytes() + b"start()\n",
+            f"{tracer.MODULE}.pth": f"{trace}\n".encode(),
             f"{binaries.MODULE}.py": Path(binaries.__file__).read_bytes(),
             f"{guard.MODULE}.py": Path(guard.__file__).read_bytes(),
             guard.HOST_FILE: json.dumps(self.host).encode(),
