@@ -48,24 +48,18 @@ class Side:
 def build_together(sides: Sequence[Side]) -> None:
     """Build at once what may be, and the rest in the order given. `install` tells of failures."""
 
-    def build(side: Side) -> None:
-        with contextlib.suppress(BuildError):
-            side.install()
-
-    def build_beside(side: Side) -> None:
-        with contextlib.suppress(Exception):  # `install` meets it again, in the main thread
+    def build(side: Side, left_for_later: type[Exception]) -> None:
+        with contextlib.suppress(left_for_later):
             side.install()
 
     sides = [side for side in dict.fromkeys(sides) if side.environment.keeps_libraries]
-    threads = [
-        # A daemon does not hold up Ctrl-C, and its build ends with this process.
-        threading.Thread(target=build_beside, args=[side], daemon=True)
-        for side in sides[:-1]
-        if side.commit and not side.environment.builds_alone(side.commit)
-    ]
+    beside = [s for s in sides[:-1] if s.commit and not s.environment.builds_alone(s.commit)]
+    # A daemon does not hold up Ctrl-C, and its build ends with this process.
+    threads = [threading.Thread(target=build, args=[s, Exception], daemon=True) for s in beside]
     for thread in threads:
         thread.start()
-    for side in sides[-1:] if threads else sides:
-        build(side)
+    for side in sides:
+        if side not in beside:
+            build(side, BuildError)
     for thread in threads:
         thread.join()
