@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from crucible_timer.engine.messages import Imported, Job
 from crucible_timer.engine.preload import guess_preloads
 from crucible_timer.engine.remembered import recall, remember
 from crucible_timer.model.side import Context
-from crucible_timer.sides.side import Environment, Side
+from crucible_timer.sides.side import Environment, Side, build_together
 from crucible_timer.suites.suite import suites_of
 from crucible_timer.timing.card import describe_context
 
@@ -42,6 +42,13 @@ class Engine:
     def remember_imports(self, environment: Environment) -> None:
         """Call it after listing the benchmarks, whose imports every run needs."""
         remember(environment.folder, self.sources(), self.server_for(environment).learnt)
+
+    def prepare(self, sides: Sequence[Side]) -> None:
+        """Build them while their servers import. Give the head last, as its next edit follows."""
+        for side in sides:
+            if side.environment.keeps_libraries:
+                self.server_for(side.environment)
+        build_together(sides)
 
     def start_worker(self, side: Side, job: Job) -> contextlib.closing[Worker]:
         site = side.install()

@@ -14,7 +14,7 @@ from crucible_timer.present.progress import Stopwatch
 from crucible_timer.present.terminal import finding_lines
 from crucible_timer.present.text import say
 from crucible_timer.present.words import tally
-from crucible_timer.sides.side import Environment
+from crucible_timer.sides.side import Environment, Side
 from crucible_timer.timing import driver
 from crucible_timer.workflows.pairing import Outcome, Pairing, no_gpu
 from crucible_timer.workflows.project import Project
@@ -79,6 +79,7 @@ def run_check(
     if base_commit == head_commit:
         say(f"The base and the head are both {base_commit[:8]}, so nothing should differ")
     say("Building, and importing the benchmarks")
+    project.engine.prepare([Side(project.environments[0], c) for c in (base_commit, head_commit)])
     selection = project.select([head_commit, base_commit], patterns).with_values()
     earlier, chosen = earlier or Earlier(), selection.cases(project.config)
     pairing = Pairing(project, chosen, require_gpu, full, stopwatch, earlier.base_surveys)

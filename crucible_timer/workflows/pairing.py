@@ -88,6 +88,7 @@ class Pairing:
         if not cases:
             return Outcome()
         engine, lap = self._project.engine, self._stopwatch.lap
+        engine.prepare([Side(environment, base), Side(environment, head)])
         with contextlib.ExitStack() as stack:
             new, old = (
                 stack.enter_context(
