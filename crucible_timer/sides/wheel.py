@@ -62,6 +62,8 @@ def _backend(
     recipe: Recipe, environ: dict[str, str], source: Path
 ) -> Iterator[build.ProjectBuilder]:
     """Driven from this process, which saves starting a Python for `python -m build`."""
+    # Or each of the backend's warnings is printed again by this process.
+    environ = environ | {"PYTHONWARNINGS": "ignore::UserWarning"}
 
     def run(
         cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
