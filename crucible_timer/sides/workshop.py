@@ -22,8 +22,10 @@ from crucible_timer.sides.unbuilt import Unbuilt, find_unbuilt
 _OBJECT_SUFFIXES = (".o", ".obj")
 _LINKED = re.compile(r".*\.(a|dylib|so(\.\d+)*)")
 # No compiler reads these, unless something names them.
-_OTHER_SUFFIXES = (".py", ".pyi", ".ipynb", ".json", ".jsonl", ".csv", ".txt", ".md", ".yaml")
-_OTHER_SUFFIXES += (".yml", ".html", ".png", ".svg", ".pdf", ".pt", ".npy", ".log", ".out")
+_OTHER_SUFFIXES = (
+    *(".py", ".pyi", ".ipynb", ".json", ".jsonl", ".csv", ".txt", ".md", ".yaml", ".yml"),
+    *(".html", ".png", ".svg", ".pdf", ".pt", ".npy", ".log", ".out"),
+)
 
 
 @dataclass
