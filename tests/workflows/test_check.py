@@ -141,7 +141,7 @@ def test_only_the_head_being_broken_fails_the_check(project, damage):
 
     _, _, cases = run_json(project, "check", good, bad, status=2)
     assert verdicts(cases) == {ONE: "failed", TWO: "failed"}
-    assert any(cause in cases[ONE]["head"]["why"] for cause in ("no kernel", "absent-backend"))
+    assert any(cause in cases[ONE]["head"]["why"] for cause in ("no kernel", "'absent'"))
 
 
 def test_thresholds_come_from_the_benchmark_before_the_config(tmp_path):
