@@ -1,7 +1,5 @@
 """The `overlay` environment type, by which asv's own commands use our overlay."""
 
-import hashlib
-import json
 import multiprocessing
 import os
 import sys
@@ -13,9 +11,10 @@ from asv import environment, util
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.side import EnvironmentSpec, Site
-from crucible_timer.sides.host import describe_host
+from crucible_timer.sides.host import Host
 from crucible_timer.sides.overlay import Overlay
 from crucible_timer.sides.recipe import Command, Recipe
+from crucible_timer.sides.shelf import hashed
 from crucible_timer.sides.side import BuildError, MissingToolsError
 from crucible_timer.sides.venv import Venv
 
@@ -33,23 +32,32 @@ class OverlayType(environment.Environment):
                 'remove "pythons" from the config'
             )
         self._requirements = requirements
-        working_tree = Path(conf.repo, conf.repo_subdir or "")
-        self._host = describe_host(working_tree, map(Path, (conf.env_dir, conf.benchmark_dir)))
+        self._host = Host.this_python()
+        self._tree = Path(conf.repo, conf.repo_subdir or "").resolve()
+        self._not_the_project = tuple(
+            str(Path(folder).resolve()) for folder in (conf.env_dir, conf.benchmark_dir)
+        )
         self._overlay: Overlay | None = None
         self._commit: str | None = None
         self._site = Site()
         self.build_failure: str | None = None
         super().__init__(conf, _THIS_PYTHON, requirements, tagged_env_vars)
-        variables = dict(self._global_env_vars)
         self._venv = Venv(
-            Path(self._path), self._host, self.requirements, variables, self.build_env_vars
+            Path(self._path),
+            self._host,
+            self._tree,
+            self._not_the_project,
+            self.requirements,
+            dict(self._global_env_vars),
+            self.build_env_vars,
         )
 
     @property
     def dir_name(self) -> str:
         """Another host, or another torch, gets another folder: builds may be compiled for them."""
-        identity = json.dumps([super().dir_name, self._host, sys.version])
-        return hashlib.sha256(identity.encode()).hexdigest()[:20]
+        host, guarded = self._host, (str(self._tree), self._not_the_project, __file__)
+        identity = host.path, host.prefixes, host.version_of("torch"), sys.version
+        return hashed(super().dir_name, identity, guarded)
 
     def overlay(self, conf: Any, repo: Any) -> Overlay:
         if self._overlay is None:

@@ -1,7 +1,9 @@
 """Where code runs: the hardware and libraries, the interpreter, and its view of one commit."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from crucible_timer.model.amounts import require_amounts
 
@@ -30,6 +32,40 @@ class EnvironmentSpec:
     python: str  # the version
     requirements: Mapping[str, str] = field(default_factory=dict)
     env_vars: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How one side's environment is to differ from the project's. It is false if in nothing."""
+
+    requirements: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
+    python: str | None = None
+    folder: Path = field(default_factory=Path.cwd)  # where the user's relative paths start
+
+    def __bool__(self) -> bool:
+        return bool(self.requirements or self.variables or self.python)
+
+    def flags(self, side: str) -> list[str]:
+        """The words that ask `check` for it, at the "base" or the "head"."""
+        given = [("python", self.python)] if self.python else []
+        given += [("with", text) for text in self.requirements]
+        given += [("env", f"{name}={value}") for name, value in self.variables]
+        return [word for kind, one in given for word in (f"--{side}-{kind}", without_password(one))]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """What differs between the environments of two sides."""
+
+    differences: tuple[str, ...] = ()  # such as "triton 3.5.1 → 3.6.0"
+    flags: tuple[str, ...] = ()  # that asked for it
+    one_commit: bool = False  # both sides have the head's files
+
+
+def without_password(text: str) -> str:
+    """For text that may hold the URL of a private index or repository."""
+    return re.sub(r"(?<=://)(?!git@)[^/\s]+@", "", text)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from pathlib import Path
 from crucible_timer.errors import CrucibleError
 from crucible_timer.packaged import is_packaged
 from crucible_timer.sides.build_key import BuildKey
-from crucible_timer.sides.host import unmet_requirements
 from crucible_timer.sides.patching import Manifest, describe_build, patch
 from crucible_timer.sides.recipe import Recipe
 from crucible_timer.sides.scripts import write_scripts
@@ -38,7 +37,7 @@ def build_target(
             made = _build(venv, recipe, commit, key, workshop, target)
     write_scripts(target.with_suffix(SCRIPTS), venv.python, target)
     for found in importlib.metadata.distributions(path=[str(target)]):
-        for missing in set(unmet_requirements(found.requires or ())) - _warned_of:
+        for missing in set(venv.host.unmet(found.requires or ())) - _warned_of:
             _warned_of.add(missing)
             _log.warning(
                 f"{found.name} depends on {missing}, which this Python lacks; an overlay "

@@ -1,8 +1,6 @@
 """Which commits share a build."""
 
 import contextlib
-import hashlib
-import json
 import os
 import re
 import tomllib
@@ -12,8 +10,9 @@ from pathlib import PurePosixPath
 from crucible_timer.git import git, try_git
 from crucible_timer.sides.build_tools import declared_requirements, name_of
 from crucible_timer.sides.checkout import SYMLINK_MODE, TreeEntry, list_tree
-from crucible_timer.sides.host import entry_points, installed_version
+from crucible_timer.sides.host import Host
 from crucible_timer.sides.recipe import Recipe
+from crucible_timer.sides.shelf import hashed
 from crucible_timer.sides.side import BuildError
 
 _READ_BY_PEOPLE = re.compile(
@@ -38,13 +37,13 @@ class BuildKey:
 
     @property
     def name(self) -> str:
-        return _hashed(self.method, self.inputs)
+        return hashed(self.method, self.inputs)
 
     @property
     def family(self) -> str:
         """Equal for commits that differ only within modules, so that one build may do for both."""
         rest = {path: "" if path.endswith(".py") else one for path, one in self.inputs.items()}
-        return _hashed(self.method, rest)
+        return hashed(self.method, rest)
 
     @property
     def compiles(self) -> bool:
@@ -58,30 +57,26 @@ class BuildKey:
         return self.compiles or not self.inputs
 
 
-def build_key(recipe: Recipe, commit: str) -> BuildKey:
+def build_key(recipe: Recipe, host: Host, commit: str) -> BuildKey:
     how = [recipe.name, recipe.subdir, recipe.build_commands, recipe.install_commands]
     settings = sorted(one for one in os.environ.items() if _COMPILERS_VARIABLE.fullmatch(one[0]))
-    method = _hashed(how, _tools(recipe, commit), settings)
+    method = hashed(how, _tools(recipe, host, commit), settings)
     # The project's own commands are given the commit, and may do anything with it.
     if recipe.check_out or recipe.has_own_commands:
-        return BuildKey(_hashed(method, commit), {})
+        return BuildKey(hashed(method, commit), {})
     return BuildKey(method, _build_inputs(recipe, commit))
 
 
-def _hashed(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
-
-
-def _tools(recipe: Recipe, commit: str) -> dict[str, str | None]:
-    """This Python's versions of what takes part in the build."""
-    plugins = (entry.dist for group in _PLUGIN_GROUPS for entry in entry_points(group))
+def _tools(recipe: Recipe, host: Host, commit: str) -> dict[str, str | None]:
+    """The host's versions of what takes part in the build."""
+    plugins = (entry.dist for group in _PLUGIN_GROUPS for entry in host.entry_points(group))
     names = {"setuptools", *(found.name for found in plugins if found)}
     text = try_git(
         recipe.repo, "show", f"{commit}:{PurePosixPath(recipe.subdir, 'pyproject.toml')}"
     )
     with contextlib.suppress(tomllib.TOMLDecodeError, BuildError):  # the build will say so
         names.update(map(name_of, declared_requirements(tomllib.loads(text or ""))))
-    return {name: installed_version(name) for name in sorted(names)}
+    return {name: host.version_of(name) for name in sorted(names)}
 
 
 def _build_inputs(recipe: Recipe, commit: str) -> dict[str, TreeEntry]:

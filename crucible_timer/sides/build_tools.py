@@ -1,8 +1,5 @@
 """The build requirements that this Python lacks, installed in a folder that only builds see."""
 
-import hashlib
-import importlib.metadata
-import json
 import logging
 import shlex
 import tempfile
@@ -10,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import build
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from crucible_timer.processes import run_tied
-from crucible_timer.sides.host import installed_version
+from crucible_timer.sides.host import Host
+from crucible_timer.sides.installer import Pip, PipError
+from crucible_timer.sides.shelf import hashed
 from crucible_timer.sides.side import BuildError, MissingToolsError
 from crucible_timer.sides.venv import Venv
 
@@ -38,10 +35,10 @@ def name_of(text: str) -> str:
         raise BuildError(f"the build failed: {text!r} is not a requirement") from error
 
 
-def lacking(requirements: Iterable[str]) -> list[str]:
+def lacking(host: Host, requirements: Iterable[str]) -> list[str]:
     def is_lacking(text: str) -> bool:
-        is_fixed = (name := name_of(text)) in _ONLY_THE_HOST_S and installed_version(name)
-        return not is_fixed and any(build.check_dependency(text))
+        is_fixed = (name := name_of(text)) in _ONLY_THE_HOST_S and host.version_of(name)
+        return not (is_fixed or host.meets_in_full(text))
 
     return sorted(filter(is_lacking, set(requirements)))
 
@@ -49,9 +46,8 @@ def lacking(requirements: Iterable[str]) -> list[str]:
 def supply(venv: Venv, missing: list[str], timeout_s: float) -> Path:
     """A folder for PYTHONPATH."""
     # The folder holds only what the host lacked when it was made.
-    host = sorted(f"{found.name} {found.version}" for found in importlib.metadata.distributions())
-    identity = json.dumps([missing, host])
-    folder = venv.folder / "build-tools" / hashlib.sha256(identity.encode()).hexdigest()[:20]
+    host = venv.host
+    folder = venv.folder / "build-tools" / hashed(missing, sorted(host.packages.items()))
     if folder.exists():
         return folder
 
@@ -61,32 +57,20 @@ def supply(venv: Venv, missing: list[str], timeout_s: float) -> Path:
             f"be fetched; run `{shlex.join(['pip', 'install', *missing])}`\n{why}"
         )
 
-    def pip_install(*words: str) -> None:
-        command = [venv.python, "-m", "pip", "install", "--quiet", *words]
-        status, output = run_tied(command, venv.environ(venv.build_variables), None, timeout_s)
-        if status != 0:
-            raise refuse(output or "pip timed out")
-
     if any(name_of(text) == "torch" for text in missing):
         raise refuse("An overlay never installs torch.")
     _log.warning(f"Fetching what the build needs and this Python lacks: {', '.join(missing)}")
     folder.parent.mkdir(exist_ok=True)
+    pip = Pip(host, venv.python, venv.environ(venv.build_variables), timeout_s)
+    pins = [f"{name}=={v}" for name in _ONLY_THE_HOST_S if (v := host.version_of(name))]
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        report, draft = Path(scratch, "report.json"), Path(scratch, "tools")
-        # In two steps, since with --target pip overlooks what is installed, torch included.
-        pins = [f"{name}=={v}" for name in _ONLY_THE_HOST_S if (v := installed_version(name))]
-        pip_install("--dry-run", "--report", str(report), *missing, *pins)
-        chosen = json.loads(report.read_bytes())["install"]
-        if any(name_of(one["metadata"]["name"]) == "torch" for one in chosen):
-            raise refuse("It depends on torch, which an overlay never installs.")
-        draft.mkdir()
-        if chosen:
-            direct = {name_of(text): text for text in missing if Requirement(text).url}
-            exact = [
-                direct.get(name_of(meta["name"]), f"{meta['name']}=={meta['version']}")
-                for meta in (one["metadata"] for one in chosen)
-            ]
-            pip_install("--no-deps", "--target", str(draft), *exact)
+        draft = Path(scratch, "tools")
+        try:
+            if "torch" in (chosen := pip.resolve([*missing, *pins])):
+                raise refuse("It depends on torch, which an overlay never installs.")
+            pip.install(missing, chosen, draft)
+        except PipError as error:
+            raise refuse(str(error)) from error
         with venv.lock():
             if not folder.exists():  # the other side's build may have come first
                 draft.rename(folder)

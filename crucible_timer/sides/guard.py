@@ -48,7 +48,18 @@ def start(binaries: Any) -> None:
     # A module can also be reached by its file's path, or through a parent folder on sys.path.
     _vet_before(SourceFileLoader, "exec_module")
     _vet_before(ExtensionFileLoader, "create_module")
+    _load_libraries(_host["layer"]["libraries"])
     activate()
+
+
+def _load_libraries(paths: Sequence[str]) -> None:
+    """Whatever needs a library of one of these names then takes this one, not the host's."""
+    for path in paths:
+        import contextlib
+        import ctypes
+
+        with contextlib.suppress(OSError):  # the side's proof fails if the host's is loaded
+            ctypes.CDLL(path)
 
 
 def activate() -> None:
@@ -132,6 +143,11 @@ def _vet(path: str) -> None:
                 "project, and must not be timed in the commit's place. Import the project by "
                 "name, and find its other files from a module's __file__"
             )
+        if one in _host_copy(*_host["layer"]["replaced"]):
+            raise ModuleNotFoundError(
+                f"{one} belongs to the host's version of a package, and must not be timed in "
+                "place of the one that this side asks for"
+            )
     if path.endswith(_host["binaries"].COMPILED_SUFFIXES):
         _host["binaries"].note_use(path)
 
@@ -195,6 +211,8 @@ class _CommitFinder:
             spec = PathFinder.find_spec(name, allowed)
             if spec and spec.origin:  # not a namespace package, which others may share
                 allowed = _target["paths"]
+        elif name in _host["layer"]["names"]:
+            allowed = [_host["layer"]["packages"]]
         if allowed == entries:
             return None
         spec = PathFinder.find_spec(name, allowed)
@@ -216,8 +234,8 @@ class _HostHook:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
-        is_the_project = name.partition(".")[0] in (*_target["names"], *_target["unbuilt"])
-        if is_the_project or not hasattr(self._finder, "find_spec"):
+        taken = (*_target["names"], *_target["unbuilt"], *_host["layer"]["names"])
+        if name.partition(".")[0] in taken or not hasattr(self._finder, "find_spec"):
             return None
         spec = self._finder.find_spec(name, path, target)
         places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []

@@ -1,38 +1,133 @@
-"""What an overlay borrows from this Python, and which of its files could pass for a commit's."""
+"""The Python whose packages an overlay borrows, and which of its files could pass for a commit's."""
 
 import functools
 import importlib.metadata
-import os
-import site
-import sys
-from collections.abc import Iterable
+import json
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import find_commit, repository_root
+from crucible_timer.model.codec import decode
+from crucible_timer.sides import inspection
 from crucible_timer.sides.recipe import Recipe
 
+_OLDEST_PYTHON = (3, 11)
+_START_TIMEOUT_S = 60
 
-def describe_host(working_tree: Path, not_the_project: Iterable[Path]) -> dict[str, Any]:
-    """For the guard that runs inside the overlay."""
-    folders = [Path(entry).resolve() for entry in sys.path if Path(entry).is_absolute()]
-    known = {Path(p).resolve() for p in (*site.getsitepackages(), site.getusersitepackages())}
-    sites = [p for p in folders if p.is_dir() and (p in known or any(p.glob("*.dist-info")))]
-    given = {Path(p).resolve() for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p}
-    tree = working_tree.resolve()
-    others = [*sites, Path(sys.prefix), Path(sys.base_prefix), *not_the_project]
-    torch = [found.version for found in importlib.metadata.distributions(name="torch")]
-    return {
-        "path": [str(p) for p in dict.fromkeys(folders) if p in sites or p in given],
-        "site_dirs": sorted(set(map(str, sites))),
-        "working_trees": [str(tree)] if tree.is_dir() else [],
-        "not_the_project": sorted({str(folder.resolve()) for folder in others}),
-        "timer": str(Path(__file__).resolve().parents[1]),
-        "torch": torch[:1],
-    }
+
+@dataclass(frozen=True)
+class Host:
+    """This Python, or another that a side names. Its packages are read, and never imported."""
+
+    python: str
+    version: str
+    library: str  # where a venv of it keeps its packages
+    path: tuple[str, ...]  # without the standard library
+    site_dirs: tuple[str, ...]
+    prefixes: tuple[str, ...]
+    scripts: tuple[str, ...]
+
+    @classmethod
+    def this_python(cls) -> "Host":
+        return decode(inspection.describe_python(), cls)
+
+    @classmethod
+    def ask(cls, python: str, environ: Mapping[str, str], folder: Path) -> "Host":
+        try:
+            done = subprocess.run(
+                [python, "-c", Path(inspection.__file__).read_text()],
+                env={**environ, "PYTHONSAFEPATH": "1"},
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_START_TIMEOUT_S,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            why = error.strerror if isinstance(error, OSError) else "it did not answer"
+            raise CrucibleError(f"cannot run the interpreter {python}: {why}") from error
+        try:
+            host = decode(json.loads(done.stdout.strip().rpartition(b"\n")[2]), cls)
+        except ValueError as error:
+            said = done.stderr.decode(errors="replace").strip().splitlines()[-3:]
+            raise CrucibleError(
+                "\n".join([f"{python} is not a working Python 3", *said])
+            ) from error
+        if tuple(map(int, host.version.split(".")[:2])) < _OLDEST_PYTHON:
+            raise CrucibleError(f"{python} is Python {host.version}; a side needs 3.11 or later")
+        return host
+
+    @functools.cached_property
+    def distributions(self) -> dict[str, importlib.metadata.Distribution]:
+        return distributions_in(self.path)
+
+    @functools.cached_property
+    def packages(self) -> dict[str, str]:
+        """Each one's version."""
+        return {name: found.version for name, found in self.distributions.items()}
+
+    def version_of(self, name: str) -> str | None:
+        found = next(iter(self._named(name)), None)
+        return found.version if found else None
+
+    def entry_points(self, group: str) -> list[importlib.metadata.EntryPoint]:
+        return [entry for entry in self._entry_points if entry.group == group]
+
+    def copy_of(self, *distributions: str) -> tuple[frozenset[str], list[str]]:
+        """The top-level modules of its own install of the project, and their RECORD files."""
+        names: set[str] = set()
+        records = []
+        for found in (found for name in distributions for found in self._named(name)):
+            files = found.files or ()
+            names.update((found.read_text("top_level.txt") or "").split())
+            names.update(file.parts[0].removesuffix(".py") for file in files)
+            records += [str(Path(f.locate()).resolve()) for f in files if f.name == "RECORD"]
+        return frozenset(n for n in names if n.isidentifier() and not n.startswith("__")), records
+
+    def unmet(self, requirements: Iterable[str]) -> list[str]:
+        return [text for text in requirements if not self._meets(text, "", None)]
+
+    def meets_in_full(self, text: str) -> bool:
+        """With all that it depends on."""
+        return self._meets(text, "", frozenset())
+
+    def _meets(self, text: str, extra: str, above: frozenset[str] | None) -> bool:
+        try:
+            wanted = Requirement(text)
+        except InvalidRequirement:
+            return False
+        short = ".".join(self.version.split(".")[:2])
+        markers = {"extra": extra, "python_version": short, "python_full_version": self.version}
+        if wanted.marker and not wanted.marker.evaluate(markers):
+            return True
+        found = next(iter(self._named(wanted.name)), None)
+        if not (found and wanted.specifier.contains(found.version, prereleases=True)):
+            return False
+        if above is None or text in above:
+            return True
+        return all(
+            self._meets(needed, one, above | {text})
+            for needed in found.requires or ()
+            for one in wanted.extras or [""]
+        )
+
+    def _named(self, name: str) -> Iterable[importlib.metadata.Distribution]:
+        return importlib.metadata.distributions(name=name, path=list(self.path))
+
+    @functools.cached_property
+    def _entry_points(self) -> list[importlib.metadata.EntryPoint]:
+        return [entry for found in self.distributions.values() for entry in found.entry_points]
+
+
+def distributions_in(path: Iterable[Path | str]) -> dict[str, importlib.metadata.Distribution]:
+    """By canonical name. Of two with one name, the first is the one that is imported."""
+    found = list(importlib.metadata.distributions(path=list(map(str, path))))
+    return {canonicalize_name(name): one for one in reversed(found) if (name := one.name)}
 
 
 def other_checkouts(recipe: Recipe) -> list[str]:
@@ -44,44 +139,3 @@ def other_checkouts(recipe: Recipe) -> list[str]:
     pushed = find_commit(root, "HEAD@{upstream}") or find_commit(root, "HEAD")
     is_the_project = pushed and find_commit(recipe.repo, pushed)
     return [str((root / recipe.subdir).resolve())] if is_the_project else []
-
-
-@functools.cache
-def host_copy(*distributions: str) -> tuple[frozenset[str], list[str]]:
-    """The top-level modules of this Python's own install of the project, and its RECORD files."""
-    names: set[str] = set()
-    records = []
-    for name in distributions:
-        for found in importlib.metadata.distributions(name=name):
-            files = found.files or ()
-            names.update((found.read_text("top_level.txt") or "").split())
-            names.update(file.parts[0].removesuffix(".py") for file in files)
-            records += [str(Path(f.locate()).resolve()) for f in files if f.name == "RECORD"]
-    return frozenset(n for n in names if n.isidentifier() and not n.startswith("__")), records
-
-
-def installed_version(name: str) -> str | None:
-    try:
-        return importlib.metadata.version(name)
-    except importlib.metadata.PackageNotFoundError:
-        return None
-
-
-@functools.cache
-def entry_points(group: str) -> importlib.metadata.EntryPoints:
-    return importlib.metadata.entry_points(group=group)
-
-
-def unmet_requirements(requirements: Iterable[str]) -> list[str]:
-    return [text for text in requirements if not _is_met(text)]
-
-
-def _is_met(text: str) -> bool:
-    try:
-        requirement = Requirement(text)
-        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
-            return True
-        version = importlib.metadata.version(requirement.name)
-    except (InvalidRequirement, importlib.metadata.PackageNotFoundError):
-        return False
-    return requirement.specifier.contains(version, prereleases=True)

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import time
+from pathlib import Path
 
 from filelock import FileLock
 
@@ -14,7 +15,7 @@ from crucible_timer.sides import binaries, guard
 from crucible_timer.sides.build import build_target
 from crucible_timer.sides.build_key import BuildKey, build_key
 from crucible_timer.sides.caches import prepare_caches
-from crucible_timer.sides.host import host_copy, other_checkouts
+from crucible_timer.sides.host import other_checkouts
 from crucible_timer.sides.recipe import Recipe
 from crucible_timer.sides.side import BuildError
 from crucible_timer.sides.targets import Target, Targets
@@ -31,26 +32,28 @@ class Overlay:
 
     keeps_libraries = True
 
-    def __init__(self, spec: EnvironmentSpec, venv: Venv, recipe: Recipe) -> None:
-        self.spec, self.folder, self._venv, self._recipe = spec, venv.folder, venv, recipe
+    def __init__(
+        self, spec: EnvironmentSpec, venv: Venv, recipe: Recipe, ledger: Path | None = None
+    ) -> None:
+        self.spec, self.folder, self.venv, self.recipe = spec, venv.folder, venv, recipe
         self._targets = Targets(venv.folder / "targets", recipe.kept_builds, venv.lock)
         self._other_checkouts = other_checkouts(recipe)
         self._keys: dict[str, BuildKey] = {}
         self._failures: dict[str, str] = {}
         self._sites: dict[str, Site] = {}
-        self._ledger = venv.folder / "shared-binaries"
+        self.ledger = ledger or venv.folder / "shared-binaries"
         venv.create()
         self._started = time.time()
 
     def keeps_sides_apart(self) -> bool:
         """Not once a loader has been seen to compile into a place that all commits share."""
-        return not any(map(os.path.exists, binaries.listed_in(str(self._ledger))))
+        return not any(map(os.path.exists, binaries.listed_in(str(self.ledger))))
 
     def builds_alone(self, commit: str) -> bool:
         return self._key(commit).builds_alone
 
     def interpreter(self) -> Interpreter:
-        return Interpreter(self._venv.python, self._venv.environ(self.spec.env_vars))
+        return Interpreter(self.venv.python, self.venv.environ(self.spec.env_vars))
 
     def install(self, commit: str | None) -> Site:
         if commit is None:
@@ -62,14 +65,14 @@ class Overlay:
 
     def _key(self, commit: str) -> BuildKey:
         if commit not in self._keys:
-            self._keys[commit] = build_key(self._recipe, commit)
+            self._keys[commit] = build_key(self.recipe, self.venv.host, commit)
         return self._keys[commit]
 
     def _site(self, commit: str, target: Target) -> Site:
-        host_modules, host_records = host_copy(*target.distributions)
+        host_modules, host_records = self.venv.host.copy_of(*target.distributions)
         names, unbuilt = target.modules | host_modules, dict(target.unbuilt.modules)
         for distribution, folder in target.unbuilt.distributions.items():
-            modules, records = host_copy(distribution)
+            modules, records = self.venv.host.copy_of(distribution)
             unbuilt |= dict.fromkeys(modules, folder)
             host_records = [*host_records, *records]
         provided = target.modules | sys.stdlib_module_names
@@ -80,7 +83,7 @@ class Overlay:
             "unbuilt": unbuilt,
             "working_trees": self._other_checkouts,
             "host_records": host_records,
-            "binaries": [str(target.caches), str(self._ledger), self._started],
+            "binaries": [str(target.caches), str(self.ledger), self._started],
         }
         usual = self.interpreter().environ
         environ = prepare_caches(target.caches, usual) | {
@@ -93,7 +96,7 @@ class Overlay:
     def _build(self, commit: str, key: BuildKey) -> Target:
         targets, name = self._targets, key.name
         fill = functools.partial(
-            build_target, self._venv, self._recipe, commit, key, targets.manifests()
+            build_target, self.venv, self.recipe, commit, key, targets.manifests()
         )
         if target := targets.get(name):
             return target

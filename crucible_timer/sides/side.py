@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -40,6 +40,10 @@ class Environment(Protocol):
 class Side:
     environment: Environment
     commit: str | None
+    label: str = field(default="", compare=False)  # where the commit does not tell it apart
+
+    def __str__(self) -> str:
+        return self.label or (self.commit or "")[:8]
 
     def install(self) -> Site:
         return self.environment.install(self.commit)

@@ -1,6 +1,5 @@
 """The overlay's built commits, and how long a build is kept."""
 
-import fcntl
 import importlib.machinery
 import json
 import shutil
@@ -15,6 +14,7 @@ from filelock import FileLock
 from crucible_timer.files import write_atomically
 from crucible_timer.sides.notes import read_note, write_note
 from crucible_timer.sides.patching import Manifest
+from crucible_timer.sides.shelf import hold, newest_first, withdraw
 from crucible_timer.sides.unbuilt import Unbuilt
 
 SCRIPTS, _CACHES = ".bin", ".cache"  # the suffixes of the folders beside a build
@@ -69,7 +69,7 @@ class Targets:
     def manifests(self) -> Iterator[tuple[Path, Manifest]]:
         """Of the builds that have one, the last used first."""
         with self._lock():
-            stamps = self._newest_first()
+            stamps = newest_first(self._folder)
         for stamp in stamps:
             if manifest := read_note(stamp.with_suffix(_MANIFEST), Manifest):
                 yield stamp.with_suffix(""), manifest
@@ -80,12 +80,9 @@ class Targets:
             return None
         if stamp in _in_use:
             return Target.at(self._folder / key)
-        stamp.touch()
-        held = stamp.open("rb")
-        fcntl.flock(held, fcntl.LOCK_SH)
         if len(_in_use) >= KEPT_AT_LEAST:
             _in_use.pop(next(iter(_in_use))).close()
-        _in_use[stamp] = held
+        _in_use[stamp] = hold(stamp)
         return Target.at(self._folder / key)
 
     def add(self, key: str, fill: Callable[[Path], Manifest | Unbuilt]) -> Target:
@@ -107,17 +104,8 @@ class Targets:
         assert target
         return target
 
-    def _newest_first(self) -> list[Path]:
-        return sorted(self._folder.glob("*.built"), key=lambda stamp: -stamp.stat().st_mtime)
-
     def _remove_oldest(self) -> None:
-        for stamp in self._newest_first()[self._size - 1 :]:
-            with stamp.open("r+b") as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    continue
-                stamp.unlink()
+        for stamp in filter(withdraw, newest_first(self._folder)[self._size - 1 :]):
             _remove(stamp.with_suffix(""))
 
 

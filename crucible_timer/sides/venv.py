@@ -1,14 +1,12 @@
-"""The Python of an overlay: a venv that borrows this Python's packages, under the guard."""
+"""The Python of an overlay: a venv that borrows the host's packages, under the guard."""
 
 import json
 import logging
 import os
 import shlex
 import shutil
-import sys
-import sysconfig
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,8 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import write_atomically
 from crucible_timer.processes import run_tied
 from crucible_timer.sides import binaries, guard, tracer
-from crucible_timer.sides.host import entry_points, unmet_requirements
+from crucible_timer.sides.host import Host
+from crucible_timer.sides.layer import Layer
 from crucible_timer.sides.scripts import write_entry_points
 
 _log = logging.getLogger(__name__)
@@ -27,10 +26,17 @@ _log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Venv:
     folder: Path
-    host: Mapping[str, Any]  # what the guard is told of this Python
+    host: Host
+    working_tree: Path
+    not_the_project: tuple[str, ...]  # folders that may be inside it
     requirements: Mapping[str, str]
     variables: Mapping[str, str]  # set for builds and benchmarks alike
     build_variables: Mapping[str, str]
+    layer: Layer = field(default_factory=Layer)  # first on the host's path, if there is one
+
+    @property
+    def packages(self) -> Path:
+        return self.folder / self.host.library
 
     @property
     def python(self) -> str:
@@ -50,11 +56,15 @@ class Venv:
                 shutil.rmtree(self.folder, ignore_errors=True)
                 self._set_up()
             self._copy_guard()
-            write_entry_points(self.folder / "bin", self.python, entry_points("console_scripts"))
+            scripts = self.host.entry_points("console_scripts")
+            write_entry_points(self.folder / "bin", self.python, scripts)
+
+    def given_variables(self, extra: Mapping[str, str]) -> dict[str, str]:
+        return {**os.environ, **extra, **self.variables}
 
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
         """This process's variables, as they are inside the venv."""
-        environ = {**os.environ, **extra, **self.variables, "PIP_USER": "false"}
+        environ = self.given_variables(extra) | {"PIP_USER": "false"}
         environ.pop(guard.TARGET_VARIABLE, None)
         environ.pop("PYTHONPATH", None)  # the guard lends what it named, less the working tree
         if paths := environ.pop("ASV_PYTHONPATH", None):
@@ -62,11 +72,22 @@ class Venv:
         return environ | {"PATH": os.pathsep.join(self.search_path(environ))}
 
     def search_path(self, environ: Mapping[str, str]) -> list[str]:
-        ours = str(self.folder / "bin"), sysconfig.get_path("scripts")
+        ours = str(self.folder / "bin"), *self.host.scripts
         return [*ours, *environ.get("PATH", os.defpath).split(os.pathsep)]
 
+    def told_to_the_guard(self) -> dict[str, Any]:
+        tree, host = self.working_tree.resolve(), self.host
+        others = (*host.site_dirs, *host.prefixes, *self.not_the_project)
+        return {
+            "path": host.path,
+            "site_dirs": host.site_dirs,
+            "working_trees": [str(tree)] if tree.is_dir() else [],
+            "not_the_project": sorted({str(Path(folder).resolve()) for folder in others}),
+            "timer": str(Path(__file__).resolve().parents[1]),
+            "layer": vars(self.layer),
+        }
+
     def _copy_guard(self) -> None:
-        packages = sysconfig.get_path("purelib", "venv", {"base": str(self.folder)})
         start = f"import {guard.MODULE} as g, {binaries.MODULE} as b; g.start(b)\n"
         trace = f"import os; {tracer.VARIABLE!r} in os.environ and __import__({tracer.MODULE!r})"
         files = {
@@ -74,23 +95,24 @@ class Venv:
             f"{tracer.MODULE}.pth": f"{trace}\n".encode(),
             f"{binaries.MODULE}.py": Path(binaries.__file__).read_bytes(),
             f"{guard.MODULE}.py": Path(guard.__file__).read_bytes(),
-            guard.HOST_FILE: json.dumps(self.host).encode(),
+            guard.HOST_FILE: json.dumps(self.told_to_the_guard()).encode(),
             f"{guard.MODULE}.pth": start.encode(),
         }
         for name, content in files.items():
-            path = Path(packages, name)
+            path = self.packages / name
             if not path.exists() or path.read_bytes() != content:
                 write_atomically(path, content)
 
     def _set_up(self) -> None:
         # In UTF-8 mode, without which venv fails on an accented path in the C locale.
-        self._run(sys.executable, "-I", "-Xutf8", "-m", "venv", "--without-pip", str(self.folder))
+        self._run(self.host.python, "-I", "-Xutf8", "-m", "venv", "--without-pip", str(self.folder))
         self._copy_guard()
+        (self.folder / "pip.conf").symlink_to(Path(self.host.prefixes[0], "pip.conf"))
         wanted = [
             f"{name.removeprefix('pip+')}{'==' if version[:1].isdigit() else ''}{version}"
             for name, version in self.requirements.items()
         ]
-        if missing := unmet_requirements(wanted):
+        if missing := self.host.unmet(wanted):
             _log.warning(f"Installing what the matrix adds to this Python: {', '.join(missing)}")
             self._run(self.python, "-m", "pip", "install", *missing)
         (self.folder / "ready").touch()

@@ -39,13 +39,15 @@ def build_and_install(
     except CrucibleError as error:
         raise BuildError(f"the build failed: {error}") from error
     # Many projects list wheel, which setuptools no longer needs. They should build offline.
-    missing = lacking(text for text in declared if name_of(text) != "wheel")
+    missing = lacking(venv.host, (text for text in declared if name_of(text) != "wheel"))
     environ = environ_with(missing)
     try:
         _build_and_install(recipe, environ, source, target)
     except BuildError:
         # Only now, because asking the backend runs setup.py once more.
-        all_missing = lacking([*declared, *_backend_requirements(recipe, environ, source)])
+        all_missing = lacking(
+            venv.host, [*declared, *_backend_requirements(recipe, environ, source)]
+        )
         if all_missing == missing:
             raise
         _build_and_install(recipe, environ_with(all_missing), source, target)

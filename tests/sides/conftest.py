@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from crucible_timer.asv_plugin.project import open_asv_project
-from crucible_timer.sides.host import entry_points, host_copy
 from tests.projects import Project
 
 
@@ -50,10 +49,6 @@ def host(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.setattr(sys, "path", [*sys.path, str(folder)])
 
-    def forget():
-        entry_points.cache_clear()
-        host_copy.cache_clear()
-
     def install(name, files, version="1", scripts=""):
         info = f"{name}-{version}.dist-info"
         files = files | {
@@ -62,9 +57,7 @@ def host(tmp_path, monkeypatch):
         }
         record = "".join(f"{path},,\n" for path in (*files, f"{info}/RECORD"))
         for path, text in (files | {f"{info}/RECORD": record}).items():
-            Path(folder, path).parent.mkdir(exist_ok=True)
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, path).write_text(text)
-        forget()
 
-    yield install
-    forget()
+    return install
