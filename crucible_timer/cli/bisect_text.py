@@ -6,29 +6,30 @@ from collections.abc import Sequence
 from crucible_timer.model.judgement import Judgement, Verdict
 from crucible_timer.model.verdicts import Exit, exit_code, worst_first
 from crucible_timer.present import text
+from crucible_timer.present.findings import findings_of
 from crucible_timer.present.numbers import format_change, format_change_interval
 from crucible_timer.present.terminal import left_out_note, table
 from crucible_timer.present.words import counted
-from crucible_timer.workflows.bisect import Bisection, Cause
+from crucible_timer.workflows.bisect import Bisection, Cause, shortened
 
 _LISTED_SUSPECTS = 20
 
 
 def describe(bisection: Bisection) -> tuple[list[str], Exit]:
-    ends = bisection.ends
+    ends, package = bisection.ends, bisection.package
     lines = table(worst_first(ends)) + left_out_note(bisection.left_out) + [""]
     groups = defaultdict(list)
     for cause in bisection.causes:
         groups[cause.suspects, cause.step is None, _is_shown(cause), cause.gradual].append(cause)
     for causes in groups.values():
-        lines += _cause(causes)
+        lines += _place(causes, package) + _shares(causes) + _reasons(causes)
 
-    span = f"{bisection.good[:8]} and {bisection.bad[:8]}"
+    span = f"{_named(bisection.good, package)} and {shortened(bisection.bad, package)}"
     verdicts = [case.verdict for case in ends]
     if exit_code(ends) is Exit.NOTHING_MEASURED:
         return [*lines, "Nothing was measured; -b must match a case that runs"], exit_code(ends)
     if broken := verdicts.count(Verdict.FAILED) + verdicts.count(Verdict.INCOMPARABLE):
-        cure = "give two commits at which they run"
+        cure = f"give two {_noun(package)}s at which they run"
         return [
             *lines,
             f"Cannot compare {counted(broken, 'case')} between {span}; {cure}",
@@ -44,31 +45,55 @@ def _is_shown(cause: Cause) -> bool:
     return cause.step is not None and cause.step.verdict is Verdict.SLOWER
 
 
-def _cause(causes: Sequence[Cause]) -> list[str]:
-    last_good, suspects, step = causes[0].last_good, causes[0].suspects, causes[0].step
+def _noun(package: str | None) -> str:
+    return "release" if package else "commit"
+
+
+def _named(name: str, package: str | None) -> str:
+    return f"{package} {name}" if package else name[:8]
+
+
+def _place(causes: Sequence[Cause], package: str | None) -> list[str]:
+    suspects, step, noun = causes[0].suspects, causes[0].step, _noun(package)
     last = suspects[-1]
+    good, bad = shortened(causes[0].last_good, package), shortened(last.name, package)
     is_likely = step is not None and not _is_shown(causes[0])
     if len(suspects) == 1:
-        title = "Likely the first slow commit" if is_likely else "First slow commit"
-        lines = [f"{title}: {last.hash} {text.printable(last.subject)}"]
+        title = f"Likely the first slow {noun}" if is_likely else f"First slow {noun}"
+        words = (f"{package} {bad},", f"after {good}") if package else (last.name, last.subject)
+        lines = [text.printable(f"{title}: {' '.join(words)}")]
         if last.merged:
-            inside = f"$(git merge-base {last_good[:8]} {last.merged[:8]}) {last.merged[:8]}"
+            inside = f"$(git merge-base {good} {last.merged[:8]}) {last.merged[:8]}"
             lines.append(text.remark(f"a merge; to look inside it, bisect {inside}"))
     else:
         if step:
-            why = "the commits in between are broken, or too noisy to place"
+            why = f"the {noun}s in between are broken, or too noisy to place"
         elif causes[0].gradual:
-            why = "no single commit showed it, so it may have come gradually"
+            why = f"no single {noun} showed it, so it may have come gradually"
         else:
             why = "the measurements were too noisy to place it; bisect again on a quieter machine"
-        lines = [f"Somewhere in {last_good[:8]}..{last.hash[:8]}, {len(suspects):,} commits: {why}"]
+        lines = [f"Somewhere in {_named(good, package)}..{bad}, {len(suspects):,} {noun}s: {why}"]
         if len(suspects) <= _LISTED_SUSPECTS:
-            lines += [f"    {one.hash[:8]} {text.printable(one.subject)}" for one in suspects]
+            listed = (f"    {shortened(one.name, package)} {one.subject}" for one in suspects)
+            lines += [text.printable(line.rstrip()) for line in listed]
     if is_likely:
-        again = f"crucible-timer check {last_good[:8]} {last.hash[:8]}"
+        sides = f"--base-with {package}=={good} --head-with {package}=={bad}"
+        again = f"crucible-timer check {sides if package else f'{good} {bad}'}"
         lines.append(text.remark(f"too noisy to prove; on a quieter machine, run {again}"))
-    return lines + [
-        text.remark(f"{c.name}: {_share(c.step or c.overall, c.overall)}") for c in causes
+    return lines
+
+
+def _shares(causes: Sequence[Cause]) -> list[str]:
+    return [text.remark(f"{c.name}: {_share(c.step or c.overall, c.overall)}") for c in causes]
+
+
+def _reasons(causes: Sequence[Cause]) -> list[str]:
+    """What changed at the step itself, which may be less than between GOOD and BAD."""
+    findings = findings_of([c.verdict for c in causes if c.verdict and _is_shown(c)])
+    return [
+        text.remark(f"{finding.title}: {remark}" if len(findings) > 1 else remark)
+        for finding in findings
+        for remark in finding.remarks
     ]
 
 

@@ -1,4 +1,4 @@
-"""The Python whose packages an overlay borrows, and which of its files could pass for a commit's."""
+"""The Python whose packages an overlay borrows, and its files that could pass for a commit's."""
 
 import functools
 import importlib.metadata

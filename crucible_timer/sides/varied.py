@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +31,7 @@ class VariedOverlay(Overlay):
     """It has builds and caches of its own, since whatever differs may reach a compiler."""
 
     def __init__(self, usual: Overlay, variation: Variation) -> None:
-        variables = dict(variation.variables)
+        self.variation, variables = variation, dict(variation.variables)
         if ours := variables.keys() & {*OWN_FOLDERS, *_CACHES, *_CACHES_IF_SET}:
             raise CrucibleError(f"{min(ours)} cannot be set: each side is given a cache of its own")
         pip = pip_for(usual, variation)
@@ -64,6 +65,13 @@ class VariedOverlay(Overlay):
         if pip.host != usual.venv.host:
             _lend(usual.venv.host, venv)
 
+    def __eq__(self, other: object) -> bool:
+        """So that a watch finds the base's survey again."""
+        return isinstance(other, VariedOverlay) and other.folder == self.folder
+
+    def __hash__(self) -> int:
+        return hash(self.folder)
+
     def claims(self) -> list[Claim]:
         """What its workers must import."""
         layer, found = self.venv.layer, self.venv.host.distributions
@@ -89,8 +97,17 @@ def pip_for(usual: Overlay, variation: Variation) -> Pip:
     given = {k: v for k, v in variation.variables if k.startswith(("PIP_", "PYTHON"))}
     environ, host = {**os.environ, **given}, usual.venv.host
     if variation.python or any(name.startswith("PYTHON") for name in given):
-        host = Host.ask(variation.python or sys.executable, environ, variation.folder)
+        host = Host.ask(interpreter_of(variation), environ, variation.folder)
     return Pip(host, host.python, environ, usual.recipe.timeout_s, variation.folder)
+
+
+def interpreter_of(variation: Variation) -> str:
+    """It may be given as a path, as a name on PATH, or as an environment's folder."""
+    given = variation.python or sys.executable
+    path = variation.folder / os.path.expanduser(given)  # noqa: PTH111
+    if path.is_dir():
+        return str(path / "bin" / "python")
+    return str(path) if os.sep in given else shutil.which(given) or given
 
 
 def _lend(ours: Host, venv: Venv) -> None:

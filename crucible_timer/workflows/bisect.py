@@ -1,27 +1,17 @@
-"""`bisect`: which commit between two made a case slower."""
+"""`bisect`: which commit between two, or which release of a package, made a case slower."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
 
-from crucible_timer.git import GitError, commits_between, git, resolve_commit
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.present.numbers import format_change
 from crucible_timer.present.text import say
-from crucible_timer.sides.side import Environment, MissingToolsError
+from crucible_timer.sides.side import Environment
+from crucible_timer.workflows.lines import Line, Suspect
 from crucible_timer.workflows.pairing import Pairing
 from crucible_timer.workflows.project import Project
 from crucible_timer.workflows.search import search
-
-
-@dataclass(frozen=True)
-class Suspect:
-    hash: str
-    subject: str
-    merged: str | None  # of a merge, the parent that the search did not go through
 
 
 @dataclass(frozen=True)
@@ -32,6 +22,7 @@ class Cause:
     suspects: tuple[Suspect, ...]  # oldest first
     step: Judgement | None  # across the suspects; None where the search narrowed nothing down
     gradual: bool = False
+    verdict: CaseVerdict | None = None  # on the step, with what changed in the records
 
 
 @dataclass(frozen=True)
@@ -41,60 +32,71 @@ class Bisection:
     ends: Sequence[CaseVerdict]
     causes: Sequence[Cause]
     left_out: int
+    package: str | None = None  # whose releases were searched, in place of commits
 
 
-def run_bisect(project: Project, good: str, bad: str, patterns: Sequence[str]) -> Bisection:
-    repo = project.repo
-    line = commits_between(repo, resolve_commit(repo, good), resolve_commit(repo, bad))
-    selection = project.select([line[-1], line[0]], patterns).with_values()
+def run_bisect(project: Project, line: Line, patterns: Sequence[str]) -> Bisection:
+    last = len(line.names) - 1
+    good, bad = (line.side(project.environments[0], position) for position in (0, last))
+    project.engine.prepare([good, bad])
+    assert good.commit and bad.commit
+    listed_in = [bad.environment, *project.environments[1:]]
+    selection = project.select([bad.commit, good.commit], patterns, listed_in).with_values()
     pairing = Pairing(project, selection.cases(project.config))
     ends: list[CaseVerdict] = []
     causes = []
     for env in project.environments:
-        outcome = pairing.measure(env, line[0], line[-1])
-        ends += pairing.verdicts(env, outcome)
-        slower = {n: one for n, one in outcome.judgements.items() if one.verdict is Verdict.SLOWER}
-        judge = functools.partial(_judge, pairing, env, line)
-        for found in search(len(line) - 1, slower, judge) if slower else ():
-            suspects = _describe(repo, line[found.before : found.after + 1])
-            name, overall = pairing.title(env, found.name), slower[found.name]
-            last_good = line[found.before]
-            causes.append(Cause(name, overall, last_good, suspects, found.step, found.gradual))
-    return Bisection(line[0], line[-1], ends, causes, len(selection.without_clock))
+        steps = _Steps(project, pairing, line, env)
+        overall = steps.measure(0, last, list(pairing.cases))
+        ends += [steps.verdicts[0, last, name] for name in overall]
+        slower = {name: one for name, one in overall.items() if one.verdict is Verdict.SLOWER}
+        for found in search(last, slower, steps.judge) if slower else ():
+            name, before, after = found.name, found.before, found.after
+            where = line.names[before], line.suspects(before, after)
+            verdict = steps.verdicts[before, after, name] if found.step else None
+            title = pairing.title(env, name)
+            causes.append(Cause(title, slower[name], *where, found.step, found.gradual, verdict))
+    left_out = len(selection.without_clock)
+    return Bisection(line.names[0], line.names[-1], ends, causes, left_out, line.package)
 
 
-def _judge(
-    pairing: Pairing,
-    env: Environment,
-    line: Sequence[str],
-    base: int,
-    head: int,
-    names: Sequence[str],
-) -> dict[str, Judgement]:
-    try:
-        judgements = dict(pairing.measure(env, line[base], line[head], set(names)).judgements)
-    except (
-        GitError,
-        MissingToolsError,
-    ) as error:  # such as a submodule's commit that has been lost
-        say(str(error))
-        judgements = dict.fromkeys(names, Judgement(Verdict.FAILED, Reason.HEAD_FAILED))
-    changes = ", ".join(
-        format_change(one.ratio) if one.ratio else f"{one.verdict}, so stepped over"
-        for one in judgements.values()
-    )
-    say(f"{line[head][:8]} against {line[base][:8]}: {changes}")
-    return judgements
+class _Steps:
+    """The checks of one search."""
+
+    def __init__(self, project: Project, pairing: Pairing, line: Line, env: Environment) -> None:
+        self._engine, self._pairing, self._line, self._env = project.engine, pairing, line, env
+        self._served: set[Environment] = set()
+        self.verdicts: dict[tuple[int, int, str], CaseVerdict] = {}
+
+    def measure(self, base: int, head: int, names: Sequence[str]) -> dict[str, Judgement]:
+        old, new = (self._line.side(self._env, position) for position in (base, head))
+        # Each release has a server, which holds its own torch in memory.
+        needed = {old.environment, new.environment}
+        for environment in self._served - needed:
+            self._engine.dismiss(environment)
+        self._served = needed
+        outcome = self._pairing.measure_sides(old, new, set(names))
+        contrast = self._line.contrast(self._env, base, head)
+        verdicts = self._pairing.verdicts(self._env, outcome, contrast)
+        for name, verdict in zip(outcome.pairs, verdicts, strict=True):
+            self.verdicts[base, head, name] = verdict
+        return outcome.judgements
+
+    def judge(self, base: int, head: int, names: Sequence[str]) -> dict[str, Judgement]:
+        line = self._line
+        try:
+            judgements = self.measure(base, head, names)
+        except line.stepped_over as error:
+            say(str(error))
+            judgements = dict.fromkeys(names, Judgement(Verdict.FAILED, Reason.HEAD_FAILED))
+        changes = ", ".join(
+            format_change(one.ratio) if one.ratio else f"{one.verdict}, so stepped over"
+            for one in judgements.values()
+        )
+        old, new = (shortened(line.names[position], line.package) for position in (base, head))
+        say(f"{new} against {old}: {changes}")
+        return judgements
 
 
-def _describe(repo: Path, line: Sequence[str]) -> tuple[Suspect, ...]:
-    """All of `line` but its first."""
-    options = "-z", "--format=%H %P%n%s", "--ancestry-path", "--no-show-signature"
-    listed = git(repo, "log", *options, f"{line[0]}..{line[-1]}", "--")
-    entries = dict(entry.split(" ", 1) for entry in listed.split("\0")[:-1])
-    suspects = []
-    for previous, commit in pairwise(line):
-        parents, _, subject = entries[commit].partition("\n")
-        others = (parent for parent in parents.split() if parent != previous)
-        suspects.append(Suspect(commit, subject, next(others, None)))
-    return tuple(suspects)
+def shortened(name: str, package: str | None) -> str:
+    return name if package else name[:8]

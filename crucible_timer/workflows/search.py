@@ -1,4 +1,4 @@
-"""Narrowing a slowdown down to a commit, with no guess where the measurements do not tell."""
+"""Narrowing a slowdown down to a commit or a release, with no guess where the measurements do not tell."""
 
 import math
 from collections import defaultdict
@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from crucible_timer.model.judgement import Judgement, Verdict
 
-# Measures the named cases paired, between two positions in a line of commits.
+# Measures the named cases paired, between two positions in a line of commits or releases.
 Judge = Callable[[int, int, Sequence[str]], Mapping[str, Judgement]]
 
 _MOST_UNCLEAR_STEPS = 3  # noise that hides three will hide the others too

@@ -11,7 +11,8 @@ from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Summary
 from crucible_timer.stats.interval import Estimate
 from crucible_timer.stats.verdict import judge_estimates
-from crucible_timer.workflows.bisect import Bisection, Cause, Suspect
+from crucible_timer.workflows.bisect import Bisection, Cause
+from crucible_timer.workflows.lines import Suspect
 from crucible_timer.workflows.search import search
 from tests.projects import ONE
 from tests.workflows.suites import BROKEN, UNBUILDABLE

@@ -1,5 +1,6 @@
 """`crucible-timer bisect`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,8 +18,12 @@ def command(
         ),
     ],
     config: ConfigFile = None,
+    package: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Search this package's releases from GOOD to BAD."),
+    ] = None,
 ) -> None:
-    """Find the commit that made a case slower.
+    """Find the commit, or the release of a package, that made a case slower.
 
     Exits 0 with an answer, 2 on an error or a case that fails at GOOD or BAD, and 3 if nothing
     was measured.
@@ -27,8 +32,15 @@ def command(
     from crucible_timer.cli.bisect_text import describe
     from crucible_timer.present.text import show
     from crucible_timer.workflows.bisect import run_bisect
+    from crucible_timer.workflows.lines import Commits, Releases
 
+    folder = Path.cwd()
     with open_project(config) as project:
-        lines, status = describe(run_bisect(project, good, bad, bench))
+        line = (
+            Commits(project.repo, good, bad)
+            if package is None
+            else Releases(project, package, good, bad, folder)
+        )
+        lines, status = describe(run_bisect(project, line, bench))
     show(lines)
     raise typer.Exit(status)
