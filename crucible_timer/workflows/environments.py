@@ -2,7 +2,9 @@
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from crucible_timer.engine.engine import Engine
 from crucible_timer.engine.handles import WorkerLostError
@@ -16,6 +18,37 @@ from crucible_timer.sides.side import BuildError, Environment, Side
 from crucible_timer.sides.varied import VariedOverlay, interpreter_of
 
 Variations = tuple[Variation, Variation]  # the base's and the head's
+
+
+class Pair(NamedTuple):
+    base: Side
+    head: Side
+    contrast: Contrast | None = None
+
+
+def pair_in(
+    engine: Engine,
+    environment: Environment,
+    commits: tuple[str, str],
+    variations: Variations | None,
+) -> Pair:
+    """A check's two sides, built."""
+    if not variations:
+        base, head = (Side(environment, commit) for commit in commits)
+        engine.prepare([base, head])
+        return Pair(base, head)
+    base = side_in(environment, commits[0], variations[0], "the base")
+    head = side_in(environment, commits[1], variations[1], "the head")
+    engine.prepare([base, head])
+    prove(engine, base)
+    prove(engine, head)
+    return Pair(base, head, contrast_of(base, head, variations))
+
+
+def merged(contrasts: Sequence[Contrast | None]) -> Contrast | None:
+    """As one, where the config's matrix has several environments."""
+    named = (text for one in contrasts if one for text in one.differences)
+    return contrasts[0] and replace(contrasts[0], differences=tuple(dict.fromkeys(named)))
 
 
 def overlay_of(environment: Environment) -> Overlay:
