@@ -18,10 +18,11 @@ from crucible_timer.pytest_plugin import SpeedAssertions
 
 # An argument in brackets is optional.
 COMMANDS = {
-    "bisect": "good bad --bench -b [--config]",
+    "bisect": "good bad --bench -b [--config] [--package]",
     "calibrate": "[--bench] [-b] [--checks] [--config]",
     "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
-    "[--fail-on] [--table] [--full]",
+    "[--fail-on] [--table] [--full] [--watch] [--base-with] [--head-with] [--base-env] "
+    "[--head-env] [--base-python] [--head-python]",
     "comment": "file [--pr] [--key] [--dry-run]",
     "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table]",
     "confirm": "[--machine] [--config]",

@@ -50,6 +50,11 @@ class Engine:
                 self.server_for(side.environment)
         build_together(sides)
 
+    def dismiss(self, environment: Environment) -> None:
+        """End its server, which starts again if it is needed."""
+        if server := self._servers.pop((environment.folder, environment.spec.name), None):
+            server.close()
+
     def start_worker(self, side: Side, job: Job) -> contextlib.closing[Worker]:
         site = side.install()
         return contextlib.closing(self.server_for(side.environment).start_worker(site, job))

@@ -3,13 +3,15 @@
 import shlex
 from collections.abc import Sequence
 
-from crucible_timer.forge.markdown import code_list
+from crucible_timer.forge.markdown import code, code_list
 from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
 from crucible_timer.present.words import (
     JUDGED,
     could_hide,
     counted,
+    environments_of,
     group_word,
     left_out,
     sides_of,
@@ -43,7 +45,8 @@ def opening(run: Verdicts) -> list[str]:
         warnings.append(
             "**Every case was measured on the CPU**, by the `host` clock. No GPU kernel was timed."
         )
-    return [f"### {answer}", *(f"> ⚠️ {warning}" for warning in warnings)]
+    differ = [f"{environments_of(run, code)}."] if run.environments else []
+    return [f"### {answer}", *differ, *(f"> ⚠️ {warning}" for warning in warnings)]
 
 
 def _ran_at_head(case: CaseVerdict) -> bool:
@@ -96,14 +99,18 @@ def _unseen(cases: Sequence[CaseVerdict]) -> str:
 
 
 def _reproduce(run: Verdicts) -> str:
-    filters = shlex.join(word for pattern in run.bench for word in ("-b", pattern))
+    contrast = run.environments or Contrast()
+    patterns = (word for pattern in run.bench for word in ("-b", pattern))
+    filters = shlex.join([*contrast.flags, *patterns])
     # A line break would let a pattern leave the code block, or hide a second command in it.
     shown = filters.isprintable() and len(filters) <= _MAX_FILTER_CHARS
     words = ["crucible-timer", "compare" if run.paired is False else "check"]
-    words.append(run.base[:_HASH_DIGITS])
+    if not (contrast.one_commit and run.working_tree):
+        words.append(run.base[:_HASH_DIGITS])
     if not run.working_tree:  # which is what `check` measures when it is given no head
         words.append(run.head[:_HASH_DIGITS])
     if shown and filters:
         words.append(filters)
-    caveat = "" if shown else " (without the filters, which cannot be shown)"
+    hidden = "flags" if contrast.flags else "filters"
+    caveat = "" if shown else f" (without the {hidden}, which cannot be shown)"
     return f"To reproduce{caveat}:\n\n```sh\n{' '.join(words)}\n```"

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from crucible_timer.model.judgement import Judgement, Mover, Verdict
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.model.round import Tier
+from crucible_timer.model.side import Contrast
 
 WORST_FIRST = (
     *(Verdict.SLOWER, Verdict.FAILED, Verdict.FASTER, Verdict.INCONCLUSIVE),
@@ -148,6 +149,7 @@ class Verdicts:
     bench: tuple[str, ...] = ()
     left_out: int = 0  # cases with no clock, which cannot be measured paired
     unfinished: int = 0  # cases that an interrupt left without a verdict
+    environments: Contrast | None = None  # where a side was given another
 
     def __post_init__(self) -> None:
         for name, commit in (("base", self.base), ("head", self.head)):

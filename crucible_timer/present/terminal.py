@@ -34,7 +34,7 @@ def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
     in_findings = {name for finding in findings for name in finding.cases}
     others = [case for case in cases if whole_table or case.name not in in_findings]
     blocks = [
-        [title + where],
+        list(filter(None, [title + where, words.environments_of(verdicts, text.printable)])),
         finding_lines(findings),
         table(others, fold=not whole_table) + left_out_note(verdicts.left_out),
         [_summary(verdicts, cases)],

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts
 from crucible_timer.present.numbers import format_bound
 
 JUDGED = (Verdict.SLOWER, Verdict.FASTER, Verdict.INCONCLUSIVE, Verdict.SAME)
+_MOST_DIFFERENCES = 8
 
 
 def counted(count: int, noun: str) -> str:
@@ -62,7 +63,17 @@ def sides_of(verdicts: Verdicts, base: str, head: str) -> str:
     """`base` and `head` are the two hashes as the output writes them."""
     edits = " with uncommitted edits" if verdicts.working_tree else ""
     how = {True: ", measured paired", False: ", from stored results", None: ""}[verdicts.paired]
+    if verdicts.environments and verdicts.environments.one_commit:
+        return f"Both sides are {head}{edits}{how}"
     return f"Base {base}, head {head}{edits}{how}"
+
+
+def environments_of(verdicts: Verdicts, quote: Callable[[str], str]) -> str:
+    """Empty unless a side was given another environment."""
+    if not verdicts.environments:
+        return ""
+    named = some_of([quote(text) for text in verdicts.environments.differences], _MOST_DIFFERENCES)
+    return f"The environments differ in {named or 'no package and no variable'}"
 
 
 def left_out(count: int) -> str:

@@ -14,8 +14,9 @@ from crucible_timer.present.progress import Stopwatch
 from crucible_timer.present.terminal import finding_lines
 from crucible_timer.present.text import say
 from crucible_timer.present.words import tally
-from crucible_timer.sides.side import Environment, Side
+from crucible_timer.sides.side import Environment
 from crucible_timer.timing import driver
+from crucible_timer.workflows.environments import Variations, merged, pair_in
 from crucible_timer.workflows.pairing import Outcome, Pairing, no_gpu
 from crucible_timer.workflows.project import Project
 
@@ -60,6 +61,7 @@ def run_check(
     outputs: Sequence[Path] = (),
     full: bool = False,
     earlier: Earlier | None = None,
+    variations: Variations | None = None,
 ) -> Verdicts:
     """`outputs` are absolute paths that the caller writes, which are no edits of the project."""
     started, repo, stopwatch = timestamp(), project.repo, Stopwatch()
@@ -69,46 +71,55 @@ def run_check(
         )
     named_head = resolve_commit(repo, "HEAD" if head is None else head)
     head_commit = named_head if head else project.working_tree(outputs)
-    if base is None:
+    if base is None and variations:
+        base_commit = head_commit
+    elif base is None:
         base_commit = merge_base(repo, _main_branch(project), head_commit)
     else:
         base_commit = resolve_commit(repo, base)
     if require_gpu and not driver.has_gpu():
         raise no_gpu("no usable CUDA GPU was found")
     machine = project.describe_machine(machine)["machine"]
-    if base_commit == head_commit:
+    if base_commit == head_commit and not variations:
         say(f"The base and the head are both {base_commit[:8]}, so nothing should differ")
     say("Building, and importing the benchmarks")
-    project.engine.prepare([Side(project.environments[0], c) for c in (base_commit, head_commit)])
-    selection = project.select([head_commit, base_commit], patterns).with_values()
+    pairs = {
+        env: pair_in(project.engine, env, (base_commit, head_commit), variations)
+        for env in project.environments
+    }
+    heads = [pair.head.environment for pair in pairs.values()]
+    selection = project.select([head_commit, base_commit], patterns, heads).with_values()
     earlier, chosen = earlier or Earlier(), selection.cases(project.config)
     pairing = Pairing(project, chosen, require_gpu, full, stopwatch, earlier.base_surveys)
     cases: dict[str, CaseVerdict] = {}
 
+    def verdicts(env: Environment, outcome: Outcome) -> list[CaseVerdict]:
+        return pairing.verdicts(env, outcome, pairs[env].contrast)
+
     def tell(env: Environment, outcome: Outcome) -> None:
-        fresh = [case for case in pairing.verdicts(env, outcome) if case.name not in cases]
+        fresh = [case for case in verdicts(env, outcome) if case.name not in cases]
         cases.update((case.name, case) for case in fresh)
         for line in finding_lines(findings_of(fresh)):
             say(f"so far: {line}")
 
     try:
-        for env in project.environments:
+        for env, (old, new, _) in pairs.items():
             on_settled = functools.partial(tell, env)
             first, rest = earlier.in_turn(pairing.cases)
-            outcome = pairing.measure(env, base_commit, head_commit, first, on_settled=on_settled)
+            outcome = pairing.measure_sides(old, new, first, on_settled=on_settled)
             if first and rest:
                 on_settled(outcome)
-                say(f"so far: {tally(pairing.verdicts(env, outcome))}, of those that run the edit")
-            outcome |= pairing.measure(env, base_commit, head_commit, rest, on_settled=on_settled)
+                say(f"so far: {tally(verdicts(env, outcome))}, of those that run the edit")
+            outcome |= pairing.measure_sides(old, new, rest, on_settled=on_settled)
             earlier.remember(outcome)
-            cases.update((case.name, case) for case in pairing.verdicts(env, outcome))
+            cases.update((case.name, case) for case in verdicts(env, outcome))
     except KeyboardInterrupt:
         if len(cases) == len(pairing.cases) * len(project.environments):
             raise
     else:
         say(str(stopwatch))
     return Verdicts(
-        base=base_commit,
+        base=named_head if base_commit == head_commit else base_commit,
         head=named_head,
         cases=tuple(cases.values()),
         paired=True,
@@ -118,6 +129,7 @@ def run_check(
         bench=tuple(patterns),
         left_out=len(selection.without_clock),
         unfinished=len(pairing.cases) * len(project.environments) - len(cases),
+        environments=merged([pair.contrast for pair in pairs.values()]),
     )
 
 

@@ -14,8 +14,10 @@ from crucible_timer.model.case import VALUE, Case
 from crucible_timer.model.judgement import Judgement
 from crucible_timer.model.record import Profile
 from crucible_timer.model.result import Measured
+from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import AnswerVerdict, CaseVerdict, JudgedPair
 from crucible_timer.present.causes import find_causes
+from crucible_timer.present.causes.environment import put_down_to
 from crucible_timer.present.progress import Stopwatch, show_progress
 from crucible_timer.present.text import say
 from crucible_timer.present.verdicts import case_verdict
@@ -81,6 +83,17 @@ class Pairing:
         names: Collection[str] | None = None,
         *,
         to_store: bool = False,
+    ) -> Outcome:
+        sides = Side(environment, base), Side(environment, head)
+        return self.measure_sides(*sides, names, to_store=to_store)
+
+    def measure_sides(
+        self,
+        base: Side,
+        head: Side,
+        names: Collection[str] | None = None,
+        *,
+        to_store: bool = False,
         on_settled: Callable[[Outcome], None] = lambda outcome: None,
     ) -> Outcome:
         """`on_settled` is given what is known, each time that more rounds are still to come."""
@@ -88,12 +101,10 @@ class Pairing:
         if not cases:
             return Outcome()
         engine, lap = self._project.engine, self._stopwatch.lap
-        engine.prepare([Side(environment, base), Side(environment, head)])
+        engine.prepare([base, head])
         with contextlib.ExitStack() as stack:
             new, old = (
-                stack.enter_context(
-                    contextlib.closing(Measurement(engine, Side(environment, one), cases.values()))
-                )
+                stack.enter_context(contextlib.closing(Measurement(engine, one, cases.values())))
                 for one in (head, base)
             )
             if self._require_gpu and new.is_built and (why := engine.ask(new.side, why_no_gpu)[0]):
@@ -101,7 +112,7 @@ class Pairing:
             lap("building and importing")
             turn = stack.enter_context(take_turn((old if old.is_built else new).context, say))
             lap("waiting for the card")
-            title = f"{head[:8]} against {base[:8]}"
+            title = f"{head} against {base}"
             told = 0
             progress = show_progress(title, stream=sys.stderr, settled=lambda: (told, len(cases)))
             show = stack.enter_context(progress)
@@ -130,9 +141,12 @@ class Pairing:
         named = case.titled(title or name)
         return case_verdict(named, pair, case.unit, mover, outcome.answers[name])
 
-    def verdicts(self, environment: Environment, outcome: Outcome) -> list[CaseVerdict]:
+    def verdicts(
+        self, environment: Environment, outcome: Outcome, contrast: Contrast | None = None
+    ) -> list[CaseVerdict]:
         return [
-            self.verdict(outcome, name, self.title(environment, name)) for name in outcome.pairs
+            put_down_to(contrast, self.verdict(outcome, name, self.title(environment, name)))
+            for name in outcome.pairs
         ]
 
     def title(self, environment: Environment, name: str) -> str:
@@ -163,8 +177,10 @@ class Pairing:
             return any(cause.kind != "input" for cause in find_causes(before, after, 0.0, False))
 
         guards: dict[str, Guard] = {}
+        # Another library, or another allocator, can do the same recorded work at another speed.
+        is_alike = old.side.environment == new.side.environment
         for name in () if self._full else new.tallies:
-            if has_same_work(*profiles(name)):
+            if is_alike and has_same_work(*profiles(name)):
                 guards[name] = bears_out_same_work
             elif self.cases[name].method.clock == VALUE:
                 guards[name] = repeats_its_value

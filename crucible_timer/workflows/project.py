@@ -55,11 +55,16 @@ class Project(ABC):
     def branch_tips(self) -> list[str]:
         return [tip for name in self.branches if (tip := find_commit(self.repo, name or "HEAD"))]
 
-    def select(self, commits: Sequence[str], patterns: Sequence[str] = ()) -> Selection:
+    def select(
+        self,
+        commits: Sequence[str],
+        patterns: Sequence[str] = (),
+        environments: Sequence[Environment] = (),
+    ) -> Selection:
         """The benchmarks, imported at the first commit, or else at a branch's tip or the others."""
         compile_patterns(patterns)
         to_try = [*commits[:1], *self.branch_tips(), *commits[1:]]
-        entries, _ = discover(self.engine, self.environments, to_try)
+        entries, _ = discover(self.engine, environments or self.environments, to_try)
         return Selection.matching(entries, patterns)
 
     def working_tree(self, outputs: Sequence[Path] = ()) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from crucible_timer.cli.options import Bench, ConfigFile, FailOn, JsonFile, WholeTable
+from crucible_timer.cli.variations import Env, Python, With, variation_given
 
 
 def command(
@@ -32,8 +33,16 @@ def command(
     watch: Annotated[
         bool, typer.Option("--watch", help="Check the working tree again at each save.")
     ] = False,
+    base_with: With = None,
+    head_with: With = None,
+    base_env: Env = None,
+    head_env: Env = None,
+    base_python: Python = None,
+    head_python: Python = None,
 ) -> None:
     """Measure two commits paired, then judge them.
+
+    With another environment for a side and no commit, both sides are the working tree.
 
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
     nothing was measured.
@@ -43,11 +52,16 @@ def command(
     from crucible_timer.errors import CrucibleError
     from crucible_timer.model.verdicts import Exit, Verdicts
     from crucible_timer.workflows.check import Earlier, run_check
+    from crucible_timer.workflows.environments import files_named
 
     if watch and head:
         raise CrucibleError("--watch follows the working tree, so leave HEAD out")
     gates = gates_given(fail_on)
-    outputs = [json_file.absolute()] if json_file else []
+    variations = (
+        variation_given("base", base_with, base_env, base_python),
+        variation_given("head", head_with, head_env, head_python),
+    )
+    outputs = ([json_file.absolute()] if json_file else []) + files_named(variations)
     with open_project(config) as project:
         gates = gates or project.config.settings.fail_on
 
@@ -62,13 +76,14 @@ def command(
                 outputs=outputs,
                 full=full,
                 earlier=earlier,
+                variations=variations if any(variations) else None,
             )
 
         if watch:
             from crucible_timer.workflows import watch as watching
 
             for verdicts in watching.watch(project, check, outputs):
-                conclude(verdicts, outputs[0] if outputs else None, gates, table)
+                conclude(verdicts, outputs[0] if json_file else None, gates, table)
             raise typer.Exit(Exit.INTERRUPTED)
         verdicts = check()
     raise typer.Exit(conclude(verdicts, json_file, gates, table))
