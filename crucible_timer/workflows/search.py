@@ -1,4 +1,4 @@
-"""Narrowing a slowdown down to a commit or a release, with no guess where the measurements do not tell."""
+"""Narrowing a slowdown down to one step of a line, with no guess where measurements do not tell."""
 
 import math
 from collections import defaultdict
