@@ -24,6 +24,8 @@ _log = logging.getLogger(__name__)
 
 
 def layer_for(requirements: Sequence[str], pip: Pip, home: Path) -> Layer:
+    if all(index_name(text) and pip.host.meets_in_full(text) for text in requirements):
+        return Layer()
     named = without_password(shlex.join(requirements))
     try:
         return _cached_layer(requirements, named, pip, home)
