@@ -11,6 +11,7 @@ from crucible_timer.present.numbers import format_change, format_change_interval
 from crucible_timer.present.terminal import left_out_note, table
 from crucible_timer.present.words import counted
 from crucible_timer.workflows.bisect import Bisection, Cause, shortened
+from crucible_timer.workflows.search import rising
 
 _LISTED_SUSPECTS = 20
 
@@ -98,11 +99,11 @@ def _reasons(causes: Sequence[Cause]) -> list[str]:
 
 
 def _share(step: Judgement, overall: Judgement) -> str:
-    assert step.ratio and overall.ratio and overall.ratio_ci
+    if step.ratio is None:  # a count that was zero, or has become zero
+        return "worse"
     change = format_change_interval(step.ratio, step.ratio_ci)
-    if step.ratio_ci is None:
-        return change
-    rest = overall.ratio_ci[0] / step.ratio_ci[1]
-    if rest < 1.01:  # less than that is not worth another search
+    whole, part = (rising(one, overall).ratio_ci for one in (overall, step))
+    # Less than 1% is not worth another search.
+    if not (overall.ratio and whole and part) or whole[0] / part[1] < 1.01:
         return change
     return f"{change} of {format_change(overall.ratio)}; bisect on either side for the rest"

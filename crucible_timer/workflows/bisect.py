@@ -89,13 +89,17 @@ class _Steps:
         except line.stepped_over as error:
             say(str(error))
             judgements = dict.fromkeys(names, Judgement(Verdict.FAILED, Reason.HEAD_FAILED))
-        changes = ", ".join(
-            format_change(one.ratio) if one.ratio else f"{one.verdict}, so stepped over"
-            for one in judgements.values()
-        )
+        changes = ", ".join(map(_change, judgements.values()))
         old, new = (shortened(line.names[position], line.package) for position in (base, head))
         say(f"{new} against {old}: {changes}")
         return judgements
+
+
+def _change(judgement: Judgement) -> str:
+    if judgement.ratio:
+        return format_change(judgement.ratio)
+    is_judged = judgement.verdict.is_change or judgement.verdict is Verdict.SAME
+    return judgement.verdict if is_judged else f"{judgement.verdict}, so stepped over"
 
 
 def shortened(name: str, package: str | None) -> str:

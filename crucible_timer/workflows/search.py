@@ -3,17 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import pairwise
 
-from crucible_timer.model.judgement import Judgement, Verdict
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
 
 # Measures the named cases paired, between two positions in a line of commits or releases.
 Judge = Callable[[int, int, Sequence[str]], Mapping[str, Judgement]]
 
 _MOST_UNCLEAR_STEPS = 3  # noise that hides three will hide the others too
 _MOST_TRIES = 3  # at the last step, on which the whole search rests
+_EXACT = (Reason.EXACTLY_WITHIN, Reason.EXACTLY_BEYOND)
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Place(Enum):
 def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Finding]:
     """`overall` holds the cases that are slower at position `last` than at position 0."""
     findings = []
-    seen = {name: {last: judgement} for name, judgement in overall.items()}  # against position 0
+    seen = {name: {last: rising(one, one)} for name, one in overall.items()}  # against position 0
     # Cases share their measurements for as long as they go the same way.
     pending: list[tuple[list[str], int, int, dict[int, _Place]]] = [(list(overall), 0, last, {})]
     while pending:
@@ -50,12 +51,12 @@ def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Fi
             if (good, bad) == (0, last):
                 findings += [Finding(name, 0, last, overall[name]) for name in names]
             else:
-                findings += _last_step(names, good, bad, seen, judge)
+                findings += _last_step(names, good, bad, overall, seen, judge)
             continue
         places = defaultdict(list)
         for name, judgement in judge(0, middle, names).items():
-            seen[name][middle] = judgement
-            places[_place(judgement, overall[name])].append(name)
+            seen[name][middle] = rising(judgement, overall[name])
+            places[_place(seen[name][middle], seen[name][last])].append(name)
         for place, some in places.items():
             if place is _Place.GOOD:
                 pending.append((some, middle, bad, passed))
@@ -66,10 +67,21 @@ def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Fi
     return findings
 
 
+def rising(judgement: Judgement, overall: Judgement) -> Judgement:
+    """As if the case were a time: worse is above 1, and an exact ratio is its own interval."""
+    ratio, ci = judgement.ratio, judgement.ratio_ci
+    if ratio and judgement.reason in _EXACT:
+        ci = ratio, ratio
+    if ratio and overall.ratio and overall.ratio < 1:  # higher is better
+        ratio, ci = 1 / ratio, ci and (1 / ci[1], 1 / ci[0])
+    return replace(judgement, ratio=ratio, ratio_ci=ci)
+
+
 def _last_step(
     names: Sequence[str],
     good: int,
     bad: int,
+    overall: Mapping[str, Judgement],
     seen: Mapping[str, Mapping[int, Judgement]],
     judge: Judge,
 ) -> list[Finding]:
@@ -77,15 +89,15 @@ def _last_step(
     for _ in range(_MOST_TRIES):
         unsettled = []
         for name, step in judge(good, bad, names).items():
-            last = max(seen[name])
+            last, jump = max(seen[name]), rising(step, overall[name])
             half = math.sqrt(seen[name][last].ratio or math.inf)
             if step.verdict is Verdict.SLOWER:
                 found[name] = Finding(name, good, bad, step)
-            elif step.ratio_ci and _least_jump(seen[name], good, bad) <= step.ratio_ci[1] < half:
+            elif jump.ratio_ci and _least_jump(seen[name], good, bad) <= jump.ratio_ci[1] < half:
                 found[name] = Finding(name, 0, last, None, gradual=True)
             else:
                 unsettled.append(name)
-                if step.ratio and step.ratio >= half:
+                if jump.ratio and jump.ratio >= half:
                     found[name] = Finding(name, good, bad, step)
                 found.setdefault(name, Finding(name, 0, last, None))
         if not (names := unsettled):
@@ -110,11 +122,12 @@ def _next_position(good: int, bad: int, passed: Mapping[int, _Place]) -> int | N
 
 def _place(judgement: Judgement, overall: Judgement) -> _Place:
     """By the nearer end. The verdict will not do: "same" allows a slowdown below the margin."""
+    if judgement.reason in _EXACT and not (judgement.ratio and overall.ratio):  # a count of zero
+        return _Place.BAD if judgement.verdict is Verdict.SLOWER else _Place.GOOD
     if judgement.ratio is None:
         return _Place.BROKEN
-    if judgement.ratio_ci is None:
+    if judgement.ratio_ci is None or overall.ratio is None:
         return _Place.UNCLEAR
-    assert overall.ratio is not None
     low, high = judgement.ratio_ci
     if judgement.ratio >= math.sqrt(overall.ratio):
         return _Place.BAD if low > 1 else _Place.UNCLEAR

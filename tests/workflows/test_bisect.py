@@ -10,6 +10,7 @@ from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Summary
 from crucible_timer.stats.interval import Estimate
+from crucible_timer.stats.values import judge_exact
 from crucible_timer.stats.verdict import judge_estimates
 from crucible_timer.workflows.bisect import Bisection, Cause
 from crucible_timer.workflows.lines import Suspect
@@ -105,6 +106,22 @@ def test_a_jump_that_noise_obscures_is_not_called_gradual(last_steps, words):
     assert words in said and "gradually" not in said
 
 
+@pytest.mark.parametrize(("good", "bad"), [(64, 72), (0, 128), (900, 600), (5, 0)])
+def test_an_exact_value_is_followed_whichever_way_is_worse(good, bad):
+    line = [good] * 6 + [bad] * 3
+
+    def judge(base, head, names):
+        values = line[base], line[head]
+        return {"a": judge_exact(*values, "unit", Thresholds(), higher_is_better=bad < good)}
+
+    overall = judge(0, 8, "a")
+    (found,) = search(8, overall, judge)
+    cause = Cause("a", overall["a"], f"c{found.before}", (Suspect(f"c{found.after}"),), found.step)
+    ends = [CaseVerdict("a", Verdict.SLOWER, head=Summary(bad))]
+    said = "\n".join(describe(Bisection("c0", "c8", ends, [cause], 0))[0])
+    assert found.before == 5 and "First slow commit: c6" in said and "the rest" not in said
+
+
 def test_a_drift_is_called_gradual():
     assert "gradually" in answer([1.004**i for i in range(30)], [measured(1.004)])
 
@@ -149,6 +166,18 @@ def test_bisect_says_how_to_look_inside_a_merge(project):
     output = project.crucible("bisect", good, "HEAD", "-b", FIRST)
     assert git(project.root, "rev-parse", "HEAD") in output
     assert "a merge" in output and inside[:8] in output
+
+
+def test_the_causes_are_those_of_the_step_alone(project):
+    def kernel(function, loops):
+        return {"kern/__init__.py": f"def {function}(): sum(range({loops}))\nrun = {function}"}
+
+    suite = "import kern\ndef time_it(): kern.run()\ntime_it.clock = 'host'"
+    good = project.commit(files=kernel("quick", 100) | {"benchmarks/bench.py": suite})
+    project.commit(files=kernel("culprit", 100_000))
+    project.commit(files=kernel("renamed", 100_000))
+    ends, _, step = project.crucible("bisect", good, "HEAD", "-b", "it").partition("First slow")
+    assert "- renamed takes" in ends and "- culprit takes" in step and "renamed" not in step
 
 
 def test_bisect_follows_the_branch_that_good_is_on(project):
