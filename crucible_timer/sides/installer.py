@@ -18,6 +18,7 @@ from crucible_timer.sides.host import Host
 
 _ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _SETTINGS = {"PIP_USER": "false", "PIP_REQUIRE_VIRTUALENV": "false", "PIP_NO_INPUT": "1"}
+_INSTALL = ("install", "--quiet", "--no-warn-conflicts", "--disable-pip-version-check")
 
 
 class PipError(CrucibleError):
@@ -47,7 +48,7 @@ class Pip:
     def resolve(self, requirements: Sequence[str]) -> dict[str, Any]:
         """What is lacking: by name, pip's report of each package that it would install."""
         with tempfile.NamedTemporaryFile() as report:
-            self._run("install", "--quiet", "--dry-run", "--report", report.name, *requirements)
+            self._run(*_INSTALL, "--dry-run", "--report", report.name, *requirements)
             chosen = json.loads(Path(report.name).read_bytes())["install"]
         return {canonicalize_name(one["metadata"]["name"]): one for one in chosen}
 
@@ -61,7 +62,7 @@ class Pip:
                 exact.append(f"{name} @ {source_of(one['download_info'])}")
         into.mkdir(parents=True)
         if exact:
-            self._run("install", "--quiet", "--no-deps", "--target", str(into), *exact)
+            self._run(*_INSTALL, "--no-deps", "--target", str(into), *exact)
 
     def releases(self, name: str, with_prereleases: bool) -> list[str]:
         output = self._run("index", "versions", name, *(["--pre"] if with_prereleases else []))

@@ -4,7 +4,9 @@ import hashlib
 import logging
 import re
 import shlex
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Container, Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -19,7 +21,7 @@ from crucible_timer.sides.notes import write_note
 
 _URL = re.compile(r"[a-z][\w+]*:/\S+")
 _EXTRAS_OR_MARKER = re.compile(r"(\[[\w,. -]*\])?\s*(;.*)?$")
-_LEFT_BY_BUILDS = re.compile(r"\..*|build|dist|__pycache__|.*\.egg-info")
+_NEVER_INSTALLED = re.compile(r"\..*|__pycache__|.*\.egg-info")
 _log = logging.getLogger(__name__)
 
 
@@ -50,7 +52,11 @@ def _cached_layer(requirements: Sequence[str], named: str, pip: Pip, home: Path)
 
     def fill() -> None:
         _log.warning(f"Installing {named} into a layer, once")
-        pip.install(requirements, pip.resolve(requirements) if chosen is None else chosen, packages)
+        # So that what an interrupted pip leaves behind goes with the layer.
+        with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
+            here = replace(pip, environ={**pip.environ, "TMPDIR": scratch})
+            lacking = here.resolve(requirements) if chosen is None else chosen
+            here.install(requirements, lacking, packages)
         write_note(note, fit_over(pip.host, packages))
 
     shelf.take(folder, fill)
@@ -66,17 +72,22 @@ def local_path(requirement: str, start: Path) -> Path | None:
         path = Path(unquote(parts.path)) if parts.scheme == "file" else None
     else:
         path = start / _EXTRAS_OR_MARKER.sub("", requirement, count=1)
-    return path if path and path.exists() else None
+    if path is None:
+        return None
+    is_installable = any(
+        one.is_file() for one in (path, path / "pyproject.toml", path / "setup.py")
+    )
+    return path if is_installable else None
 
 
-def _fingerprint(path: Path) -> object:
+def _fingerprint(path: Path, outputs: Container[str] = ("build", "dist")) -> object:
     """It changes when a wheel is built again under the same name, or a folder is edited."""
     if path.is_file():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    entries = (one for one in sorted(path.iterdir()) if not _LEFT_BY_BUILDS.fullmatch(one.name))
+    entries = (one for one in sorted(path.iterdir()) if not _NEVER_INSTALLED.fullmatch(one.name))
     return [
-        (one.name, _fingerprint(one))
+        (one.name, _fingerprint(one, ()))
         for one in entries
-        if one.is_file() or (one.is_dir() and not one.is_symlink())
+        if one.is_file() or (one.is_dir() and not one.is_symlink() and one.name not in outputs)
     ]

@@ -15,7 +15,7 @@ from crucible_timer.stats.verdict import judge_estimates
 from crucible_timer.workflows.bisect import Bisection, Cause
 from crucible_timer.workflows.lines import Suspect
 from crucible_timer.workflows.search import search
-from tests.projects import ONE
+from tests.projects import ONE, SCRIPTED
 from tests.workflows.suites import BROKEN, UNBUILDABLE
 
 FIRST = r"\(1\)"
@@ -169,14 +169,16 @@ def test_bisect_says_how_to_look_inside_a_merge(project):
 
 
 def test_the_causes_are_those_of_the_step_alone(project):
-    def kernel(function, loops):
-        return {"kern/__init__.py": f"def {function}(): sum(range({loops}))\nrun = {function}"}
+    def kernel(name, waits):
+        code = f"import time\ndef {name}(): time.sleep({waits})\nrun = {name}"
+        return {"kern/work.py": code}
 
-    suite = "import kern\ndef time_it(): kern.run()\ntime_it.clock = 'host'"
-    good = project.commit(files=kernel("quick", 100) | {"benchmarks/bench.py": suite})
-    project.commit(files=kernel("culprit", 100_000))
-    project.commit(files=kernel("renamed", 100_000))
-    ends, _, step = project.crucible("bisect", good, "HEAD", "-b", "it").partition("First slow")
+    suite = SCRIPTED.replace("return", "__import__('kern.work').work.run(); return")
+    project.configure(crucible={"rounds": 4, "max_rounds": 8, "samples": 3})
+    good = project.commit(1e-3, kernel("quick", 0) | {"benchmarks/bench.py": suite})
+    project.commit(2e-3, kernel("culprit", 0.003))
+    project.commit(files=kernel("renamed", 0.003))
+    ends, _, step = project.crucible("bisect", good, "HEAD", "-b", FIRST).partition("First slow")
     assert "- renamed takes" in ends and "- culprit takes" in step and "renamed" not in step
 
 

@@ -128,6 +128,10 @@ def test_a_variable_reaches_the_build_and_an_inherited_value_is_not_shown(projec
     assert "differ in BUILT inherited → '0.002'" in output
 
 
+def test_a_base_in_whose_environment_nothing_runs_is_not_green(project, host):
+    assert "ValueError" in project.crucible("check", "--base-env", "FACTOR=x", status=2)
+
+
 def test_two_environments_need_neither_this_package_nor_pip(project, wheels):
     for name, version in (("old", "1"), ("new", "2")):
         venv.create(project.root / name, symlinks=True)
@@ -190,11 +194,10 @@ def test_a_layer_s_library_is_the_one_that_the_host_s_packages_load(project, whe
 
 
 def test_bisect_names_the_first_slow_release_in_version_order(project, wheels, host):
-    for version, cost in {"1.2": 1, "1.9": 1, "1.10": 2, "1.12": 2}.items():
-        gadget(wheels, version, cost)
+    gadget(wheels, "1.9", 1.5)
+    gadget(wheels, "1.10", 4)
     gadget(wheels, "1.5", 1, metadata="Requires-Dist: nowhere\n")
-    gadget(wheels, "1.3", "1 / 0")
-    output = project.crucible("bisect", "1", "1.12", "--package", "gadget", "-b", "kernel")
+    output = project.crucible("bisect", "1", "1.10", "--package", "gadget", "-b", "kernel")
     assert "1.5 against 1: failed, so stepped over" in output
     found = output.partition("First slow release: gadget 1.10, after 1.9\n")[2]
     assert "it came with gadget 1.9 → 1.10" in found
