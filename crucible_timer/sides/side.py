@@ -1,6 +1,9 @@
 """What the engine needs of an environment, whatever its kind."""
 
-from dataclasses import dataclass
+import contextlib
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -24,6 +27,9 @@ class Environment(Protocol):
     def keeps_sides_apart(self) -> bool:
         """Whether two commits' workers may run at once."""
 
+    def builds_alone(self, commit: str) -> bool:
+        """Whether no other build should run beside this commit's."""
+
     def interpreter(self) -> Interpreter: ...
 
     def install(self, commit: str | None) -> Site:
@@ -34,6 +40,30 @@ class Environment(Protocol):
 class Side:
     environment: Environment
     commit: str | None
+    label: str = field(default="", compare=False)  # where the commit does not tell it apart
+
+    def __str__(self) -> str:
+        return self.label or (self.commit or "")[:8]
 
     def install(self) -> Site:
         return self.environment.install(self.commit)
+
+
+def build_together(sides: Sequence[Side]) -> None:
+    """Build at once what may be, and the rest in the order given. `install` tells of failures."""
+
+    def build(side: Side, left_for_later: type[Exception]) -> None:
+        with contextlib.suppress(left_for_later):
+            side.install()
+
+    sides = [side for side in dict.fromkeys(sides) if side.environment.keeps_libraries]
+    beside = [s for s in sides[:-1] if s.commit and not s.environment.builds_alone(s.commit)]
+    # A daemon does not hold up Ctrl-C, and its build ends with this process.
+    threads = [threading.Thread(target=build, args=[s, Exception], daemon=True) for s in beside]
+    for thread in threads:
+        thread.start()
+    for side in sides:
+        if side not in beside:
+            build(side, BuildError)
+    for thread in threads:
+        thread.join()
