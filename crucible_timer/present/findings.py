@@ -14,7 +14,7 @@ from crucible_timer.present.rows import Row, cost_step, other_changes, row_of
 from crucible_timer.present.words import counted, some_of
 
 # What a finding can be about, the gravest first. Any other cost comes after these.
-_GRAVEST_FIRST = ("failure", "answer", "time", "peak_memory", "host_time", "syncs")
+GRAVEST_FIRST = ("failure", "answer", "time", "peak_memory", "host_time", "syncs")
 _WORDS = {"failure": "failed", "peak_memory": "memory", "host_time": "host"}
 _LINES_OF_A_FAILURE = 12
 
@@ -30,9 +30,7 @@ class _Change(NamedTuple):
     @property
     def rank(self) -> tuple[bool, int, float]:
         order = (
-            _GRAVEST_FIRST.index(self.about)
-            if self.about in _GRAVEST_FIRST
-            else len(_GRAVEST_FIRST)
+            GRAVEST_FIRST.index(self.about) if self.about in GRAVEST_FIRST else len(GRAVEST_FIRST)
         )
         size = max(self.ratio, 1 / self.ratio) if self.ratio else math.inf
         return not self.is_worse, order, -size
@@ -61,7 +59,7 @@ def _gravest_change(case: CaseVerdict) -> _Change | None:
     if case.answer == "changed":
         changes.append(_Change(True, "answer", None, case))
     if case.verdict is Verdict.FASTER:  # more launches are no loss where they save time
-        changes = [change for change in changes if change.about in _GRAVEST_FIRST]
+        changes = [change for change in changes if change.about in GRAVEST_FIRST]
     if case.verdict.is_change:
         changes.append(_Change(case.verdict is Verdict.SLOWER, "time", case.ratio, case))
     return min(changes, key=lambda change: change.rank, default=None)

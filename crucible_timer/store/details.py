@@ -18,7 +18,7 @@ from crucible_timer.store.records import read_record, write_record
 
 FORMAT = 1
 SUFFIX = ".crucible.json.gz"
-_CURE = "delete it to go on without its facts, or measure that commit again"
+CURE = "delete it to go on without its facts, or measure that commit again"
 
 # A long history has the same facts for most results, and the report tells them apart by identity.
 _shared_facts: dict[tuple[str, str], Facts] = {}
@@ -85,8 +85,8 @@ def read_details(
     if not path.exists():
         return {}
     document = (None if with_samples else _read_summary(path)) or read_json(path)
-    file = parse_document(document, path, _File, FORMAT, _CURE)
-    with naming_damage(path, _CURE):
+    file = parse_document(document, path, _File, FORMAT, CURE)
+    with naming_damage(path, CURE):
         samples = decode(document["samples"], dict[str, list[list[float]]]) if with_samples else {}
         setups = repr((file.contexts, file.samplings))
         cases = {
@@ -95,7 +95,7 @@ def read_details(
         }
         stored = document.get("profiles", {}) if with_samples else {}
         for name, entry in decode(stored, dict[str, dict[str, Any]]).items():
-            cases[name] = replace(cases[name], profile=_profile(path.parent, entry))
+            cases[name] = replace(cases[name], profile=load_profile(path.parent, entry))
         return cases
 
 
@@ -108,7 +108,7 @@ def _stored_profile(machine_dir: Path, profile: Profile) -> dict[str, Any]:
     }
 
 
-def _profile(machine_dir: Path, entry: dict[str, Any]) -> Profile:
+def load_profile(machine_dir: Path, entry: dict[str, Any]) -> Profile:
     name = entry.pop("record", None)
     if name and not (record := read_record(machine_dir, name)):
         return decode(entry | {"step_seconds": (), "why_no_record": "its record is gone"}, Profile)
