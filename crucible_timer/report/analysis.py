@@ -10,8 +10,10 @@ import numpy as np
 from crucible_timer.model.judgement import Reason
 from crucible_timer.model.result import Status
 from crucible_timer.present.words import counted
-from crucible_timer.report.changes import Change, State, changes_of, load_confirmations, steps_of
+from crucible_timer.report.causes import with_causes
+from crucible_timer.report.changes import Change, State, changes_of, load_confirmations
 from crucible_timer.report.history import History, Series, load_history
+from crucible_timer.report.marks import marks_of
 from crucible_timer.report.pairs import stopped_running
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.setup import ReportSetup
@@ -63,8 +65,7 @@ class Analysis:
     @cached_property
     def cases_with_value(self) -> int:
         values = self.history.points.table["value"]
-        costs = self.history.points.cost_origins
-        series = [one for one in self.history.series if one.case.benchmark not in costs]
+        series = [one for one in self.history.series if not one.cost]
         return len({one.case.name for one in series if np.isfinite(values[one.rows]).any()})
 
     @property
@@ -95,7 +96,12 @@ class Analysis:
 
     @cached_property
     def _current(self) -> list[Series]:
-        return [one for one in self.history.series if not (one.retired or one.aside.all())]
+        """A case is vouched for by what it measures itself, and not by its other costs."""
+        return [
+            one
+            for one in self.history.series
+            if not (one.cost or one.retired or one.aside.all() or (one.stale and one.behind))
+        ]
 
     def _could_hide(self, series: Series) -> float | None:
         results = [self.history.points.result(row) for row in series.rows[~series.aside][-2:]]
@@ -135,11 +141,13 @@ def analyse(project: ReportSetup, only: Collection[str] | None = None) -> Analys
     history.problems.extend(problems)
     accepted = project.settings.accepted
     points = history.points
-    jobs = [partial(steps_of, series, points) for series in history.series]
+    jobs = [partial(marks_of, series, points) for series in history.series]
     changes = {
-        series: list(changes_of(series, steps, points, confirmations, accepted))
-        for series, steps in zip(history.series, run_all(jobs, large=points.is_large), strict=True)
+        series: list(changes_of(series, marks, points, confirmations, accepted))
+        for series, marks in zip(history.series, run_all(jobs, large=points.is_large), strict=True)
     }
+    changes, problems = with_causes(changes, points)
+    history.problems.extend(one for one in problems if one not in history.problems)
     used = {change.accepted for some in changes.values() for change in some}
     history.notes.extend(
         f"The config accepts {entry.commit}, but no regression matches that entry."

@@ -7,21 +7,22 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-import numpy as np
-
 from crucible_timer.config import Accepted
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.verdicts import Cause
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import History, Series
-from crucible_timer.report.pairs import doubted, unsteady_step
+from crucible_timer.report.marks import Marks, came_back_at
 from crucible_timer.report.points import Points
-from crucible_timer.report.stand_ins import with_hosts_as_cards
-from crucible_timer.stats.steps import Step, find_steps_in_columns, mark_fixed
+from crucible_timer.stats.standing import Standing, standing_of
+from crucible_timer.stats.steps import Step, mark_fixed
 from crucible_timer.store.confirmations import Confirmation, read_confirmations
 
 # The results folder of the machine, the environment, the case, its version, before and after.
 Confirmations = Mapping[tuple[Path, str, str, str | None, str, str], Confirmation]
+
+_UNKNOWN = Standing(0.0, 0.0, False)
 
 
 class State(StrEnum):
@@ -31,6 +32,7 @@ class State(StrEnum):
     ACCEPTED = "accepted"
     FIXED = "fixed"
     RETIRED = "retired"  # a regression of a case that has left the suite
+    STALE = "stale"  # a regression of a case that was last measured long ago
     IMPROVED = "improved"
     UNPROVEN = "unproven"
     REFUTED = "refuted"
@@ -48,6 +50,9 @@ class Change:
     labels: tuple[str, ...]
     confirmation: Confirmation | None = None
     accepted: Accepted | None = None
+    standing: Standing = _UNKNOWN
+    causes: tuple[Cause, ...] = ()  # the likeliest first
+    why_no_cause: str = ""
 
     @property
     def name(self) -> str:
@@ -79,8 +84,16 @@ class Change:
         return self.series.track.line.commits_between(self.before.hash, self.after.hash)
 
     @property
+    def has_moved(self) -> bool:
+        """False for a refuted step, and for a break across which no move was seen."""
+        if self.state is State.BREAK:
+            return self.judgement.reason is Reason.ENVIRONMENT_CHANGED
+        return self.state is not State.REFUTED
+
+    @property
     def size(self) -> float:
-        return abs(math.log(self.judgement.ratio or 1.0))
+        """A change from or to zero has no ratio, and counts as a doubling."""
+        return abs(math.log(self.judgement.ratio or (2.0 if self.has_moved else 1.0)))
 
 
 def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
@@ -99,27 +112,20 @@ def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
     return known, problems
 
 
-def steps_of(series: Series, points: Points) -> list[Step]:
-    columns = with_hosts_as_cards(points.columns(series.rows), points, series.rows)
-    columns = replace(columns, value=np.where(series.aside, np.nan, columns.value))
-    found = find_steps_in_columns(
-        columns, series.thresholds, higher_is_better=series.higher_is_better
-    )
-    steps = [doubted(step, series, points) for step in found]
-    return [*steps, newest] if (newest := unsteady_step(series, points)) else steps
-
-
 def changes_of(
     series: Series,
-    steps: Sequence[Step],
+    marks: Marks,
     points: Points,
     confirmations: Confirmations,
     accepted: Sequence[Accepted],
 ) -> Iterator[Change]:
-    drafts = [_draft(series, points, step, confirmations) for step in steps]
-    steps = mark_fixed([draft.step for draft in drafts], series.thresholds)
-    for draft, step in zip(drafts, steps, strict=True):
-        change = replace(draft, step=step)
+    drafts = [_draft(series, points, step, confirmations) for step in marks.steps]
+    steps = [draft.step for draft in drafts]
+    steps = steps if marks.is_exact else mark_fixed(steps, series.thresholds)
+    for index, (draft, step) in enumerate(zip(drafts, steps, strict=True)):
+        if step.judgement.verdict is Verdict.SLOWER and step.fixed_at is None:
+            step = replace(step, fixed_at=came_back_at(series, steps, index, marks.is_exact))
+        change = replace(draft, step=step, standing=standing_of(steps, index))
         if step.judgement.verdict is Verdict.SLOWER:
             change = replace(change, accepted=_acceptance(change, accepted))
         yield replace(change, state=_state(change))
@@ -169,4 +175,6 @@ def _state(change: Change) -> State:
         return State.FIXED
     if change.accepted:
         return State.ACCEPTED
-    return State.RETIRED if change.series.retired else State.OPEN
+    if change.series.retired:
+        return State.RETIRED
+    return State.STALE if change.series.stale else State.OPEN

@@ -11,6 +11,10 @@ from pathlib import Path
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import git_bytes
 
+STALE_DAYS = 30
+_STALE_MS = STALE_DAYS * 86_400_000
+_STALE_COMMITS = 3
+
 
 class Placing(StrEnum):
     ON_LINE = "on_line"  # on a branch's first-parent line
@@ -43,6 +47,12 @@ class Line:
         if before in self.depth and after in self.depth:
             return self.depth[after] - self.depth[before]
         return None
+
+    def is_long_ago(self, place: int) -> bool:
+        """Both in days and in measured commits, since a project may measure only its releases."""
+        newer = [c for c in self.commits[place + 1 :] if c.placing is not Placing.OFF_LINE]
+        is_far_behind = len(newer) >= _STALE_COMMITS
+        return is_far_behind and newer[-1].date - self.commits[place].date > _STALE_MS
 
     def spans(self, before: Commit, after: Commit, prefix: str) -> bool:
         """Whether `before..after` holds a commit with this prefix, measured or not."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from crucible_timer.model.codec import to_document
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.formats import format_moment, writable
@@ -70,6 +71,8 @@ def _entry(pages: Pages, change: Change) -> dict[str, Any]:
         "value_after": step.level_after.value,
         "unit": change.series.benchmark.unit,
         "labels": change.labels,
+        "cost": change.series.cost and change.series.cost.name,
+        "causes": to_document(change.causes),
         "fixed_at": change.fixed_at and change.fixed_at.hash,
         "accepted": change.accepted and change.accepted.reason,
         "paired": change.confirmation and change.confirmation.verdict,

@@ -43,6 +43,9 @@ class Series:
     higher_is_better: bool
     behind: bool  # its track has a later commit
     retired: bool  # the suite no longer has this case
+    cost: CostKind | None  # None for what the benchmark itself measures
+    owner: CaseName  # the case that a cost is of; otherwise `case` again
+    stale: bool = False  # it has had no value for a long time
 
     def commit(self, index: int) -> Commit:
         return self.track.line.commits[self.places[index]]
@@ -156,21 +159,26 @@ class _SeriesBuilder:
         case, settings = self._points.cases[self._points.table["case"][rows[0]]], self._settings
         listed = self._catalog.get(case.benchmark)
         benchmark = listed or unlisted_benchmark(case.benchmark)
-        if origin := self._points.cost_origins.get(case.benchmark):
-            listed = self._catalog.get(origin[0])
-            benchmark = _benchmark_of_cost(listed or benchmark, case.benchmark, origin[1])
+        owner, cost = self._points.cost_origins.get(case.name, (case, None))
+        if cost:
+            listed = self._catalog.get(owner.benchmark)
+            benchmark = _benchmark_of_cost(listed or benchmark, case.benchmark, cost)
         thresholds = thresholds_for(benchmark, settings)
         behind = bool(places[~aside].max(initial=-1) < newest)
         retired = bool(self._catalog and places[-1] < newest and not _lists(listed, case))
         more_is_better = higher_is_better(benchmark, case.name, settings)
+        measured = places[~aside & np.isfinite(self._points.table["value"][rows])]
         return Series(
-            case, benchmark, track, rows, places, aside, thresholds, more_is_better, behind, retired
+            *(case, benchmark, track, rows, places, aside, thresholds, more_is_better),
+            *(behind, retired, cost, owner),
+            stale=track.line.is_long_ago(int(measured[-1] if len(measured) else places[-1])),
         )
 
 
 def _benchmark_of_cost(whole: Benchmark, name: str, kind: CostKind) -> Benchmark:
     judged_by = {**asdict(kind.thresholds), "higher_is_better": kind.higher_is_better}
-    return replace(whole, name=name, pretty_name=None, unit=kind.unit, baseline={}, **judged_by)
+    unit = "unit" if kind.unit == kind.name else kind.unit  # "2 launches" says it twice
+    return replace(whole, name=name, pretty_name=None, unit=unit, baseline={}, **judged_by)
 
 
 def _lists(benchmark: Benchmark | None, case: CaseName) -> bool:

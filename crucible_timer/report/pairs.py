@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.judgement import Judgement, Reason
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.report.history import Series
 from crucible_timer.report.points import Points
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
+from crucible_timer.stats.guard import has_same_work
 from crucible_timer.stats.steps import Kind, Step
 from crucible_timer.stats.verdict import separate
 from crucible_timer.store.details import read_details
+from crucible_timer.store.excerpts import Excerpts
+from crucible_timer.timing.gpu_case import HOST_TIME
 
 
 def doubted(step: Step, series: Series, points: Points) -> Step:
@@ -23,6 +26,26 @@ def doubted(step: Step, series: Series, points: Points) -> Step:
     if _judge(series, base, head).reason is not Reason.NOT_REPRODUCED:
         return step
     return replace(step, judgement=step.judgement.withheld(Reason.NOT_REPRODUCED), fixed_at=None)
+
+
+def refuted_by_records(step: Step, series: Series, points: Points) -> Step:
+    """Two cards that were asked for exactly the same work differ by themselves."""
+    if not step.unproven:
+        return step
+    rows = series.rows[[step.before, step.after]]
+    conditions = [points.condition(row) for row in rows]
+    # No record shows the host's time, where the clock has taken it in.
+    notes = {note.code for one in conditions if one.facts for note in one.facts.notes}
+    if HOST_TIME.code in notes or not all(one.has_details for one in conditions):
+        return step
+    try:
+        profiles = [Excerpts(points.run(row).path).profile(series.case.name) for row in rows]
+    except CrucibleError:  # the search for causes names the file
+        return step
+    if not has_same_work(*profiles):
+        return step
+    judgement = replace(step.judgement, verdict=Verdict.SAME, reason=Reason.SAME_WORK)
+    return replace(step, judgement=judgement, fixed_at=None)
 
 
 def unsteady_step(series: Series, points: Points) -> Step | None:

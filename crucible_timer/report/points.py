@@ -16,6 +16,8 @@ from crucible_timer.stats.columns import Columns
 Indices = NDArray[np.intp]
 Item = TypeVar("Item", bound=Hashable)
 
+EXACT = "exact"  # in place of a clock, for a cost that is counted
+
 POINT = np.dtype(
     [
         *((name, np.int32) for name in ("run", "case", "condition", "round_count")),
@@ -78,7 +80,7 @@ class Condition:
         context, sampling = self.facts.context, self.facts.sampling
         parts = {"GPU": context.gpu, "card": context.card, "driver": context.driver}
         parts |= {"CPU": context.cpu, **context.versions}
-        if self.has_details and self.status is Status.OK:
+        if self.has_details and self.status is Status.OK and sampling.clock != EXACT:
             parts |= {"clock": sampling.clock, "tier": self.facts.tier.value}
             if self.facts.floor_s:
                 parts["clock's floor"] = f"{self.facts.floor_s * 1e6:.1f} µs, not subtracted"
@@ -94,7 +96,7 @@ class Points:
     runs: Sequence[Source]
     cases: Sequence[CaseName]
     conditions: Sequence[Condition]
-    cost_origins: Mapping[str, tuple[str, CostKind]]  # a cost's benchmark and kind, by its title
+    cost_origins: Mapping[str, tuple[CaseName, CostKind]]  # by the name of the cost's series
 
     @classmethod
     def join(cls, parts: Sequence["Points"]) -> "Points":

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,12 +10,12 @@ import numpy as np
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import CaseName, cost_name
-from crucible_timer.model.result import CaseResult, CostKind, Facts
+from crucible_timer.model.result import CaseResult, Cost, CostKind, Facts, Sampling, Status
 from crucible_timer.report.parallel import run_all
-from crucible_timer.report.points import POINT, Condition, Numbering, Points, Source
+from crucible_timer.report.points import EXACT, POINT, Condition, Numbering, Points, Source
 from crucible_timer.report.stand_ins import stand_in_facts, without_needless_stand_ins
 from crucible_timer.stats.columns import Columns
-from crucible_timer.stats.costs import result_of_cost
+from crucible_timer.stats.interval import estimate
 from crucible_timer.store.asv_file import Axes, cases_of
 from crucible_timer.store.catalog import Catalog
 from crucible_timer.store.details import read_details
@@ -59,7 +60,8 @@ class _Batch:
         self._shapes: set[tuple[str, Axes]] = set()
         self._cases: list[CaseName] = []
         self._case_numbers: dict[str, int] = {}
-        self._cost_origins: dict[str, tuple[str, CostKind]] = {}
+        self._cost_origins: dict[str, tuple[CaseName, CostKind]] = {}
+        self._cost_facts: dict[tuple[int, bool], tuple[Facts, Facts]] = {}
         self._conditions = Numbering[Condition]()
         # Holds on to the facts, so that their id is never given to others.
         self._by_identity: dict[tuple[object, ...], tuple[int, Facts | None]] = {}
@@ -103,16 +105,25 @@ class _Batch:
         found = {}
         for name, result in run.cases.items():
             for cost in result.costs:
-                whole, kind = self._cases[self._case_numbers[name]], cost.kind.name
-                case = CaseName(
-                    cost_name(name, kind), cost_name(whole.benchmark, kind), whole.params
-                )
-                if case.name not in self._case_numbers:
-                    self._case_numbers[case.name] = len(self._cases)
-                    self._cases.append(case)
-                    self._cost_origins[case.benchmark] = whole.benchmark, cost.kind
-                found[case.name] = result_of_cost(cost, result)
+                title = cost_name(name, cost.kind.name)
+                if title not in self._case_numbers:
+                    whole = self._cases[self._case_numbers[name]]
+                    benchmark = cost_name(whole.benchmark, cost.kind.name)
+                    self._case_numbers[title] = len(self._cases)
+                    self._cases.append(CaseName(title, benchmark, whole.params))
+                    self._cost_origins[title] = whole, cost.kind
+                found[title] = self._result_of(cost, result)
         return found
+
+    def _result_of(self, cost: Cost, whole: CaseResult) -> CaseResult:
+        assert whole.facts  # costs are stored with them
+        sampled = cost.kind.sampled
+        key = id(whole.facts), sampled
+        if key not in self._cost_facts:
+            self._cost_facts[key] = whole.facts, _facts_of_cost(whole.facts, sampled)
+        value, low, high = estimate(cost.readings) if sampled else [cost.readings[0]] * 3
+        ci, rounds = ((low, high), cost.readings) if sampled else (None, ())
+        return CaseResult(Status.OK, value, ci, rounds, whole.version, self._cost_facts[key][1])
 
     def _number_conditions(
         self, run: Run, cases: list[int], results: list[CaseResult]
@@ -144,3 +155,9 @@ class _Batch:
         if is_time and result.ci and result.ci[0] <= 0:
             return "interval invalid: it reaches zero"
         return None
+
+
+def _facts_of_cost(facts: Facts, sampled: bool) -> Facts:
+    """No card's clocks touch a cost. One that is sampled is read on the host, so its CPU counts."""
+    sampling = Sampling("host", quick=facts.sampling.quick) if sampled else Sampling(EXACT)
+    return Facts(replace(facts.context, card=None), sampling)

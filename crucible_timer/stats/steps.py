@@ -44,6 +44,8 @@ class Step:
     worse: bool  # which way the level moved, whatever the verdict
     across_cards: bool = False  # the two stretches are not all from one card
     fixed_at: int | None = None  # for a slower step: where the level came back
+    level_now: Estimate | None = None  # of the history's last level stretch
+    now_from: int = 0  # where that stretch starts
 
     @property
     def unproven(self) -> bool:
@@ -78,6 +80,11 @@ def find_steps_in_columns(
                 step = replace(step, judgement=step.judgement.withheld(Reason.UNPROVEN))
             steps.append(step)
         closing = _stretch(era, *changes.bounds[-2:])
+    if closing and steps:
+        last = steps[-1]
+        if last.end == closing.last:  # the level that this step names must be the latest too
+            closing = _Stretch(last.after, last.end, last.level_after)
+        steps = [replace(one, level_now=closing.level, now_from=closing.first) for one in steps]
     return mark_fixed(steps, thresholds)
 
 
@@ -147,6 +154,11 @@ def _stretch(era: Era, start: int, stop: int) -> _Stretch:
     return _Stretch(int(commits[start]), int(commits[stop - 1]), era.series.level(start, stop))
 
 
+def kind_of_break(reason: Reason) -> Kind:
+    of_environment = reason in (Reason.ENVIRONMENT_CHANGED, Reason.GPU_CHANGED)
+    return Kind.ENVIRONMENT if of_environment else Kind.BENCHMARK
+
+
 def _break(
     old: _Stretch, new: _Stretch, reason: Reason, thresholds: Thresholds, higher_is_better: bool
 ) -> Step:
@@ -156,11 +168,10 @@ def _break(
             judgement = judgement.withheld(reason)
     else:
         judgement = Judgement(Verdict.INCOMPARABLE, reason)
-    of_environment = reason in (Reason.ENVIRONMENT_CHANGED, Reason.GPU_CHANGED)
     return Step(
         before=old.last,
         after=new.first,
-        kind=Kind.ENVIRONMENT if of_environment else Kind.BENCHMARK,
+        kind=kind_of_break(reason),
         judgement=judgement,
         level_before=old.level,
         level_after=new.level,

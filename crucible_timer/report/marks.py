@@ -1,0 +1,97 @@
+"""The steps of one series, each kind of value by its own rule."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.result import CostKind
+from crucible_timer.report.history import Series
+from crucible_timer.report.pairs import doubted, refuted_by_records, unsteady_step
+from crucible_timer.report.points import Points
+from crucible_timer.report.stand_ins import with_hosts_as_cards
+from crucible_timer.stats.exact_steps import Judge, exact_judge, find_exact_steps, is_steady
+from crucible_timer.stats.standing import standing_of
+from crucible_timer.stats.steps import Step, find_steps_in_columns
+from crucible_timer.stats.values import is_exact
+from crucible_timer.stats.verdict import separate
+
+# A level that fewer results share may be one busy spell of the host.
+_LASTING_RESULTS = 3
+
+
+class Marks(NamedTuple):
+    steps: list[Step]  # oldest first, breaks included
+    is_exact: bool
+
+
+def marks_of(series: Series, points: Points) -> Marks:
+    columns = with_hosts_as_cards(points.columns(series.rows), points, series.rows)
+    columns = replace(columns, value=np.where(series.aside, np.nan, columns.value))
+    is_measured = np.isfinite(columns.value)
+    benchmark, cost, more_is_better = series.benchmark, series.cost, series.higher_is_better
+    is_counted = bool(cost and not cost.sampled)
+    may_be_exact = not cost and benchmark.returns_its_value
+    if is_counted or (may_be_exact and is_exact(benchmark.unit, columns.value[is_measured])):
+        steps = find_exact_steps(columns, _judge(series), higher_is_better=more_is_better)
+        if is_counted or is_steady(steps, int(is_measured.sum())):
+            return Marks(steps, is_exact=True)
+
+    steps = find_steps_in_columns(columns, series.thresholds, higher_is_better=more_is_better)
+    steps = [doubted(step, series, points) for step in steps]
+    if cost:
+        counts = np.r_[0, np.cumsum(is_measured)].tolist()
+        steps = [_beyond_load(step, cost, counts) for step in steps]
+        return Marks([s for s in steps if s.kind.is_break or s.judgement.verdict.is_change], False)
+    if benchmark.returns_its_value:  # as in `check`, a few bytes more are no change
+        steps = [step for step in steps if step.kind.is_break or _is_large(step, series)]
+    steps = [refuted_by_records(step, series, points) for step in steps]
+    if newest := unsteady_step(series, points):
+        now = {"level_now": newest.level_after, "now_from": newest.after}
+        steps = [replace(step, **now) for step in (*steps, newest)]  # type: ignore[arg-type]
+    return Marks(steps, is_exact=False)
+
+
+def came_back_at(series: Series, steps: Sequence[Step], index: int, exact: bool) -> int | None:
+    """Where nothing is left of a loss, though no step that was marked may have undone it."""
+    judge, step = _judge(series), steps[index]
+    later_steps = range(index + 1, len(steps)) if exact else ()
+    for last in later_steps:
+        so_far = [replace(step, level_now=steps[last].level_after), *steps[index + 1 : last + 1]]
+        if judge(*standing_of(so_far, 0)[:2]).verdict is not Verdict.SLOWER:
+            return steps[last].after
+    is_gone = judge(*standing_of(steps, index)[:2]).verdict is not Verdict.SLOWER
+    return step.now_from if is_gone and step.now_from > step.after else None
+
+
+def _judge(series: Series) -> Judge:
+    return exact_judge(
+        series.benchmark.unit,
+        series.thresholds,
+        higher_is_better=series.higher_is_better,
+        min_difference=series.cost.min_difference if series.cost else 0.0,
+    )
+
+
+def _is_large(step: Step, series: Series) -> bool:
+    return _judge(series)(step.level_before.value, step.level_after.value).verdict.is_change
+
+
+def _beyond_load(step: Step, cost: CostKind, counts: Sequence[int]) -> Step:
+    """Between separate runs, the host's load moves such a cost by up to its margin.
+
+    So two levels must be that far apart, and twice over where either may be one busy or quiet
+    spell. `counts` is how many results come before each index.
+    """
+    fewest = min(
+        counts[step.before + 1] - counts[step.start], counts[step.end + 1] - counts[step.after]
+    )
+    allowance = (1 + cost.thresholds.margin) ** (1 if fewest >= _LASTING_RESULTS else 2) - 1
+    old, new = step.level_before, step.level_after
+    is_clear = separate(old, new, allowance) and abs(new.value - old.value) >= cost.min_difference
+    if is_clear or step.judgement.verdict is Verdict.INCOMPARABLE:
+        return step
+    within = replace(step.judgement, verdict=Verdict.SAME, reason=Reason.WITHIN_MARGIN)
+    return replace(step, judgement=within)
