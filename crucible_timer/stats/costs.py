@@ -1,11 +1,10 @@
 """The verdict on what a call spends besides its clock's time."""
 
-from dataclasses import replace
 from typing import Literal
 
 from crucible_timer.model.amounts import SMALLEST
 from crucible_timer.model.judgement import MIN_ROUNDS, Verdict
-from crucible_timer.model.result import CaseResult, Cost, Status
+from crucible_timer.model.result import CaseResult, Cost
 from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats.interval import estimate
 from crucible_timer.stats.verdict import all_positive, judge_estimates
@@ -45,14 +44,6 @@ def judge_cost(base: Cost, head: Cost, paired: bool = True) -> CostVerdict:
     if verdict != "inconclusive" and abs(new.value - old.value) < kind.min_difference:
         verdict = "same"
     return CostVerdict(verdict, old.value, new.value, kind.unit, ratio, ratio_ci)
-
-
-def result_of_cost(cost: Cost, whole: CaseResult) -> CaseResult:
-    """One cost as a result of its own, so that its history can be searched for steps."""
-    value, low, high = estimate(cost.readings) if cost.kind.sampled else [cost.readings[0]] * 3
-    rounds = cost.readings if cost.kind.sampled else ()
-    facts = whole.facts and replace(whole.facts, bytes_moved=None, flops=None, tick_s=0.0)
-    return CaseResult(Status.OK, value, (low, high), rounds, whole.version, facts)
 
 
 def _can_judge_rounds(*costs: Cost) -> bool:

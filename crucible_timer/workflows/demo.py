@@ -9,19 +9,16 @@ from pathlib import Path
 
 from crucible_timer.config import CONFIG_NAMES, load_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.verdicts import Cause
 from crucible_timer.report import Change, ReportSetup, analyse
 from crucible_timer.scaffold.demo import write_demo
 from crucible_timer.timing.card import describe_context
 from crucible_timer.timing.sampler import why_no_gpu
-from crucible_timer.workflows.stored import run_compare
 
 
 @dataclass(frozen=True)
 class Demo:
     subjects: dict[str, str]  # by hash, oldest first
     changes: list[Change]
-    causes: dict[tuple[str, str], tuple[Cause, ...]]  # by commit and case
     gpu: str | None
     folder: Path
     report: Path
@@ -42,10 +39,5 @@ def run_demo(folder: Path | None) -> Demo:
             raise CrucibleError(f"`asv {arguments[0]}` failed in {folder}; its output is above")
     loaded = load_config(folder / CONFIG_NAMES[0])
     changes = list(analyse(ReportSetup.from_config(loaded)).changes)
-    causes = {
-        (after, case.name): case.causes
-        for before, after in {(change.before.hash, change.after.hash) for change in changes}
-        for case in run_compare(before, after, [], config=loaded.path, machine=None).cases
-    }
     report = loaded.folder("html_dir", "html") / "crucible" / "index.html"
-    return Demo(subjects, changes, causes, gpu, folder, report)
+    return Demo(subjects, changes, gpu, folder, report)

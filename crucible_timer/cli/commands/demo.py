@@ -14,7 +14,8 @@ def command(
 ) -> None:
     """Measure and publish a generated history."""
     from crucible_timer.asv_plugin import require_supported_asv
-    from crucible_timer.present.numbers import format_change_interval
+    from crucible_timer.present.numbers import format_change_interval, format_value
+    from crucible_timer.present.words import verdict_word
     from crucible_timer.workflows.demo import run_demo
 
     require_supported_asv()
@@ -25,10 +26,13 @@ def command(
         print(f"  {commit[:8]} {subject}")
         changes = [change for change in demo.changes if change.after.hash == commit]
         for change in changes:
-            judgement = change.judgement
-            size = format_change_interval(judgement.ratio or 1, judgement.ratio_ci)
-            print(f"      {judgement.verdict.value}: {change.name} {size}")
-            for cause in demo.causes.get((commit, change.name), ()):
+            step, judgement = change.step, change.judgement
+            unit, levels = change.series.benchmark.unit, (step.level_before, step.level_after)
+            size = " → ".join(format_value(level.value, unit) for level in levels)
+            if judgement.ratio:
+                size = format_change_interval(judgement.ratio, judgement.ratio_ci)
+            print(f"      {verdict_word(judgement.verdict, unit)}: {change.name} {size}")
+            for cause in () if change.series.cost else change.causes:
                 print(f"        - {cause.text}")
         if not changes:
             print("      no change marked" if index else "      the starting point")
