@@ -12,6 +12,7 @@ from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.stats.cuts import find_bounds
 from crucible_timer.stats.drift import fit_ramp, is_abrupt
 from crucible_timer.stats.interval import Estimate
+from crucible_timer.stats.lasting import find_shift
 from crucible_timer.stats.likeness import BETWEEN_RUNS, Allowance
 from crucible_timer.stats.series import Series
 from crucible_timer.stats.verdict import judge_estimates, separate
@@ -61,7 +62,7 @@ class Changes:
                     found[-1] = joined
                 else:
                     found.append(change)
-        return found
+        return self._with_shifts(found)
 
     def crosses_cards(self, change: Change) -> bool:
         cards = self._series.points.cards[change.start : change.end + 1]
@@ -79,6 +80,29 @@ class Changes:
         rise, score = series.rise_on_shared_cards(change.start, middle, change.end + 1)
         same_way = rise if change.rises else -rise
         return score >= series.least_score and same_way >= self._least_rise
+
+    def _with_shifts(self, found: list[Change]) -> list[Change]:
+        """Look again between the changes, for a step that the history's noise has swallowed."""
+        changes: list[Change] = []
+        start = 0
+        for later in [*found, None]:
+            end = later.before if later else len(self._series) - 1
+            shift = find_shift(self._series, start, end + 1)
+            if shift and judge_estimates(shift.old, shift.new, self._thresholds).verdict.is_change:
+                cut = shift.cut
+                if changes:  # its neighbours' stretches are now shorter
+                    changes[-1] = self._within(changes[-1], 0, cut - 1)
+                changes.append(Change(start, cut - 1, cut, end, shift.old, shift.new))
+                later = later and self._within(later, cut, later.end)
+                self.bounds = sorted({*self.bounds, cut})
+            if later:
+                changes.append(later)
+                start = later.after
+        return changes
+
+    def _within(self, change: Change, first: int, last: int) -> Change:
+        ends = max(change.start, first), change.before, change.after, min(change.end, last)
+        return self._change(*ends) or change
 
     def _explain(self, bounds: list[int], sharp: bool = False) -> Iterator[Change]:
         """The changes among stretches that all rise, or all fall."""

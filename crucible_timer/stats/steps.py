@@ -71,10 +71,11 @@ def find_steps_in_columns(
     closing: _Stretch | None = None
     for era in eras(columns):
         changes = Changes(era.series, thresholds)
+        found = changes.find()
         if closing and era.opened_by:
             opening = _stretch(era, *changes.bounds[:2])
             steps.append(_break(closing, opening, era.opened_by, thresholds, higher_is_better))
-        for change in changes.find():
+        for change in found:
             step = _step(era, change, changes.crosses_cards(change), thresholds, higher_is_better)
             if era.facts and not changes.is_proven(change, likeness.between_cards(era.facts)):
                 step = replace(step, judgement=step.judgement.withheld(Reason.UNPROVEN))
