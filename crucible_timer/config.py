@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_text
 from crucible_timer.model.verdicts import GATES
 from crucible_timer.options import OPTION_NAMES, check_option
+from crucible_timer.patterns import compile_pattern
 
 PLUGIN = ".crucible_timer.asv_plugin"
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
@@ -48,7 +49,7 @@ class Accepted:
 
     commit: str  # a prefix of the hash
     reason: str
-    benchmark: str = ""  # a regular expression; empty matches every case
+    benchmark: str = ""  # a case's name or a regular expression; empty matches every case
 
 
 @dataclass(frozen=True)
@@ -193,9 +194,10 @@ def _refuse_unknown_keys(section: dict[str, Any], shape: Any, where: str) -> Non
             )
 
 
-def _pattern(item: Any, where: str) -> str:
+def _pattern(item: Any, where: str, compile_: Callable[[str], object] = re.compile) -> str:
     try:
-        return str(re.compile(item).pattern)
+        compile_(item)
+        return str(item)
     except (re.error, TypeError, OverflowError, RecursionError) as error:
         raise CrucibleError(f"{where}: {item!r:.60} is no regular expression: {error}") from error
 
@@ -209,4 +211,5 @@ def _accepted(item: Any, where: str) -> Accepted:
         raise CrucibleError(f"{where}: commit must be at least 7 digits of a hash, in quotes")
     if not isinstance(reason, str) or not reason.strip():
         raise CrucibleError(f"{where}: the entry for {commit} needs a reason")
-    return Accepted(commit.lower(), reason, _pattern(item.get("benchmark", ""), where))
+    benchmark = _pattern(item.get("benchmark", ""), where, compile_pattern)
+    return Accepted(commit.lower(), reason, benchmark)

@@ -33,7 +33,7 @@ def describe_profiles(tallies: Mapping[str, Tally]) -> tuple[list[str], Exit]:
             why = f"{tally.stopped.status}: {tally.stopped.why}"
             lines += map(text.remark, why.splitlines())
         elif tally.surveyed and tally.profile:
-            lines += _profile(tally.profile)
+            lines += describe_profile(tally.profile)
             for kind, reading in tally.surveyed.costs.items():
                 if kind.unit != kind.name:  # the table shows what is only counted
                     lines.append(
@@ -47,7 +47,7 @@ def describe_profiles(tallies: Mapping[str, Tally]) -> tuple[list[str], Exit]:
     return lines, Exit.NOTHING_SLOWER
 
 
-def _profile(profile: Profile) -> list[str]:
+def describe_profile(profile: Profile) -> list[str]:
     if profile.record:
         lines = _steps(profile.record, profile.step_seconds)
         lines += [text.remark(f"not understood: {gap}") for gap in profile.record.gaps]

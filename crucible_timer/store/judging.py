@@ -9,7 +9,11 @@ from crucible_timer.model.side import Context
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.store.runs import Run
 
-_RATE_UNIT = re.compile(r"(/|\bper\s+)s(ec(ond)?)?\s*$|flops\s*$|\b[kmgt]?bps\s*$|\b[fq]ps$", re.I)
+_RATE_UNIT = re.compile(
+    r"((/|(\b|_)per[\s_]+)\s*([nuµμm]?s|(nano|micro|milli)?sec(ond)?s?|min(ute)?|h(r|our)?|day)"
+    r"|flops|\b([kmgt]?(bps|hz)|hertz|[fqrt]ps|[kmgti]ops|rpm)|\bs(\^?-1|⁻¹))\s*$",
+    re.IGNORECASE,
+)
 
 
 def thresholds_for(benchmark: Benchmark, settings: Settings) -> Thresholds:
