@@ -47,7 +47,7 @@ def _publish(stock_run: Callable[..., None], conf: Any, range_spec: Any, pull: b
         repo.pull()
     commits = repo.get_hashes_from_range(range_spec) if isinstance(range_spec, str) else range_spec
     analysis = analyse(ReportSetup.from_config(config_of(conf)), commits)
-    for problem in analysis.history.problems:
+    for problem in (*analysis.history.problems, *analysis.unmatched):
         log.warning(problem)
 
     with staged(Path(conf.html_dir)) as draft:

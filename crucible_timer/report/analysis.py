@@ -1,22 +1,26 @@
 """What a history shows, before any page is written."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from crucible_timer.model.judgement import Reason
+from crucible_timer.model.case import CaseName
+from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.result import Status
 from crucible_timer.present.words import counted
+from crucible_timer.report.acceptance import Acceptance
 from crucible_timer.report.causes import with_causes
 from crucible_timer.report.changes import Change, State, changes_of, load_confirmations
+from crucible_timer.report.findings import Finding, findings_of
 from crucible_timer.report.history import History, Series, load_history
 from crucible_timer.report.marks import marks_of
 from crucible_timer.report.pairs import stopped_running
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.setup import ReportSetup
+from crucible_timer.report.tracks import Track
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
 
 
@@ -25,6 +29,8 @@ class Analysis:
     project: ReportSetup
     history: History
     changes_by_series: Mapping[Series, Sequence[Change]]  # oldest first, breaks included
+    exact: Collection[Series]  # those whose values have no noise
+    unmatched: Sequence[str]  # a message for each entry of `accepted` that matches nothing
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -35,6 +41,18 @@ class Analysis:
                 where = (series.track.machine, change.env_name, change.before, change.after)
                 distinct[change.name, change.state, *where] = change
         return sorted(distinct.values(), key=lambda change: (-change.size, change.name))
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings_of(self.changes)
+
+    @cached_property
+    def states_of_cases(self) -> Mapping[tuple[Track, CaseName], set[State]]:
+        """Of each case's changes, in any cost."""
+        states: dict[tuple[Track, CaseName], set[State]] = defaultdict(set)
+        for series, changes in self.changes_by_series.items():
+            states[series.track, series.owner].update(change.state for change in changes)
+        return states
 
     def in_state(self, *states: State) -> list[Change]:
         return [change for change in self.changes if change.state in states]
@@ -57,10 +75,10 @@ class Analysis:
         return {series: reason for series, reason in reasons.items() if reason}
 
     @cached_property
-    def noisy(self) -> list[float]:
+    def noisy(self) -> dict[Series, float]:
         """For each case too noisy to judge at the newest commit, the change that could hide."""
-        sizes = (self._could_hide(one) for one in self._current if one not in self.unjudged)
-        return [size for size in sizes if size]
+        judged = (one for one in self._current if one not in self.unjudged)
+        return {one: size for one in judged if (size := self._could_hide(one))}
 
     @cached_property
     def cases_with_value(self) -> int:
@@ -74,10 +92,10 @@ class Analysis:
 
     @cached_property
     def headline(self) -> str:
-        states = Counter(change.state for change in self.changes)
+        states = Counter(finding.state for finding in self.findings)
         counts = (
             (states[State.OPEN], "open regression"),
-            (len(self.failing), "failing case"),
+            (len({series.case.name for series in self.failing}), "failing case"),
             (states[State.UNPROVEN], "unproven step"),
         )
         findings = [counted(count, noun) for count, noun in counts if count]
@@ -119,17 +137,21 @@ class Analysis:
             return Reason.HEAD_SKIPPED.words if declined else None
         if series.behind:
             return "it was not measured there"
-        if level_of(newest) is None:
+        is_exact = series in self.exact
+        if level_of(newest) is None and not is_exact:
             return Reason.UNUSABLE_VALUES.words
         changes = self.changes_by_series[series]
         if changes and changes[-1].step.after == series.newest:
             step = changes[-1].step
-            is_unjudged = step.kind.is_break and step.judgement.reason is not Reason.WITHIN_MARGIN
+            is_unjudged = step.kind.is_break and step.judgement.verdict is not Verdict.SAME
             return step.judgement.reason.words if is_unjudged else None
         if weakness := weakness_of(newest):
             return weakness.words
         earlier = map(points.result, series.rows[~series.aside][-2::-1])
-        if any(level_of(result) and not weakness_of(result) for result in earlier):
+        if any(
+            (result.value is not None if is_exact else level_of(result)) and not weakness_of(result)
+            for result in earlier
+        ):
             return None
         return "there is no earlier result to compare with"
 
@@ -139,19 +161,15 @@ def analyse(project: ReportSetup, only: Collection[str] | None = None) -> Analys
     history = load_history(project, None if only is None else set(only))
     confirmations, problems = load_confirmations(history)
     history.problems.extend(problems)
-    accepted = project.settings.accepted
+    acceptance = Acceptance(project.settings.accepted, history.series)
     points = history.points
     jobs = [partial(marks_of, series, points) for series in history.series]
+    marks = dict(zip(history.series, run_all(jobs, large=points.is_large), strict=True))
     changes = {
-        series: list(changes_of(series, marks, points, confirmations, accepted))
-        for series, marks in zip(history.series, run_all(jobs, large=points.is_large), strict=True)
+        series: list(changes_of(series, found, points, confirmations, acceptance))
+        for series, found in marks.items()
     }
     changes, problems = with_causes(changes, points)
-    history.problems.extend(one for one in problems if one not in history.problems)
-    used = {change.accepted for some in changes.values() for change in some}
-    history.notes.extend(
-        f"The config accepts {entry.commit}, but no regression matches that entry."
-        for entry in accepted
-        if entry not in used
-    )
-    return Analysis(project, history, changes)
+    history.problems.extend([one for one in problems if one not in history.problems])
+    exact = {series for series, found in marks.items() if found.is_exact}
+    return Analysis(project, history, changes, exact, list(acceptance.unmatched()))

@@ -4,15 +4,17 @@ import numpy as np
 
 from crucible_timer.model.judgement import Mover
 from crucible_timer.model.result import CaseResult
+from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.changes import Change
-from crucible_timer.report.history import History, Series
+from crucible_timer.report.history import Series
 from crucible_timer.stats.baseline import AgainstBaseline, against_baseline, what_moved
 
 _MOST_POINTS = 80
 
 
 class Baselines:
-    def __init__(self, history: History) -> None:
+    def __init__(self, analysis: Analysis) -> None:
+        history, self._changes = analysis.history, analysis.changes_by_series
         self._points = history.points
         self._series = {(series.track, series.case.name): series for series in history.series}
 
@@ -24,13 +26,15 @@ class Baselines:
         baseline = self.of(series)
         return against_baseline(*self._pair(series, baseline, series.newest)) if baseline else None
 
-    def over_time(self, series: Series, steps: list[Change]) -> list[tuple[int, AgainstBaseline]]:
-        """By place on the line. A long history is thinned evenly, but not beside its steps."""
+    def over_time(self, series: Series) -> list[tuple[int, AgainstBaseline]]:
+        """By place on the line. A long history is thinned evenly, but not beside either's steps."""
         baseline = self.of(series)
         if baseline is None:
             return []
         indices = {*np.linspace(series.newest, 0, _MOST_POINTS).round().astype(int).tolist()}
-        indices.update(end for change in steps for end in (change.step.before, change.step.after))
+        for change in (*self._changes[series], *self._changes[baseline]):
+            places = change.series.places[[change.step.before, change.step.after]]
+            indices.update(np.minimum(series.places.searchsorted(places), series.newest).tolist())
         return [
             (int(series.places[index]), comparison)
             for index in sorted(indices)

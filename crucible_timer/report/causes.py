@@ -15,9 +15,10 @@ from crucible_timer.model.verdicts import Cause, CostVerdict, JudgedPair
 from crucible_timer.present.findings import GRAVEST_FIRST
 from crucible_timer.present.verdicts import causes_of
 from crucible_timer.report.changes import Change
-from crucible_timer.report.history import Series, Track
+from crucible_timer.report.history import Series
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.points import Points
+from crucible_timer.report.tracks import Track
 from crucible_timer.store.excerpts import Excerpts
 
 _EVENTS_IN_A_BATCH = 40

@@ -1,8 +1,7 @@
 """The steps of each series, and where each stands once confirmations and the config are heard."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,13 +9,16 @@ from pathlib import Path
 from crucible_timer.config import Accepted
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.result import Facts
 from crucible_timer.model.verdicts import Cause
+from crucible_timer.report.acceptance import Acceptance
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import History, Series
 from crucible_timer.report.marks import Marks, came_back_at
 from crucible_timer.report.points import Points
+from crucible_timer.stats import likeness
 from crucible_timer.stats.standing import Standing, standing_of
-from crucible_timer.stats.steps import Step, mark_fixed
+from crucible_timer.stats.steps import Kind, Step, mark_fixed
 from crucible_timer.store.confirmations import Confirmation, read_confirmations
 
 # The results folder of the machine, the environment, the case, its version, before and after.
@@ -39,6 +41,10 @@ class State(StrEnum):
     BREAK = "break"  # the environment or the benchmark changed
 
 
+# Regressions that have not come back.
+LOSSES = (State.OPEN, State.STALE, State.ACCEPTED, State.RETIRED)
+
+
 @dataclass(frozen=True)
 class Change:
     series: Series
@@ -53,6 +59,8 @@ class Change:
     standing: Standing = _UNKNOWN
     causes: tuple[Cause, ...] = ()  # the likeliest first
     why_no_cause: str = ""
+    # At a break: each part that is not what it was, with its old and its new version.
+    environment_changes: tuple[tuple[str, str, str], ...] = ()
 
     @property
     def name(self) -> str:
@@ -82,6 +90,33 @@ class Change:
     def suspects(self) -> int | None:
         """How many commits may be the cause, where git can tell."""
         return self.series.track.line.commits_between(self.before.hash, self.after.hash)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Its causes, and what the records leave open."""
+        return list(filter(None, [*(cause.text for cause in self.causes), self.why_no_cause]))
+
+    @property
+    def is_answer(self) -> bool:
+        return False
+
+    @property
+    def what_broke(self) -> str:
+        parts = (f"{name} {old} → {new}" for name, old, new in self.environment_changes)
+        is_environment = self.step.kind is Kind.ENVIRONMENT
+        otherwise = "another environment" if is_environment else self.judgement.reason.words
+        return ", ".join(parts) or otherwise
+
+    @property
+    def standing_ratio(self) -> float | None:
+        """The latest level over the one before the step, turned so that above 1 is worse."""
+        ratio = self.standing.ratio
+        return 1 / ratio if ratio and self.series.higher_is_better else ratio
+
+    @property
+    def loss(self) -> float:
+        """What is left of it, on the scale of `size`."""
+        return math.log(self.standing_ratio or 2.0)
 
     @property
     def has_moved(self) -> bool:
@@ -117,7 +152,7 @@ def changes_of(
     marks: Marks,
     points: Points,
     confirmations: Confirmations,
-    accepted: Sequence[Accepted],
+    acceptance: Acceptance,
 ) -> Iterator[Change]:
     drafts = [_draft(series, points, step, confirmations) for step in marks.steps]
     steps = [draft.step for draft in drafts]
@@ -127,7 +162,7 @@ def changes_of(
             step = replace(step, fixed_at=came_back_at(series, steps, index, marks.is_exact))
         change = replace(draft, step=step, standing=standing_of(steps, index))
         if step.judgement.verdict is Verdict.SLOWER:
-            change = replace(change, accepted=_acceptance(change, accepted))
+            change = replace(change, accepted=acceptance.of(series, change.before, change.after))
         yield replace(change, state=_state(change))
 
 
@@ -142,7 +177,20 @@ def _draft(series: Series, points: Points, step: Step, confirmations: Confirmati
         step = replace(step, judgement=judgement, worse=worse, fixed_at=None)
     labels = tuple(dict.fromkeys(condition.labels + points.condition(before).labels))
     version = condition.version
-    return Change(series, step, State.OPEN, run.machine, folder, version, labels, confirmation)
+    change = Change(series, step, State.OPEN, run.machine, folder, version, labels, confirmation)
+    old, new = points.condition(before).facts, condition.facts
+    if step.kind is Kind.ENVIRONMENT and old and new:
+        return replace(change, environment_changes=_unlike_parts(old, new))
+    return change
+
+
+def _unlike_parts(old: Facts, new: Facts) -> tuple[tuple[str, str, str], ...]:
+    before, after = ({"GPU": one.context.gpu, **likeness.environment(one)} for one in (old, new))
+    return tuple(
+        (name, was, now)
+        for name, was in before.items()
+        if was is not None and (now := after.get(name)) is not None and was != now
+    )
 
 
 def _decision(confirmation: Confirmation) -> Judgement | None:
@@ -152,15 +200,6 @@ def _decision(confirmation: Confirmation) -> Judgement | None:
     usual = Reason.INTERVALS_SEPARATE if verdict.is_change else Reason.WITHIN_MARGIN
     reason = next((known for known in Reason if known == confirmation.reason), usual)
     return Judgement(verdict, reason, confirmation.ratio, confirmation.ratio_ci)
-
-
-def _acceptance(change: Change, accepted: Sequence[Accepted]) -> Accepted | None:
-    line = change.series.track.line
-    for entry in accepted:
-        is_its_case = re.search(entry.benchmark, change.name)
-        if is_its_case and line.spans(change.before, change.after, entry.commit):
-            return entry
-    return None
 
 
 def _state(change: Change) -> State:

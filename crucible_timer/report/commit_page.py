@@ -1,4 +1,4 @@
-"""A commit's page: every case against the result before it."""
+"""A commit's page: its findings, and every case against the result before it."""
 
 import functools
 from collections import defaultdict
@@ -8,13 +8,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from crucible_timer.present.words import counted
+from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.commits import Commit
+from crucible_timer.report.findings import Finding, findings_of
 from crucible_timer.report.formats import pack
-from crucible_timer.report.history import Track
 from crucible_timer.report.neighbours import Cell, Neighbours
 from crucible_timer.report.pages import Pages, commit_url
 from crucible_timer.report.points import Condition
+from crucible_timer.report.tracks import Track
+
+_TAGS = {
+    State.OPEN: "{} worse",
+    State.UNPROVEN: "{} unproven",
+    State.STALE: "{} worse when last measured",
+    State.IMPROVED: "{} better",
+    State.FIXED: "{} worse for a while",
+    State.ACCEPTED: "{} worse, accepted",
+    State.RETIRED: "{} worse, since removed",
+}
 
 
 class Section(NamedTuple):
@@ -34,10 +47,10 @@ def write_commit_pages(pages: Pages) -> None:
     for track in pages.tracks:
         for commit, section in _sections(pages, track, neighbours.cells(track)):
             sections[commit].append(section)
-    changes: dict[Commit, list[Change]] = defaultdict(list)
-    for change in pages.analysis.changes:
-        if change.state is not State.BREAK:
-            changes[change.after].append(change)
+    findings: dict[Commit, list[Finding]] = defaultdict(list)
+    for finding in pages.analysis.findings:
+        findings[finding.after].append(finding)
+    fixes = _fixes(pages.analysis)
 
     ordered = list(history.commits.values())
     for older, commit, newer in zip([None, *ordered], ordered, [*ordered[1:], None], strict=False):
@@ -48,9 +61,35 @@ def write_commit_pages(pages: Pages) -> None:
             older=older,
             newer=newer,
             sections=sections.pop(commit, ()),
-            changes=changes.get(commit, ()),
+            findings=findings.get(commit, ()),
+            fixed=findings_of(fixes.get(commit, ())),
         )
-    pages.render("commits.html", "commits.html", commits=ordered[::-1], changes=changes)
+    tags = {commit: _tags(findings.get(commit, ()), fixes.get(commit, ())) for commit in ordered}
+    pages.render("commits.html", "commits.html", commits=ordered[::-1], tags=tags)
+
+
+def _fixes(analysis: Analysis) -> dict[Commit, list[Change]]:
+    """The regressions that each commit undid. One that only faded away is to no commit's credit."""
+    gains = {(change.series, change.after) for change in analysis.in_state(State.IMPROVED)}
+    fixes = defaultdict(list)
+    for change in analysis.in_state(State.FIXED):
+        if change.fixed_at and (change.series, change.fixed_at) in gains:
+            fixes[change.fixed_at].append(change)
+    return fixes
+
+
+def _tags(findings: Sequence[Finding], fixed: Sequence[Change]) -> list[tuple[State, str]]:
+    cases = defaultdict(set)
+    for finding in findings:
+        cases[finding.state].update(finding.cases)
+    tags = [
+        (state, _TAGS[state].format(counted(len(names), "case")))
+        for state, names in cases.items()
+        if state in _TAGS
+    ]
+    if names := {change.series.owner.name for change in fixed}:
+        tags.append((State.IMPROVED, f"fixed {counted(len(names), 'case')}"))
+    return tags
 
 
 def _sections(

@@ -1,20 +1,18 @@
-"""The report for programs: changes.json, the feed, the badge and the CSV file."""
+"""The report for programs: changes.json, the feed and the badge."""
 
 import json
 from typing import Any
 
-import numpy as np
-
 from crucible_timer.model.codec import to_document
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.report.changes import Change, State
-from crucible_timer.report.formats import format_moment, writable
-from crucible_timer.report.overview import what_broke
+from crucible_timer.report.findings import Finding
+from crucible_timer.report.formats import format_moment
+from crucible_timer.report.next_steps import settling
 from crucible_timer.report.pages import Pages
 
 FORMAT = 1
 _MOST_FEED_ENTRIES = 200
-_CSV_HEADER = "case,machine,env,branch,unit,commit,date,value,low,high,rounds,status,labels"
 
 
 def write_summaries(pages: Pages) -> None:
@@ -30,9 +28,14 @@ def _write_changes(pages: Pages) -> None:
     document = {
         "format": FORMAT,
         "cases": analysis.cases_with_value,
+        "findings": [_finding(pages, f) for f in analysis.findings if f.state is not State.BREAK],
         "changes": [_entry(pages, c) for c in analysis.changes if c.state is not State.BREAK],
         "breaks": [
-            {**_entry(pages, change), "what": what_broke(pages.points, change)}
+            {
+                **_entry(pages, change),
+                "what": change.what_broke,
+                "command": settling(change).text if change.has_moved else None,
+            }
             for change in analysis.in_state(State.BREAK)
         ],
         "failures": [
@@ -48,8 +51,28 @@ def _write_changes(pages: Pages) -> None:
             for row in [series.rows[series.newest]]
         ],
         "unreadable": analysis.history.problems,
+        "unmatched": analysis.unmatched,
     }
     pages.write("changes.json", json.dumps(document, indent=1, allow_nan=False) + "\n")
+
+
+def _finding(pages: Pages, finding: Finding) -> dict[str, Any]:
+    costs = (change.series.cost for change in finding.changes)
+    return {
+        "cases": finding.cases,
+        "before": finding.before.hash,
+        "after": finding.after.hash,
+        "state": finding.state,
+        "standing_ratio": finding.lead.standing_ratio,
+        "kind": finding.lead.step.kind,
+        "date": format_moment(finding.after.date),
+        "subject": finding.after.subject,
+        "machines": list(dict.fromkeys(change.machine for change in finding.changes)),
+        "costs": list(dict.fromkeys(cost.name for cost in costs if cost)),
+        "causes": to_document(finding.causes),
+        "next_steps": [step.text for step in pages.next_steps.of(finding)],
+        "url": pages.chart_url(finding.lead.series, finding.after),
+    }
 
 
 def _entry(pages: Pages, change: Change) -> dict[str, Any]:
@@ -70,48 +93,12 @@ def _entry(pages: Pages, change: Change) -> dict[str, Any]:
         "value_before": step.level_before.value,
         "value_after": step.level_after.value,
         "unit": change.series.benchmark.unit,
+        "standing_ratio": change.standing_ratio,
         "labels": change.labels,
         "cost": change.series.cost and change.series.cost.name,
         "causes": to_document(change.causes),
         "fixed_at": change.fixed_at and change.fixed_at.hash,
         "accepted": change.accepted and change.accepted.reason,
         "paired": change.confirmation and change.confirmation.verdict,
-        "url": pages.chart_url(change.series, change.after),
+        "url": pages.chart_url(change.series, change.after, names_track=len(pages.tracks) > 1),
     }
-
-
-def write_csv(pages: Pages) -> None:
-    """Joined by hand from pieces quoted once, as there can be a million rows."""
-    points = pages.points
-    commits = np.array([f"{run.commit},{format_moment(run.date)}" for run in points.runs], object)
-    remarks = np.array(
-        [f"{one.status},{_text('; '.join(one.labels))}" for one in points.conditions], object
-    )
-    with (pages.folder / "results.csv").open("w", encoding="utf-8", newline="") as file:
-        file.write(f"{_CSV_HEADER}\n")
-        for series in pages.analysis.history.series:
-            track, table = series.track, points.table[series.rows]
-            names = (track.machine, track.env_name, track.line.branch, series.benchmark.unit)
-            start = ",".join(map(_text, (series.case.name, *names)))
-            rows = zip(
-                commits[table["run"]].tolist(),
-                _numbers(table["value"], "%.12g"),
-                _numbers(table["low"], "%.6g"),
-                _numbers(table["high"], "%.6g"),
-                map(str, table["round_count"].tolist()),
-                remarks[table["condition"]].tolist(),
-                strict=True,
-            )
-            file.write(f"{start}," + f"\n{start},".join(map(",".join, rows)) + "\n")
-
-
-def _numbers(column: Any, form: str) -> list[str]:
-    text = f"{form} " * len(column) % tuple(column.tolist())
-    return text.replace("nan", "").split(" ")[:-1]
-
-
-def _text(text: str) -> str:
-    text = writable(text)
-    if text.lstrip().startswith(("=", "+", "-", "@")):  # a spreadsheet would run it as a formula
-        text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if set(text) & set(',;"\t\r\n') else text

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import zlib
 from datetime import UTC, datetime
 
 import numpy as np
@@ -30,10 +31,15 @@ def file_stem(name: str) -> str:
 
 
 def pack(numbers: ArrayLike) -> str:
-    """For `unpack` in the pages' script: far quicker to write than JSON, and smaller."""
-    wide = np.ascontiguousarray(numbers, dtype="<f8")
+    """For `unpack` in the pages' script: far quicker to write than JSON, and far smaller."""
+    wide = np.ascontiguousarray(numbers, dtype="<f8").ravel()
     try:
         with np.errstate(over="raise", under="raise"):
-            return "4" + base64.b64encode(wide.astype("<f4").tobytes()).decode()
+            floats = wide.astype("<f4")
     except FloatingPointError:
-        return "8" + base64.b64encode(wide.tobytes()).decode()
+        floats = wide
+    # The numbers' leading bytes are much alike, and compress well once they stand together.
+    by_significance = floats.view(np.uint8).reshape(-1, floats.itemsize).T.tobytes()
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    packed = packer.compress(by_significance) + packer.flush()
+    return f"{floats.itemsize}{base64.b64encode(packed).decode()}"

@@ -13,22 +13,14 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
 from crucible_timer.model.case import Benchmark, CaseName, Thresholds
 from crucible_timer.model.result import CaseResult, CostKind
-from crucible_timer.report.commits import Commit, Line, Placing, order_commits, placing_notes
-from crucible_timer.report.machines import machine_labels
+from crucible_timer.report.commits import Commit, Placing, order_commits, placing_notes
 from crucible_timer.report.points import Indices, Points
 from crucible_timer.report.reading import read_points
 from crucible_timer.report.setup import ReportSetup
+from crucible_timer.report.tracks import Track, tracks_of
 from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
 from crucible_timer.store.judging import higher_is_better, thresholds_for, worth
 from crucible_timer.store.runs import results_files
-
-
-@dataclass(frozen=True, eq=False)
-class Track:
-    machine: str
-    env_name: str
-    line: Line
-    title: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +37,18 @@ class Series:
     retired: bool  # the suite no longer has this case
     cost: CostKind | None  # None for what the benchmark itself measures
     owner: CaseName  # the case that a cost is of; otherwise `case` again
-    stale: bool = False  # it has had no value for a long time
+    last_place: int  # where it last had a value, or else a result
 
     def commit(self, index: int) -> Commit:
         return self.track.line.commits[self.places[index]]
+
+    @property
+    def last_measured(self) -> Commit:
+        return self.track.line.commits[self.last_place]
+
+    @cached_property
+    def stale(self) -> bool:
+        return self.track.line.is_long_ago(self.last_place)
 
     @cached_property
     def newest(self) -> int:
@@ -86,7 +86,8 @@ def load_history(project: ReportSetup, only: Collection[str] | None = None) -> H
     lines = order_commits(dates, project.repo or project.results_dir, project.branches)
     commits = {commit.hash: commit for line in lines for commit in line.commits}
     builder = _SeriesBuilder(points, catalog, project.settings)
-    series = [one for track, places in _tracks(points, lines) for one in builder.of(track, places)]
+    tracks = tracks_of(points.runs, lines)
+    series = [one for track, places in tracks for one in builder.of(track, places)]
     notes = [*placing_notes(list(commits.values())), *_handover_notes(series)]
     if builder.repeats:
         notes.append(f"{builder.repeats:,} results were measured again; the latest is shown.")
@@ -107,19 +108,6 @@ def _handover_notes(series: Sequence[Series]) -> Iterator[str]:
             f"A change of environment: {old.title} ends at {commits[spans[old][1]].short}, and "
             f"{new.title} begins at {commits[spans[new][0]].short}. The two are not compared."
         )
-
-
-def _tracks(points: Points, lines: Sequence[Line]) -> Iterator[tuple[Track, Indices]]:
-    """Each with every run's place on its line, or -1 for a run that is no part of it."""
-    labels = machine_labels(points.runs)
-    setups = [(labels[run.machine], run.env_name) for run in points.runs]
-    for line in lines:
-        place_of = {commit.hash: place for place, commit in enumerate(line.commits)}
-        places = np.array([place_of.get(run.commit, -1) for run in points.runs])
-        for setup in sorted(set(setups)):
-            title = " · ".join([*setup, line.branch] if len(lines) > 1 else setup)
-            is_its_own = [other == setup for other in setups]
-            yield Track(*setup, line, title), np.where(is_its_own, places, -1)
 
 
 class _SeriesBuilder:
@@ -171,7 +159,7 @@ class _SeriesBuilder:
         return Series(
             *(case, benchmark, track, rows, places, aside, thresholds, more_is_better),
             *(behind, retired, cost, owner),
-            stale=track.line.is_long_ago(int(measured[-1] if len(measured) else places[-1])),
+            last_place=int(measured[-1] if len(measured) else places[-1]),
         )
 
 

@@ -26,6 +26,12 @@ def machine_labels(runs: Sequence[Source]) -> dict[str, str]:
     return labels
 
 
+def hardware_name(run: Source) -> str:
+    """The GPU, or else the CPU. Empty where the results name neither."""
+    gpu, cpu, *_ = _hardware(run)
+    return gpu or cpu
+
+
 def _took_turns(commits_of_hosts: list[set[str]]) -> bool:
     """Unlike machines that stand side by side, and measure the same commits."""
     hosts, most = len(commits_of_hosts), max(map(len, commits_of_hosts))

@@ -1,5 +1,6 @@
 """Each result against the one measured before it, as a commit's page shows them."""
 
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
@@ -7,8 +8,9 @@ from numpy.typing import NDArray
 
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.report.analysis import Analysis
-from crucible_timer.report.history import Series, Track
-from crucible_timer.report.points import Indices
+from crucible_timer.report.changes import Change
+from crucible_timer.report.history import Series
+from crucible_timer.report.tracks import Track
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.steps import Kind
 
@@ -47,10 +49,11 @@ class Cell(IntEnum):
 class Neighbours:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._points = analysis, analysis.history.points
-        self._newest_judged = max(MOST_PAIRS_JUDGED // len(analysis.history.series), 2)
+        self._series = [series for series in analysis.history.series if not series.cost]
+        self._newest_judged = max(MOST_PAIRS_JUDGED // len(self._series), 2)
 
     def cells(self, track: Track) -> NDArray[np.float64]:
-        numbered = enumerate(self._analysis.history.series)
+        numbered = enumerate(self._series)
         members = [(number, series) for number, series in numbered if series.track is track]
         cells = np.empty((len(Cell), sum(len(series.rows) for _, series in members)))
         start = 0
@@ -84,28 +87,38 @@ class Neighbours:
             pairs + cells[Cell.CONDITION_BEFORE], return_index=True, return_inverse=True
         )
         for kind, index in enumerate(firsts):
-            judgement = self._judge(series, previous, index)
+            judgement = self._judge(series, previous[index], index)
             if judgement.verdict in _WHATEVER_THE_NUMBERS:
                 outcomes[:, kinds == kind] = np.array(_outcome(judgement))[:, None]
 
         is_recent = np.arange(count) >= count - self._newest_judged
         for index in np.flatnonzero(is_recent | series.aside).tolist():
-            judgement = self._judge(series, previous, index)
+            judgement = self._judge(series, previous[index], index)
             outcomes[:, index] = _outcome(judgement)
             # The history knows its own noise, which two results alone do not.
             if judgement.verdict.is_change and not series.aside[index]:
                 outcomes[0, index] = _WITHIN_NOISE
         for change in self._analysis.changes_by_series[series]:
             if change.step.kind is Kind.STEP:
-                outcomes[:, change.step.after] = _outcome(change.judgement)
+                self._show_step(cells[:, change.step.after], change)
 
-    def _judge(self, series: Series, previous: Indices, index: int) -> Judgement:
-        result, before = self._points.result, previous[index]
+    def _show_step(self, cell: NDArray[np.float64], change: Change) -> None:
+        """The history's verdict, beside the two results at the step's ends and their own ratio."""
+        series, step = change.series, change.step
+        before = self._points.table[series.rows[step.before]]
+        cell[Cell.VALUE_BEFORE], cell[Cell.CONDITION_BEFORE] = before["value"], before["condition"]
+        pair = self._judge(series, step.before, step.after)
+        shown = replace(change.judgement, ratio=pair.ratio, ratio_ci=pair.ratio_ci)
+        cell[Cell.OUTCOME : Cell.RATIO_HIGH + 1] = _outcome(shown)
+
+    def _judge(self, series: Series, before: int, index: int) -> Judgement:
+        result = self._points.result
         return judge_results(
             result(series.rows[before]) if before >= 0 else None,
             result(series.rows[index]),
             series.thresholds,
             higher_is_better=series.higher_is_better,
+            exact_unit=series.benchmark.unit if series in self._analysis.exact else None,
         )
 
 

@@ -11,12 +11,13 @@ from markupsafe import Markup
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.present.numbers import format_change, format_change_interval, format_value
-from crucible_timer.present.words import counted, verdict_word
-from crucible_timer.report import formats
+from crucible_timer.present.words import cost_words, counted, some_of, verdict_word
+from crucible_timer.report import formats, moves
 from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.baselines import Baselines
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import Series
+from crucible_timer.report.next_steps import NextSteps
 from crucible_timer.report.setup import ReportSetup
 from crucible_timer.report.sparkline import sparkline
 
@@ -39,10 +40,11 @@ def _built_in_folder() -> Path:
 
 
 class Pages:
-    def __init__(self, analysis: Analysis, folder: Path) -> None:
+    def __init__(self, analysis: Analysis, folder: Path, *, is_in_asv_site: bool) -> None:
         self.analysis, self.folder = analysis, folder
         self.points = analysis.history.points
-        self.baselines = Baselines(analysis.history)
+        self.baselines = Baselines(analysis)
+        self.next_steps = NextSteps(analysis)
         self.tracks = list(dict.fromkeys(series.track for series in analysis.history.series))
         self._environment = _environment(analysis.project)
         self._environment.globals.update(
@@ -50,20 +52,27 @@ class Pages:
             project=analysis.project,
             tracks=self.tracks,
             baselines=self.baselines,
+            next_steps=self.next_steps.of,
+            step_of=moves.step_of,
+            left_of=moves.left_of,
+            word_for=moves.word_for,
+            asv_site="../index.html" if is_in_asv_site else None,
             chart_url=self.chart_url,
             benchmark_url=benchmark_url,
             commit_url=commit_url,
             sparkline=functools.cache(lambda series: sparkline(analysis, series)),
         )
 
-    def chart_url(self, series: Series, at: Commit | None = None) -> str:
+    def chart_url(
+        self, series: Series, at: Commit | None = None, *, names_track: bool = True
+    ) -> str:
         """By names and hashes, so that a link outlives the next publish."""
         query = {"case": series.case.name}
-        if len(self.tracks) > 1:
-            query["on"] = series.track.title
+        if names_track:
+            query["on"] = series.track.key
         if at:
             query["at"] = at.hash
-        return f"{benchmark_url(series.case.benchmark)}?{urlencode(query, errors='replace')}"
+        return f"{benchmark_url(series.owner.benchmark)}?{urlencode(query, errors='replace')}"
 
     def render(self, template: str, url: str, **values: Any) -> None:
         root = "../" * url.count("/")
@@ -76,10 +85,10 @@ class Pages:
             raise CrucibleError(f"{place}: {error}; fix the template") from error
         self.write(url, text)
 
-    def write(self, url: str, text: str) -> None:
+    def write(self, url: str, content: str | bytes) -> None:
         path = self.folder / url
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(text.encode(errors="replace"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -114,6 +123,9 @@ def _environment(project: ReportSetup) -> jinja2.Environment:
         change=format_change,
         change_interval=format_change_interval,
         counted=counted,
+        some_of=some_of,
+        cost_words=cost_words,
+        day=lambda date: formats.format_moment(date)[:10],
     )
     return environment
 

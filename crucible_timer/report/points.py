@@ -1,7 +1,7 @@
 """Every stored result in one table of arrays, since a long history has too many for objects."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -118,6 +118,17 @@ class Points:
         rounds = np.concatenate([part.rounds for part in parts])
         origins = {name: one for part in parts for name, one in part.cost_origins.items()}
         return cls(table, rounds, runs, list(cases), list(conditions), origins)
+
+    def with_oldest_conditions_first(self) -> "Points":
+        """Pages refer to a condition by its number, which a new commit must then leave alone."""
+        dates = np.array([run.date for run in self.runs], float)
+        first_seen = np.full(len(self.conditions), np.inf)
+        np.minimum.at(first_seen, self.table["condition"], dates[self.table["run"]])
+        order = sorted(
+            range(len(first_seen)), key=lambda n: (first_seen[n], repr(self.conditions[n]))
+        )
+        self.table["condition"] = np.argsort(order)[self.table["condition"]]
+        return replace(self, conditions=[self.conditions[number] for number in order])
 
     @property
     def is_large(self) -> bool:

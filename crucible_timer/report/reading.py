@@ -33,7 +33,8 @@ def read_points(paths: Sequence[Path], catalog: Catalog) -> tuple[Points, list[s
     jobs = [partial(_read_batch, paths[at : at + _FILES_IN_A_BATCH], catalog) for at in starts]
     parts = run_all(jobs, large=len(jobs) > 2)
     problems = [problem for _, some in parts for problem in some]
-    return without_needless_stand_ins(Points.join([points for points, _ in parts])), problems
+    points = without_needless_stand_ins(Points.join([points for points, _ in parts]))
+    return points.with_oldest_conditions_first(), problems
 
 
 def _read_batch(paths: Sequence[Path], catalog: Catalog) -> tuple[Points, list[str]]:

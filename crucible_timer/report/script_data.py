@@ -1,20 +1,15 @@
 """What the pages' scripts load. These are scripts too, since `fetch` cannot read from file://."""
 
-import base64
 import json
-from collections.abc import Iterator
-
-import numpy as np
+from typing import Any
 
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.present.words import verdict_word
-from crucible_timer.report.changes import State
 from crucible_timer.report.neighbours import OUTCOMES
 from crucible_timer.report.pages import Pages
-from crucible_timer.store.details import details_path
-
-# All the raw samples of a long history would outgrow what a static host accepts.
-MOST_SAMPLE_BYTES = 32 * 2**20
+from crucible_timer.report.points import Condition
+from crucible_timer.report.sample_files import track_id, write_sample_files
+from crucible_timer.report.tracks import Track
 
 
 def write_script_data(pages: Pages) -> None:
@@ -22,56 +17,46 @@ def write_script_data(pages: Pages) -> None:
     numbers = {hash_: number for number, hash_ in enumerate(history.commits)}
     document = {
         "commits": [[c.hash, c.date, c.subject] for c in history.commits.values()],
+        "commitUrl": pages.analysis.project.commit_url,
         "tracks": [
-            {"title": track.title, "commits": [numbers[c.hash] for c in track.line.commits]}
+            {**_track(track), "commits": [numbers[c.hash] for c in track.line.commits]}
             for track in pages.tracks
         ],
         "series": [
             [series.case.name, unit, pages.chart_url(series), _changes_in(unit)]
             for series in history.series
             for unit in [series.benchmark.unit]
+            if not series.cost
         ],
-        "conditions": [
-            {
-                "status": condition.status,
-                "why": condition.why,
-                "labels": condition.labels,
-                "setup": condition.setup,
-                "hasDetails": condition.has_details,
-            }
-            for condition in pages.points.conditions
-        ],
+        "conditions": [_condition(condition) for condition in pages.points.conditions],
         "outcomes": OUTCOMES,
-        "runsWithSamples": list(_write_samples(pages)),
+        "sampleFiles": write_sample_files(pages),
     }
     pages.write("data/history.js", f"const HISTORY = {json.dumps(document)};\n")
 
 
+def _track(track: Track) -> dict[str, Any]:
+    return {
+        "id": track_id(track),
+        "key": track.key,
+        "aliases": track.aliases,
+        "label": track.label,
+        "since": track.since,
+    }
+
+
+def _condition(condition: Condition) -> dict[str, Any]:
+    facts = condition.facts
+    return {
+        "status": condition.status,
+        "why": condition.why,
+        "labels": condition.labels,
+        "setup": condition.setup,
+        "bytesMoved": facts and facts.bytes_moved,
+        "flops": facts and facts.flops,
+        "peakBytesPerS": facts and facts.context.peak_bytes_per_s,
+    }
+
+
 def _changes_in(unit: str) -> dict[str, str]:
     return {change: verdict_word(change, unit) for change in (Verdict.SLOWER, Verdict.FASTER)}
-
-
-def _write_samples(pages: Pages) -> Iterator[int]:
-    """Each details file as it is, for the browser to decompress. Yields the runs written."""
-    room = MOST_SAMPLE_BYTES
-    for number in _most_wanted_runs(pages):
-        path = details_path(pages.points.runs[number].path)
-        if path.is_file() and (size := path.stat().st_size) <= room:
-            room -= size
-            text = base64.b64encode(path.read_bytes()).decode()
-            pages.write(f"data/samples-{number}.js", f'receiveSamples({number}, "{text}");\n')
-            yield number
-
-
-def _most_wanted_runs(pages: Pages) -> list[int]:
-    """Each case's newest, both sides of the steps that await someone, then the latest commits."""
-    analysis, points = pages.analysis, pages.points
-    rows = [series.rows[series.newest] for series in analysis.history.series]
-    for change in analysis.in_state(State.OPEN, State.UNPROVEN):
-        rows += [change.series.rows[index] for index in (change.step.before, change.step.after)]
-    by_date = sorted(range(len(points.runs)), key=lambda number: -points.runs[number].date)
-    has_details = np.array([condition.has_details for condition in points.conditions])
-    shown = set(np.unique(points.table["run"][has_details[points.table["condition"]]]).tolist())
-    wanted = dict.fromkeys(points.table["run"][rows].tolist() + by_date)
-    commits = analysis.history.commits
-    return [run for run in wanted if run in shown and points.runs[run].commit in commits]

@@ -9,7 +9,8 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.benchmark_page import write_benchmark_pages
 from crucible_timer.report.commit_page import write_commit_pages
-from crucible_timer.report.exports import write_csv, write_summaries
+from crucible_timer.report.csv_files import write_csv
+from crucible_timer.report.exports import write_summaries
 from crucible_timer.report.overview import write_overview
 from crucible_timer.report.pages import Pages, template_folders
 from crucible_timer.report.parallel import run_all
@@ -18,11 +19,11 @@ from crucible_timer.report.staging import staged
 
 _CHARTS_SCRIPT = Path("static", "plotly.min.js")
 _WRITERS = (  # the slowest first
-    write_commit_pages,
+    write_script_data,
     write_benchmark_pages,
     write_csv,
+    write_commit_pages,
     write_overview,
-    write_script_data,
     write_summaries,
 )
 
@@ -33,7 +34,7 @@ def write_report(analysis: Analysis, output: Path) -> Path:
         raise CrucibleError(f"{output} is a file; name a folder for the report")
     with staged(output) as draft:
         _copy_static_files(analysis, draft)
-        pages = Pages(analysis, draft)
+        pages = Pages(analysis, draft, is_in_asv_site=(output.parent / "asv.js").is_file())
         run_all([partial(write, pages) for write in _WRITERS], large=pages.points.is_large)
         _refuse_to_replace_other_files(draft, output)
     return output / "index.html"

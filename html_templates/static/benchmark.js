@@ -1,95 +1,116 @@
-// A benchmark's page: which case and point are in view, kept in the URL.
+// A benchmark's page: drawing the view, and changing it.
 "use strict";
 
-const POINT = ["place", "aside", "run", "condition", "value", "low", "high", "roundCount"];
-const DATA = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
-const view = { series: null, index: 0 };
+const LOG_FROM_RATIO = 20;
+let shown = [];
+let renders = 0;
 
-function findSeries(name, title) {
-  const named = (series) => series.name === name;
-  const onTrack = (series) => HISTORY.tracks[series.track].title === title;
-  return DATA.series.find((series) => named(series) && onTrack(series)) ??
-    DATA.series.find(onTrack) ?? DATA.series.find(named) ?? DATA.series[0];
+function selectedIndex() {
+  const index = indexAt(view.series, view.at);
+  return index < 0 ? view.series.newest : index;
 }
 
-function showSeries(series, hash) {
-  series.records ??= unpackRecords(series.points, POINT);
-  const index = series.records.findIndex(({ place }) => commitAt(series.track, place).hash === hash);
-  view.series = series;
+function hashOfPoint(series, index) {
+  return commitAt(series.track, series.records[index].place).hash;
+}
 
-  const tracks = [...new Set(DATA.series.map(({ track }) => track))];
-  const cases = DATA.series.filter(({ track }) => track === series.track);
-  byId("track").replaceChildren(...tracks.map((track) =>
-    new Option(HISTORY.tracks[track].title, HISTORY.tracks[track].title, false, track === series.track)));
-  byId("case").replaceChildren(...cases.map(({ name, params }) => new Option(params || name, name, false, name === series.name)));
+function showHistory(index, leftOut) {
+  const { series } = view;
+  const [least, most] = extremes(shown.flatMap(({ records }) => records.map(({ value }) => value).filter((value) => !Number.isNaN(value))));
+  const isLog = least > 0 && (view.isLog ?? most > LOG_FROM_RATIO * least);
+  Object.assign(byId("log"), { checked: isLog, disabled: !(least > 0) });
+  const hashes = HISTORY.tracks[series.track].commits.map((commit) => HISTORY.commits[commit][0]);
+  const places = view.zoom?.map((hash) => hashes.indexOf(hash)).sort((a, b) => a - b);
+  const zoom = places?.[0] >= 0 ? places : null;
+  const heights = isLog && !(view.heights?.[0] > 0) ? null : view.heights;
+  const note = drawHistory(byId("history"), shown, legendNames(shown), { index, zoom, heights, isLog }, resetZoom);
+  byId("history-note").textContent = note + (leftOut ? ` ${leftOut} more overlays are left out.` : "");
+  byId("history").style.height = shown.length > 4 ? `${360 + 8 * shown.length}px` : "";
+}
+
+async function render() {
+  const { series } = view;
+  const number = (renders += 1);
+  showPickers(change);
+  byId("charts").hidden = !series;
+  if (!series) return;
+  const wanted = shownSeries();
+  const baseline = DATA.series.find(({ name, track }) => name === series.baseline && track === series.track);
+  await loadSeries([...wanted.slice(0, MOST_OVERLAYS), baseline].filter(Boolean));
+  if (number !== renders) return;
+  shown = wanted.slice(0, MOST_OVERLAYS);
+
+  const index = selectedIndex();
   const labels = HISTORY.conditions[series.records[series.newest].condition].labels;
   byId("history-labels").replaceChildren(...labelElements(labels));
-
-  selectPoint(index < 0 ? series.newest : index);
-  showScaling(series.track);
-  byId("baseline").hidden = !series.speedups.length;
-  if (series.speedups.length) {
-    byId("baseline-note").replaceChildren(`(${series.params}) against (${series.baseline}). Above 1× it is the faster; the band is the 99% interval.`, ...labelElements(labels));
-    drawSpeedup(byId("speedup"), series);
-  }
-}
-
-function showScaling(track) {
-  byId("scaling").querySelectorAll(".chart").forEach((node) => Plotly.purge(node));
-  byId("scaling").replaceChildren();
-  for (const chart of DATA.scaling[track]) {
-    const title = `${chart.unit === "seconds" ? "Time" : chart.unit} against ${chart.axis}`;
-    const node = element("div", { className: "chart tall", role: "img", ariaLabel: title });
-    const hasBands = chart.lines.some(({ rows }) => rows.some((row) => row.length > 2));
-    byId("scaling").append(element("section", { className: "card pad" },
-      element("h2", {}, title, ...labelElements(chart.labels)),
-      element("p", { className: "hint" }, `At ${commitAt(track, chart.place).short}.`, hasBands ? " Each band spans 20% to 80% of the readings." : ""),
-      node));
-    drawScaling(node, chart);
-  }
-}
-
-function selectPoint(index) {
-  const { series } = view;
-  view.index = index;
-  byId("history-note").textContent = drawHistory(byId("history"), series, DATA.unit, index);
+  byId("direction").textContent = series.direction;
   byId("older").ariaDisabled = index === 0;
   byId("newer").ariaDisabled = index === series.records.length - 1;
-  showPoint(series, index, DATA.unit);
+  showHistory(index, wanted.length - shown.length);
+  listenToHistory();
+  showPoint(series, index);
+  const step = series.marks.find((mark) => mark.after === index && mark.verdict);
+  showScaling(series, view.head ?? hashOfPoint(series, index), view.base ?? (step ? hashOfPoint(series, step.before) : ""));
+  byId("baseline").hidden = !series.speedups.length;
+  if (series.speedups.length) {
+    const [own, other] = legendNames([series, baseline]);
+    byId("baseline-note").replaceChildren(`${own} against ${other}. Above 1× it is the faster; the band is the 99% interval.`, ...labelElements(labels));
+    drawSpeedup(byId("speedup"), series, baseline);
+  }
 }
 
-function selectedHash() {
-  return commitAt(view.series.track, view.series.records[view.index].place).hash;
+function change(changes) {
+  Object.assign(view, changes);
+  if (view.series) {
+    byId("unknown").hidden = true;
+    writeUrl();
+  }
+  return render();
 }
 
-function keepInUrl() {
-  const url = new URL(location);
-  url.search = new URLSearchParams({ case: view.series.name, on: byId("track").value, at: selectedHash() });
-  history.replaceState(null, "", url);
+function resetZoom() {
+  change({ zoom: null, heights: null });
 }
 
-function moveTo(index) {
-  if (!view.series.records[index]) return;
-  selectPoint(index);
-  keepInUrl();
+function moveTo(series, index) {
+  if (!series.records[index]) return;
+  // A click on an overlay puts that one in focus, and the other must then stay.
+  const isSwap = series !== view.series && view.kept.includes(series);
+  change({ series, at: hashOfPoint(series, index), kept: isSwap ? [...new Set([...view.kept, view.series])] : view.kept });
 }
 
-const asked = new URLSearchParams(location.search);
-showSeries(findSeries(asked.get("case"), asked.get("on")), asked.get("at"));
-
-for (const id of ["case", "track"]) {
-  byId(id).addEventListener("change", () => {
-    showSeries(findSeries(byId("case").value, byId("track").value), selectedHash());
-    keepInUrl();
+/** The zoom is kept as two commits and two values. */
+function zoomed(event) {
+  const node = byId("history");
+  const moved = (axis) => Object.keys(event).some((key) => key.startsWith(`${axis}.range`));
+  if (!moved("xaxis") && !moved("yaxis")) return;
+  const { xaxis, yaxis } = node.layout;
+  const last = HISTORY.tracks[view.series.track].commits.length - 1;
+  const places = [Math.ceil(xaxis.range[0]), Math.floor(xaxis.range[1])].map((place) => Math.min(Math.max(place, 0), last));
+  change({
+    ...(moved("xaxis") && { zoom: places.map((place) => commitAt(view.series.track, place).hash) }),
+    ...(moved("yaxis") && { heights: yaxis.range.map((y) => (yaxis.type === "log" ? 10 ** y : y) * node.scale) }),
   });
 }
-byId("older").addEventListener("click", () => moveTo(view.index - 1));
-byId("newer").addEventListener("click", () => moveTo(view.index + 1));
-byId("history").on("plotly_click", ({ points }) => moveTo(points[0].customdata));
-byId("history").on("plotly_relayout", (event) => {
-  if (!Object.keys(event).some((key) => /^xaxis\.(auto)?range/.test(key))) return;
-  const { tickvals, ticktext } = commitAxis(byId("history"), view.series.track, ...byId("history").layout.xaxis.range);
-  Plotly.relayout(byId("history"), { "xaxis.tickvals": tickvals, "xaxis.ticktext": ticktext });
+
+function listenToHistory() {
+  const node = byId("history");
+  if (node.isHeard) return;
+  node.isHeard = true;
+  node.on("plotly_click", ({ points: [{ customdata: [number, index] }] }) => moveTo(shown[number], index));
+  node.on("plotly_doubleclick", resetZoom);
+  node.on("plotly_relayout", zoomed);
+}
+
+buildPickers(change);
+byId("older").addEventListener("click", () => moveTo(view.series, selectedIndex() - 1));
+byId("newer").addEventListener("click", () => moveTo(view.series, selectedIndex() + 1));
+byId("keep").addEventListener("click", () => change({ kept: [...new Set([...view.kept, view.series])] }));
+byId("log").addEventListener("change", ({ target }) => change({ isLog: target.checked, heights: null }));
+for (const id of ["head", "base"]) byId(id).addEventListener("change", ({ target }) => change({ [id]: target.value }));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
+
+readUrl().then((lacks) => {
+  Object.assign(byId("unknown"), { hidden: !lacks.length, textContent: lacks.join(" ") });
+  return render();
 });
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => showSeries(view.series, selectedHash()));

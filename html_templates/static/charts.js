@@ -1,4 +1,4 @@
-// The look that every chart shares, and the charts of size and baseline.
+// The look that every chart shares, and the chart against the baseline.
 "use strict";
 
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross", "star"];
@@ -23,7 +23,9 @@ function hoverText(...lines) {
   return lines.filter(Boolean).map((line) => plain(line)).join("<br>");
 }
 
-function draw(node, traces, { xaxis, yaxis, ...layout }) {
+function draw(node, traces, { xaxis, yaxis, ...layout }, onReset = null) {
+  // Plotly's own reset goes back to the ranges of whatever the node showed first.
+  const reset = { name: "Reset axes", icon: Plotly.Icons.home, click: onReset ?? (() => Plotly.relayout(node, { "xaxis.autorange": true, "yaxis.autorange": true })) };
   const axis = { gridcolor: colour("line"), zeroline: false, automargin: true, ticks: "outside", ticklen: 6, tickcolor: "rgba(0,0,0,0)" };
   const isTouch = matchMedia("(pointer: coarse)").matches;
   return Plotly.react(node, traces, {
@@ -43,7 +45,8 @@ function draw(node, traces, { xaxis, yaxis, ...layout }) {
     responsive: true,
     displaylogo: false,
     showTips: false,
-    modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]],
+    modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", reset]],
+    doubleClick: onReset ? false : "autosize",
   });
 }
 
@@ -76,40 +79,29 @@ function commitAxis(node, track, first, last) {
   return { tickvals, ticktext: commits.map(({ short, day }) => `${short}<br>${day}`), tickangle: 0, showgrid: false };
 }
 
-function formatSize(size) {
-  const power = Math.log2(size);
-  return Number.isInteger(power) && power >= 10 ? `2<sup>${power}</sup>` : String(size);
+/** A finger's tap is followed by a mouse's events, which Plotly would take for a second click. */
+document.addEventListener("touchend", (event) => {
+  if (event.cancelable && event.target.closest(".draglayer")) event.preventDefault();
+}, { capture: true, passive: false });
+
+/** Plotly labels the ticks between powers of ten with one digit, so these are written out. */
+function logTicks(least, most, scale, format) {
+  const decades = Math.log10(most / least);
+  const factors = decades > 3.5 ? [1] : decades > 1 ? [1, 2, 5] : [1, 1.5, 2, 3, 4, 5, 7];
+  const tickvals = [];
+  for (let power = Math.floor(Math.log10(least / scale)); 10 ** power <= most / scale; power += Math.ceil(decades / 9 || 1)) {
+    tickvals.push(...factors.map((factor) => Number(`${factor}e${power}`)));
+  }
+  const shown = tickvals.filter((tick) => tick * scale >= least && tick * scale <= most);
+  if (shown.length < 2) return { type: "log", tickformat: ".4~g" };
+  return { type: "log", title: { text: "" }, tickvals: shown, ticktext: shown.map((tick) => plain(format(tick * scale).replace(/\.0+\b|(\.\d*[1-9])0+\b/, "$1"))) };
 }
 
-function drawScaling(node, chart) {
-  const values = chart.lines.flatMap(({ rows }) => rows.map(([, value]) => value));
-  const [scale, symbol] = scaleOf(Math.max(...values), chart.unit);
-  const format = (value) => formatValue(value, chart.unit);
-  const traces = chart.lines.flatMap(({ name, rows }, number) => [
-    band(rows.map(([size, , low, high]) => [size, low / scale, high / scale]), seriesColour(number), { legendgroup: `${number}` }),
-    {
-      name: plain(name, 40), legendgroup: `${number}`, showlegend: Boolean(name), mode: "lines+markers",
-      x: rows.map(([size]) => size), y: rows.map(([, value]) => value / scale),
-      line: { color: seriesColour(number), width: 2, dash: DASHES[number % DASHES.length] },
-      marker: { symbol: SYMBOLS[number % SYMBOLS.length], size: 7 },
-      hoverinfo: "text",
-      text: rows.map(([size, value, low, high]) => hoverText(
-        name, `${chart.axis} ${size.toLocaleString("en-US")}: ${format(value)}`,
-        low <= high && `20-80%: ${formatRange(low, high, format)}`, ...chart.labels)),
-    },
-  ]);
-  const sizes = [...new Set(chart.lines.flatMap(({ rows }) => rows.map(([size]) => size)))].sort((a, b) => a - b);
-  const stride = Math.ceil(sizes.length / Math.max(node.clientWidth / 55, 2));
-  const tickvals = sizes.filter((_, index) => index % stride === 0);
-  const spansDecades = chart.unit === "seconds" && Math.max(...values) > 30 * Math.min(...values);
-  return draw(node, traces, {
-    xaxis: { type: "log", title: { text: plain(chart.axis) }, tickvals, ticktext: tickvals.map(formatSize) },
-    yaxis: { title: { text: plain(symbol) }, type: spansDecades ? "log" : "linear", rangemode: "tozero" },
-    ...(chart.limit ? level(chart.limit, `the card’s limit: ${format(chart.limit)}`) : {}),
-  });
+function extremes(numbers) {
+  return [numbers.reduce((a, b) => Math.min(a, b), Infinity), numbers.reduce((a, b) => Math.max(a, b), -Infinity)];
 }
 
-function drawSpeedup(node, series) {
+function drawSpeedup(node, series, baseline) {
   const rows = series.speedups;
   const format = (ratio) => `${ratio.toPrecision(3)}×`;
   const labelsAt = new Map(series.records.map(({ place, condition }) => [place, HISTORY.conditions[condition].labels]));
@@ -122,9 +114,18 @@ function drawSpeedup(node, series) {
         `${commit.short} ${commit.subject}`, ...labelsAt.get(place));
     }),
   };
-  return draw(node, [band(rows.map(([place, , low, high]) => [place, low, high]), seriesColour(2)), line], {
+  const steps = [[series, "the case moved", "diamond"], [baseline, "the baseline moved", "square-open"]].map(([one, name, symbol]) => {
+    const texts = new Map(one.marks.filter((mark) => mark.verdict).map((mark) => [one.records[mark.after].place, mark.text]));
+    const marked = rows.filter(([place]) => texts.has(place));
+    return {
+      name, x: marked.map(([place]) => place), y: marked.map(([, speedup]) => speedup), mode: "markers",
+      marker: { symbol, size: 12, color: colour("text") }, hoverinfo: "text", text: marked.map(([place]) => hoverText(name, texts.get(place))),
+    };
+  });
+  return draw(node, [band(rows.map(([place, , low, high]) => [place, low, high]), seriesColour(2)), line, ...steps], {
     xaxis: commitAxis(node, series.track, rows[0][0], rows.at(-1)[0]),
     yaxis: { ticksuffix: "×" },
+    showlegend: true,
     ...level(1, "as fast as the baseline"),
   });
 }

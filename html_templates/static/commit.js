@@ -29,7 +29,7 @@ function urgency(cell) {
   return verdict === "skipped" ? -2 : MORE_AND_MORE_URGENT.indexOf(verdict);
 }
 
-for (const table of document.querySelectorAll("table.pairs")) {
-  const cells = unpackRecords(table.dataset.cells, CELL).sort((a, b) => urgency(b) - urgency(a));
+document.querySelectorAll("table.pairs").forEach(async (table) => {
+  const cells = (await unpackRecords(table.dataset.cells, CELL)).sort((a, b) => urgency(b) - urgency(a));
   for (const cell of cells) table.tBodies[0].append(caseRow(cell, table.dataset.commit));
-}
+});

@@ -8,14 +8,19 @@ function decodeBase64(text) {
   return Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
 }
 
-function unpack(packed) {
-  const Floats = packed[0] === "8" ? Float64Array : Float32Array;
-  return new Floats(decodeBase64(packed.slice(1)).buffer);
+/** The reverse of `pack` in report/formats.py. */
+async function unpack(packed) {
+  const stream = new Response(decodeBase64(packed.slice(1))).body.pipeThrough(new DecompressionStream("deflate"));
+  const bySignificance = new Uint8Array(await new Response(stream).arrayBuffer());
+  const width = Number(packed[0]);
+  const count = bySignificance.length / width;
+  const bytes = bySignificance.map((_, index) => bySignificance[(index % width) * count + Math.floor(index / width)]);
+  return new (width === 8 ? Float64Array : Float32Array)(bytes.buffer);
 }
 
 /** A packed matrix with a row for each name, as one object for each column. */
-function unpackRecords(packed, names) {
-  const numbers = unpack(packed);
+async function unpackRecords(packed, names) {
+  const numbers = await unpack(packed);
   const count = numbers.length / names.length;
   return Array.from({ length: count }, (_, column) =>
     Object.fromEntries(names.map((name, row) => [name, numbers[row * count + column]])));
@@ -56,6 +61,17 @@ function element(tag, properties, ...children) {
 
 function labelElements(labels) {
   return [...new Set(labels)].flatMap((text) => [" ", element("span", { className: "label" }, text)]);
+}
+
+function commitLinks({ hash, short }) {
+  const own = element("a", { className: "hash", href: `../commit/${hash}.html` }, short);
+  if (!HISTORY.commitUrl) return [own];
+  const source = { className: "source", href: HISTORY.commitUrl + hash, rel: "noreferrer", ariaLabel: `The diff of ${short}` };
+  return [own, " ", element("a", source, "↗")];
+}
+
+function byId(id) {
+  return document.getElementById(id);
 }
 
 function commitAt(track, place) {

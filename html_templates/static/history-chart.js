@@ -1,4 +1,4 @@
-// One case's history. Its marks come from the data; none is worked out here.
+// The history of one case, or of several. The marks come from the data; none is worked out here.
 "use strict";
 
 const MOST_MARKERS = 150;
@@ -9,13 +9,13 @@ const MARK_STYLES = [
   { name: "unproven", tone: "unsure", symbol: "diamond-open", takes: (mark) => mark.state === "unproven" },
 ];
 
-function describePoint(series, index, unit) {
+function describePoint(series, index, name) {
   const { place, value, low, high, condition } = series.records[index];
   const { status, why, labels, setup } = HISTORY.conditions[condition];
   const commit = commitAt(series.track, place);
-  const format = (number) => formatValue(number, unit);
+  const format = (number) => formatValue(number, series.unit);
   return hoverText(
-    status === "ok" ? format(value) : `${status}: ${why.split("\n")[0]}`, formatRange(low, high, format),
+    name, status === "ok" ? format(value) : `${status}: ${why.split("\n")[0]}`, formatRange(low, high, format),
     `${commit.short} ${commit.subject}`, commit.day, setup.card && `card ${setup.card.slice(0, 12)}`, ...labels,
     ...series.marks.filter((mark) => mark.after === index).map((mark) => mark.text));
 }
@@ -51,81 +51,101 @@ function dividers(series, breaks) {
   };
 }
 
-function valueRange(records) {
-  const measured = records.filter(({ value }) => !Number.isNaN(value));
-  if (!measured.length) return [0, 1];
-  const extreme = (pick, get) => measured.map(get).reduce((a, b) => pick(a, b));
-  const [least, most] = [extreme(Math.min, (p) => p.value), extreme(Math.max, (p) => p.value)];
+function valueRange(records, isLog) {
+  const measured = records.filter(({ value }) => (isLog ? value > 0 : !Number.isNaN(value)));
+  if (!measured.length) return isLog ? [1, 10] : [0, 1];
+  const [least, most] = extremes(measured.map(({ value }) => value));
+  if (isLog) return [least / (most / least) ** 0.1 / 1.05, most * (most / least) ** 0.2 * 1.05];
   // A flat history stays flat, and one wild interval does not flatten the rest.
   const span = Math.max(most - least, Math.abs(most) * 0.08) || 1;
-  const low = Math.max(extreme(Math.min, (p) => (p.low < p.value ? p.low : p.value)), least - 2 * span);
-  const high = Math.min(extreme(Math.max, (p) => (p.high > p.value ? p.high : p.value)), most + 2 * span);
-  const bottom = low - 0.25 * span;
-  return [least > 0 ? Math.max(bottom, 0) : bottom, high + 0.45 * span];
+  const [low, high] = extremes(measured.flatMap(({ low, value, high }) => (low <= high ? [low, high] : [value])));
+  const bottom = Math.max(Math.min(low, least), least - 2 * span) - 0.25 * span;
+  return [least > 0 ? Math.max(bottom, 0) : bottom, Math.min(Math.max(high, most), most + 2 * span) + 0.45 * span];
 }
 
-function drawHistory(node, series, unit, selected) {
+/** The traces of one series. `xOf` gives a record's place on the chart, if it has one. */
+function seriesTraces(series, number, name, { xOf, height, scale, legend }) {
   const { records, marks } = series;
-  const [bottom, top] = valueRange(records);
-  const [scale, symbol] = scaleOf((bottom + top) / 2, unit);
-  const tint = seriesColour(0);
-  const height = (index) => (Number.isNaN(records[index].value) ? bottom : records[index].value) / scale;
-  const dots = (indices, more) => ({
-    x: indices.map((index) => records[index].place), y: indices.map(height), customdata: indices,
-    text: indices.map((index) => describePoint(series, index, unit)), hoverinfo: "text", mode: "markers", ...more,
-  });
-  const where = (holds) => [...records.keys()].filter((index) => holds(records[index], index));
+  const tint = seriesColour(number);
+  const where = (holds) => [...records.keys()].filter((index) => xOf(series, index) !== undefined && holds(records[index], index));
   const withStatus = (...statuses) => where(({ condition }) => statuses.includes(HISTORY.conditions[condition].status));
+  const dots = (indices, more) => ({
+    x: indices.map((index) => xOf(series, index)), y: indices.map((index) => height(records[index])),
+    customdata: indices.map((index) => [number, index]),
+    text: indices.map((index) => describePoint(series, index, name)), hoverinfo: "text", mode: "markers", ...more,
+  });
 
-  const breaks = marks.filter((mark) => mark.state === "break");
-  const edges = [0, ...breaks.map((mark) => mark.after), records.length];
+  const edges = [0, ...marks.filter((mark) => mark.state === "break").map((mark) => mark.after), records.length];
   const traces = edges.slice(1).flatMap((stop, era) => {
     const indices = where(({ value, aside }, index) => index >= edges[era] && index < stop && !aside && !Number.isNaN(value));
-    const bounds = indices.map((index) => records[index]).map(({ place, low, high }) => [place, low / scale, high / scale]);
+    const bounds = indices.map((index) => [xOf(series, index), records[index].low / scale, records[index].high / scale]);
     // A lone point would leave its band without a width.
     const rows = bounds.length === 1 ? [-0.1, 0.1].map((shift) => [bounds[0][0] + shift, ...bounds[0].slice(1)]) : bounds;
     const isSparse = records.length <= MOST_MARKERS || indices.length === 1;
-    return [band(rows, tint), dots(indices, {
-      mode: isSparse ? "lines+markers" : "lines", showlegend: false,
-      line: { color: tint, width: isSparse ? 2 : 1 }, marker: { size: 6 },
+    const group = { legendgroup: `series ${number}` };
+    return [band(rows, tint, group), dots(indices, {
+      ...group, ...(name && { name: plain(name, 60) }), showlegend: Boolean(name) && era === 0,
+      mode: isSparse ? "lines+markers" : "lines", marker: { size: 6, symbol: SYMBOLS[number % 2] },
+      line: { color: tint, width: isSparse ? 2 : 1, dash: DASHES[Math.floor(number / 7) % DASHES.length], shape: series.isExact ? "hv" : "linear" },
     })];
   });
+  const marked = (takes) => where((_, index) => marks.some((mark) => mark.after === index && takes(mark)));
   const kinds = [
     ["off the branch", where(({ aside, value }) => aside && !Number.isNaN(value)), "muted", "circle-open", 8],
     ["failed or invalid", withStatus("failed", "invalid"), "bad", "x", 9],
     ["skipped", withStatus("skipped"), "muted", "square-open", 7],
-    ...MARK_STYLES.map(({ name, tone, symbol, takes }) => [name, marks.filter(takes).map((mark) => mark.after), tone, symbol, 14]),
+    ...MARK_STYLES.map(({ name, tone, symbol, takes }) => [name, marked(takes), tone, symbol, number ? 10 : 14]),
   ];
-  for (const [name, indices, tone, shape, size] of kinds.filter(([, indices]) => indices.length)) {
-    traces.push(dots(indices, { name, cliponaxis: false, marker: { color: colour(tone), symbol: shape, size } }));
+  for (const [kind, indices, tone, symbol, size] of kinds.filter(([, indices]) => indices.length)) {
+    traces.push(dots(indices, { name: kind, legendgroup: kind, showlegend: !legend.has(kind), legendrank: 2000, marker: { color: colour(tone), symbol, size } }));
+    legend.add(kind);
   }
-  traces.push(dots([selected], {
-    showlegend: false, hoverinfo: "skip", cliponaxis: false,
-    marker: { symbol: "circle-open", size: 24, color: colour("text"), line: { width: 1.5 } },
-  }));
+  return traces;
+}
 
-  const { shapes, annotations, note } = dividers(series, breaks);
+/** The first of `shown` is the one in focus. Gives a note on what could not be drawn. */
+function drawHistory(node, shown, names, { index: selected, zoom, heights, isLog }, onReset) {
+  const [series] = shown;
+  const { records, marks, unit } = series;
+  const [bottom, top] = valueRange(shown.flatMap((one) => one.records), isLog);
+  const [scale, symbol] = scaleOf((bottom + top) / 2, unit);
+  const places = new Map(HISTORY.tracks[series.track].commits.map((commit, place) => [commit, place]));
+  const xOf = (one, index) => places.get(HISTORY.tracks[one.track].commits[one.records[index].place]);
+  const floor = isLog ? bottom * (top / bottom) ** 0.03 : bottom + 0.03 * (top - bottom);
+  const height = ({ value }) => (Number.isNaN(value) ? floor : value) / scale;
+  const onAxis = (y) => (isLog ? Math.log10(y) : y);
+  const context = { xOf, height, scale, legend: new Set() };
+  const traces = shown.flatMap((one, number) => seriesTraces(one, number, names[number], context));
+  traces.push({
+    x: [records[selected].place], y: [height(records[selected])], mode: "markers", showlegend: false, hoverinfo: "skip",
+    marker: { symbol: "circle-open", size: 24, color: colour("text"), line: { width: 1.5 } },
+  });
+
+  const { shapes, annotations, note } = dividers(series, marks.filter((mark) => mark.state === "break"));
   for (const { tone, takes } of MARK_STYLES) {
     for (const mark of marks.filter(takes)) {
       const [x0, x1] = [records[mark.before].place, records[mark.after].place];
       if (mark.kind === "drift") {
         shapes.push({ type: "rect", yref: "paper", x0, x1, y0: 0, y1: 1, fillcolor: `${colour(tone)}14`, line: { width: 0 } });
       }
-      if (marks.length <= MOST_LABELS || mark.after === selected) {
+      if (mark.short && (marks.length <= MOST_LABELS || mark.after === selected)) {
         const text = mark.kind === "drift" ? `${mark.short} drift` : mark.short;
-        annotations.push({ x: x1, y: height(mark.after), yshift: 23, text: `<b>${text}</b>`, showarrow: false, font: { color: colour(tone) } });
+        annotations.push({ x: x1, y: onAxis(height(records[mark.after])), yshift: 23, text: `<b>${text}</b>`, showarrow: false, font: { color: colour(tone) } });
       }
     }
   }
-  const [first, last] = [records[0].place, records.at(-1).place];
+  const [first, last] = extremes(shown.flatMap((one) => one.records.map((_, index) => xOf(one, index) ?? records[0].place)));
   const margin = Math.max((last - first) * 0.04, 0.5);
-  const zoom = node.shown === series && node.layout.xaxis.range;
-  const range = zoom || [first - margin, last + margin];
-  node.shown = series;
+  const range = zoom ? [zoom[0] - 0.5, zoom[1] + 0.5] : [first - margin, last + margin];
+  const [least, most] = heights ?? [bottom, top];
+  node.scale = scale;
   draw(node, traces, {
-    shapes, annotations, showlegend: true, uirevision: `${series.track} ${series.name}`,
-    xaxis: { ...commitAxis(node, series.track, Math.max(range[0], first), Math.min(range[1], last)), range: [first - margin, last + margin] },
-    yaxis: { title: { text: plain(symbol) }, range: [bottom / scale, top / scale] },
-  });
+    shapes, annotations, showlegend: true,
+    xaxis: { ...commitAxis(node, series.track, ...(zoom ?? [first, last])), range },
+    yaxis: {
+      title: { text: plain(symbol) }, type: "linear", range: [least, most].map((y) => onAxis(y / scale)),
+      ...(isLog && logTicks(least, most, scale, (value) => formatValue(value, unit))),
+    },
+  }, onReset);
   return note;
 }

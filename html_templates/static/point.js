@@ -1,83 +1,82 @@
-// What is behind one point: its facts, its rounds and their raw samples.
+// What is behind one point: its facts, rounds, samples and record. At a step, those before it too.
 "use strict";
 
-const samplesByRun = new Map();
-const awaitedSamples = new Map();
-
-/** Each data/samples-*.js calls this with a details file, still compressed. */
-function receiveSamples(run, text) {
-  const stream = new Blob([decodeBase64(text)]).stream().pipeThrough(new DecompressionStream("gzip"));
-  awaitedSamples.get(run)(new Response(stream).json().catch(() => null));
+function markElements(mark) {
+  const { nextStep } = mark;
+  return element("div", { className: mark.verdict ?? "" },
+    element("p", {}, element("span", { className: "word" }, mark.text)),
+    ...mark.causes.map((text) => element("p", { className: "cause" }, text)),
+    nextStep ? element("div", { className: "next" }, element("small", {}, nextStep.purpose),
+      element("code", {}, nextStep.text), element("button", { type: "button" }, "Copy")) : "");
 }
 
-function loadDetails(run) {
-  if (!samplesByRun.has(run)) {
-    samplesByRun.set(run, new Promise((resolve) => {
-      awaitedSamples.set(run, resolve);
-      document.head.append(element("script", { src: `../data/samples-${run}.js`, onerror: () => resolve(null) }));
-    }));
-  }
-  return samplesByRun.get(run);
-}
-
-function factsOf(series, index, unit) {
+function factsOf(series, index) {
   const { place, value, low, high, condition, aside } = series.records[index];
   const { status, why, labels, setup } = HISTORY.conditions[condition];
   const commit = commitAt(series.track, place);
-  const interval = formatRange(low, high, (number) => formatValue(number, unit));
+  const interval = formatRange(low, high, (number) => formatValue(number, series.unit));
+  const sureness = interval ? `99% interval: ${interval}` : series.isExact ? "It is exact." : "No interval was stored.";
   return [
-    element("p", {}, element("span", { className: "reading" }, formatValue(value, unit) || status), ...labelElements(labels)),
-    why ? element("pre", {}, why) : element("p", { className: "hint" }, interval ? `99% interval: ${interval}` : "No interval was stored."),
-    element("p", {}, element("a", { className: "hash", href: `../commit/${commit.hash}.html` }, commit.short), ` ${commit.subject}`),
+    element("p", {}, element("span", { className: "reading" }, formatValue(value, series.unit) || status), ...labelElements(labels)),
+    why ? element("pre", {}, why) : element("p", { className: "hint" }, sureness),
+    element("p", {}, ...commitLinks(commit), ` ${commit.subject}`),
     element("p", { className: "hint" }, commit.day, aside ? ", off the first-parent line" : ""),
-    ...series.marks.filter((mark) => mark.after === index).map((mark) =>
-      element("p", { className: mark.verdict ?? "" }, element("span", { className: "word" }, mark.text))),
+    ...series.marks.filter((mark) => mark.after === index).map(markElements),
     element("dl", { className: "setup" }, ...Object.entries(setup).map(([heading, text]) =>
       element("div", {}, element("dt", {}, heading), element("dd", {}, text)))),
   ];
 }
 
-function drawRounds(node, record, rounds, samples, unit) {
-  const [scale, symbol] = scaleOf(record.value, unit);
-  const trace = (name, pairs, marker) => ({
-    name, mode: "markers", marker, hoverinfo: "text",
-    x: pairs.map(([x]) => x), y: pairs.map(([, y]) => y / scale),
-    text: pairs.map(([x, y]) => `round ${Math.round(x)}, ${name}: ${formatValue(y, unit)}`),
+/** The sides stand next to each other, on one scale. */
+function drawRounds(node, sides, unit) {
+  const [scale, symbol] = scaleOf(sides.at(-1).point.value, unit);
+  const ticks = { tickvals: [], ticktext: [] };
+  let start = 0;
+  const traces = sides.flatMap(({ point, samples, title }, number) => {
+    const [first, count, isLast] = [start, point.rounds.length, number === sides.length - 1];
+    const tint = isLast ? seriesColour(0) : seriesColour(1);
+    const trace = (name, pairs, marker) => ({
+      name, mode: "markers", marker, hoverinfo: "text", legendgroup: name, showlegend: isLast,
+      x: pairs.map(([x]) => first + x), y: pairs.map(([, y]) => y / scale),
+      text: pairs.map(([x, y]) => hoverText(title, `round ${Math.round(x)}, ${name}: ${formatValue(y, unit)}`)),
+    });
+    const inOrder = samples.flatMap((some, round) =>
+      some.map((sample, taken) => [round + 0.7 + (0.6 * (taken + 0.5)) / some.length, sample]));
+    start += count + 1;
+    ticks.tickvals.push(first + (count + 1) / 2);
+    ticks.ticktext.push(title);
+    return [
+      band([0.5, count + 0.5].map((x) => [first + x, point.low / scale, point.high / scale]), tint, { name: "99% interval", showlegend: isLast, legendgroup: "band" }),
+      trace("sample", inOrder, { color: colour("muted"), size: 4, opacity: 0.55 }),
+      trace("round’s value", [...point.rounds].map((value, round) => [round + 1, value]),
+        { color: tint, symbol: "diamond", size: 11, line: { color: colour("card"), width: 1 } }),
+    ];
   });
-  const inOrder = samples.flatMap((some, round) =>
-    some.map((sample, taken) => [round + 0.7 + (0.6 * (taken + 0.5)) / some.length, sample]));
-  const across = [0.5, rounds.length + 0.5];
-  return draw(node, [
-    band(across.map((x) => [x, record.low / scale, record.high / scale]), seriesColour(0), { name: "99% interval", showlegend: true }),
-    trace("sample", inOrder, { color: colour("muted"), size: 4, opacity: 0.55 }),
-    trace("round’s value", rounds.map((value, round) => [round + 1, value]),
-      { color: seriesColour(0), symbol: "diamond", size: 11, line: { color: colour("card"), width: 1 } }),
-  ], {
-    showlegend: true,
-    xaxis: { range: across, showgrid: false, tickprefix: rounds.length > 8 ? "" : "#", dtick: Math.ceil(rounds.length / 12) },
-    yaxis: { title: { text: symbol } },
-  });
+  return draw(node, traces, { showlegend: true, xaxis: { ...ticks, showgrid: false }, yaxis: { title: { text: plain(symbol) } } });
 }
 
-async function showPoint(series, index, unit) {
-  const [node, note] = ["rounds", "rounds-note"].map((id) => document.getElementById(id));
-  const record = series.records[index];
-  document.getElementById("point-facts").replaceChildren(...factsOf(series, index, unit));
-  node.shown = record;
-  node.hidden = !record.roundCount;
-  if (!record.roundCount) {
-    note.textContent = Number.isNaN(record.value) ? "" : "No rounds are stored: this benchmark had no clock.";
-    return;
-  }
-  const first = series.records.slice(0, index).reduce((sum, { roundCount }) => sum + roundCount, 0);
-  const rounds = [...unpack(series.rounds).slice(first, first + record.roundCount)];
-  const isKept = HISTORY.conditions[record.condition].hasDetails && HISTORY.runsWithSamples.includes(record.run);
-  const details = isKept ? await loadDetails(record.run) : null;
-  if (node.shown !== record) return;
-  const stored = details?.samples?.[series.name];
-  const samples = Array.isArray(stored) && stored.every(Array.isArray) ? stored : [];
-  await drawRounds(node, record, rounds, samples, unit);
-  const count = samples.flat().length;
-  note.textContent = `${rounds.length} ${rounds.length === 1 ? "round" : "rounds, each from a process of its own"}. ` +
-    (count ? `${count} samples, in the order taken.` : "Their raw samples are not in this report.");
+function roundsNote(series, { point, samples }) {
+  const [rounds, count] = [point.rounds.length, samples.flat().length];
+  if (!rounds) return Number.isNaN(point.value) || series.isExact ? "" : "No rounds are stored with this result.";
+  const ofSamples = count ? `${count} samples, in the order taken.` : "Their raw samples are not in this report.";
+  return `${rounds} ${rounds === 1 ? "round" : "rounds, each from a process of its own"}. ${series.cost ? "" : ofSamples}`;
+}
+
+async function showPoint(series, index) {
+  const node = byId("rounds");
+  const step = series.marks.find((mark) => mark.after === index);
+  byId("point-facts").replaceChildren(...factsOf(series, index));
+  node.wanted = series.records[index];
+  const sides = await Promise.all((step ? [step.before, index] : [index]).map(async (one) => {
+    const point = series.records[one];
+    const title = `${!step ? "at" : one === index ? "after:" : "before:"} ${commitAt(series.track, point.place).short}`;
+    return { point, title, ...(await loadExcerpt(series, point)) };
+  }));
+  if (node.wanted !== series.records[index]) return;
+  byId("records").replaceChildren(...sides.filter(({ record }) => record.length).map(({ record, title }) =>
+    element("div", {}, element("h3", {}, `What one call does, ${title}`), element("pre", { tabIndex: 0 }, record.join("\n")))));
+  const withRounds = sides.filter(({ point }) => point.rounds.length);
+  node.hidden = !withRounds.length;
+  if (withRounds.length) await drawRounds(node, withRounds, series.unit);
+  byId("rounds-note").textContent = roundsNote(series, sides.at(-1));
 }

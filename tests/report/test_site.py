@@ -39,7 +39,7 @@ def test_the_command_needs_no_repository_config_asv_or_torch(stored):
     assert "numpy" in imported and not imported & {"torch", "asv", "plotly"}
     page = " ".join((stored.folder / "out" / "index.html").read_text().split())
     assert "placed by date" in page
-    assert "1 case measured over 6 commits, 2025-06-15 to 2025-06-20, on Test GPU." in page
+    assert "1 case measured over 6 commits, 2025-06-15 to 2025-06-20, on Test GPU (box)." in page
 
 
 def test_the_command_follows_the_config_in_any_locale(in_git):
@@ -183,12 +183,11 @@ def test_the_badge_says_it_in_words(stored, levels, text):
 
 
 def test_past_the_limit_the_samples_that_matter_are_kept(stored, monkeypatch):
-    sizes = [details_path(stored.measure(n, level)).stat().st_size for n, level in enumerate(STEP)]
-    room = sum(sizes[number] for number in (2, 3, 5))
-    monkeypatch.setattr("crucible_timer.report.script_data.MOST_SAMPLE_BYTES", room)
-    runs = stored.analyse().history.points.runs
-    kept = [int(path.stem.split("-")[1]) for path in stored.publish().glob("data/samples-*")]
-    assert {runs[number].commit for number in kept} == {stored.hash(n) for n in (2, 3, 5)}
+    stored.measure_all(STEP)
+    one = next(stored.publish().glob("data/samples/*")).stat().st_size
+    monkeypatch.setattr("crucible_timer.report.sample_files.MOST_SAMPLE_BYTES", 1.5 * one)
+    kept = {path.name[:12] for path in stored.publish().glob("data/samples/*")}
+    assert kept == {stored.hash(number)[:12] for number in (2, 3, 4, 5)}
 
 
 @pytest.mark.parametrize(("noise", "mood"), [(0.002, "good"), (0.15, "unsure")])

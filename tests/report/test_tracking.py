@@ -215,7 +215,7 @@ def test_accepting_takes_any_commit_of_the_step_measured_or_not(in_git, number, 
         in_git.measure(measured, FAST if measured < 3 else SLOW)
     accepted = (Accepted(in_git.hash(number)[:7], "worth it", pattern),)
     assert in_git.story(accepted=accepted) == [(state, 2, 5)]
-    assert bool(in_git.analyse(accepted=accepted).history.notes) == (state == "open")
+    assert bool(in_git.analyse(accepted=accepted).unmatched) == (state == "open")
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def command(
         project, html_dir = ReportSetup.from_config(loaded), loaded.folder("html_dir", "html")
         project = replace(project, results_dir=results or project.results_dir)
     analysis = analyse(project)
-    for problem in analysis.history.problems:
+    for problem in (*analysis.history.problems, *analysis.unmatched):
         print(f"warning: {problem}", file=sys.stderr)
     index = write_report(analysis, output or html_dir / "crucible")
     print(analysis.headline)

@@ -1,0 +1,101 @@
+"""The changes of one commit or range, taken together and ranked by what is left of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from crucible_timer.model.verdicts import Cause
+from crucible_timer.report.changes import LOSSES, Change, State
+from crucible_timer.report.commits import Commit
+from crucible_timer.report.tracks import Track
+
+# As the overview lists them.
+ORDER = (
+    *(State.OPEN, State.UNPROVEN, State.BREAK, State.STALE, State.IMPROVED),
+    *(State.FIXED, State.ACCEPTED, State.REFUTED, State.RETIRED),
+)
+_MOST_CAUSES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    changes: Sequence[Change]  # the worst first; all in one state
+
+    @property
+    def lead(self) -> Change:
+        return self.changes[0]
+
+    @property
+    def state(self) -> State:
+        return self.lead.state
+
+    @property
+    def before(self) -> Commit:
+        return self.lead.before
+
+    @property
+    def after(self) -> Commit:
+        return self.lead.after
+
+    @cached_property
+    def cases(self) -> list[str]:
+        """A case counts once, on however many machines and in however many costs it moved."""
+        return list(dict.fromkeys(change.series.owner.name for change in self.changes))
+
+    @cached_property
+    def tracks(self) -> list[Track]:
+        return list(dict.fromkeys(change.series.track for change in self.changes))
+
+    @cached_property
+    def causes(self) -> list[Cause]:
+        """The worst case's, then the likeliest of each other case that has another."""
+        distinct = {(one.kind, one.where, one.subject): one for one in self.lead.causes[::-1]}
+        causes = list(self.lead.causes)
+        for cause in (change.causes[0] for change in self.changes if change.causes):
+            if distinct.setdefault((cause.kind, cause.where, cause.subject), cause) is cause:
+                causes += [] if cause in causes else [cause]
+        return causes[:_MOST_CAUSES]
+
+    @cached_property
+    def alongside(self) -> list[Change]:
+        """What else moved in the worst case."""
+        lead = self.lead.series
+        return [
+            change
+            for change in self.changes[1:]
+            if (change.series.track, change.series.owner) == (lead.track, lead.owner)
+        ]
+
+
+def findings_of(changes: Iterable[Change]) -> list[Finding]:
+    groups: dict[object, list[Change]] = defaultdict(list)
+    for change in changes:
+        groups[_event(change)].append(change)
+    findings = [Finding(sorted(some, key=_within_a_finding)) for some in groups.values()]
+    return sorted(findings, key=_among_findings)
+
+
+def _event(change: Change) -> object:
+    if change.state is State.BREAK:
+        return change.after, change.series.track, change.what_broke
+    return change.state, change.before, change.after, change.step.kind
+
+
+def _weight(change: Change) -> float:
+    return change.loss if change.state in LOSSES else change.size
+
+
+def _within_a_finding(change: Change) -> tuple[object, ...]:
+    """One launch more may be a doubling, yet it matters less than the time that it takes."""
+    cost = change.series.cost
+    is_a_count = bool(cost and cost.unit == cost.name)
+    is_minor = is_a_count or change.judgement.ratio is None
+    return not change.has_moved, not change.is_answer, is_minor, -_weight(change), change.name
+
+
+def _among_findings(finding: Finding) -> tuple[object, ...]:
+    lead, newest_first = finding.lead, -finding.after.date
+    if finding.state in (State.FIXED, State.REFUTED, State.BREAK):
+        return ORDER.index(finding.state), not lead.has_moved, newest_first, -lead.size
+    return ORDER.index(finding.state), not lead.is_answer, -_weight(lead), newest_first
