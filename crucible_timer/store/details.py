@@ -1,11 +1,13 @@
 """The details file beside asv's results file: the facts and raw samples that asv cannot hold."""
 
 import gzip
-import json
+import marshal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_json, read_text, write_atomically
@@ -21,7 +23,7 @@ SUFFIX = ".crucible.json.gz"
 CURE = "delete it to go on without its facts, or measure that commit again"
 
 # A long history has the same facts for most results, and the report tells them apart by identity.
-_shared_facts: dict[tuple[str, str], Facts] = {}
+_shared_facts: dict[tuple[str, bytes], Facts] = {}
 _MOST_SHARED_FACTS = 8192
 
 
@@ -122,7 +124,7 @@ def _case(
     if brief:
         entry.pop("telemetry", None)
         entry["floor_s"] = round(entry["floor_s"] * 1e7) / 1e7
-    key = setups, repr(entry)
+    key = setups, marshal.dumps(entry, 2)  # as telling as its repr, and far quicker
     if not (facts := _shared_facts.get(key)):
         entry["context"] = file.contexts[entry["context"]]
         entry["sampling"] = file.samplings[entry["sampling"]]
@@ -138,8 +140,9 @@ def _case(
 def _read_summary(path: Path) -> Any:
     """The first line alone, which spares decompressing the samples. None if laid out otherwise."""
     try:
-        summary = json.loads(read_text(path, first_line=True).rstrip().removesuffix(",") + "}")
-    except (CrucibleError, ValueError, RecursionError):
+        line = read_text(path, first_line=True).rstrip().removesuffix(",")
+        summary = msgspec.json.decode(line + "}", type=dict)
+    except (CrucibleError, ValueError, RecursionError, msgspec.DecodeError):
         return None
     return summary if summary.keys() >= {"format", "contexts", "samplings", "cases"} else None
 
