@@ -9,7 +9,7 @@ from crucible_timer.report.changes import Change
 from crucible_timer.report.history import Series
 from crucible_timer.stats.baseline import AgainstBaseline, against_baseline, what_moved
 
-_MOST_POINTS = 80
+_MOST_POINTS = 50
 
 
 class Baselines:

@@ -38,12 +38,11 @@ class Cell(IntEnum):
     VALUE_BEFORE = 3
     VALUE = 4
     OUTCOME = 5
-    RATIO = 6
-    RATIO_LOW = 7
-    RATIO_HIGH = 8
-    PLACE = 9
-    PLACE_BEFORE = 10
-    RUN = 11
+    RATIO_LOW = 6  # the ratio itself is that of the two values
+    RATIO_HIGH = 7
+    PLACE = 8
+    PLACE_BEFORE = 9
+    RUN = 10
 
 
 class Neighbours:
@@ -77,9 +76,7 @@ class Neighbours:
         ):
             cells[row], cells[row_before] = column, np.where(previous < 0, absent, column[previous])
         outcomes = cells[Cell.OUTCOME : Cell.RATIO_HIGH + 1]
-        outcomes[:] = np.array([[_NO_STEP], [np.nan], [np.nan], [np.nan]])
-        have_ratio = (cells[Cell.VALUE] > 0) & (cells[Cell.VALUE_BEFORE] > 0)
-        np.divide(cells[Cell.VALUE], cells[Cell.VALUE_BEFORE], cells[Cell.RATIO], where=have_ratio)
+        outcomes[:] = np.array([[_NO_STEP], [np.nan], [np.nan]])
 
         # One pair speaks for all under the same conditions, where the numbers play no part.
         pairs = cells[Cell.CONDITION] * (len(self._points.conditions) + 1)
@@ -103,12 +100,12 @@ class Neighbours:
                 self._show_step(cells[:, change.step.after], change)
 
     def _show_step(self, cell: NDArray[np.float64], change: Change) -> None:
-        """The history's verdict, beside the two results at the step's ends and their own ratio."""
+        """The history's verdict, beside the two results at the step's ends and their own interval."""
         series, step = change.series, change.step
         before = self._points.table[series.rows[step.before]]
         cell[Cell.VALUE_BEFORE], cell[Cell.CONDITION_BEFORE] = before["value"], before["condition"]
         pair = self._judge(series, step.before, step.after)
-        shown = replace(change.judgement, ratio=pair.ratio, ratio_ci=pair.ratio_ci)
+        shown = replace(change.judgement, ratio_ci=pair.ratio_ci)
         cell[Cell.OUTCOME : Cell.RATIO_HIGH + 1] = _outcome(shown)
 
     def _judge(self, series: Series, before: int, index: int) -> Judgement:
@@ -124,4 +121,4 @@ class Neighbours:
 
 def _outcome(judgement: Judgement) -> tuple[float, ...]:
     number = _NUMBER_OF[judgement.verdict, judgement.reason]
-    return number, judgement.ratio or np.nan, *(judgement.ratio_ci or (np.nan, np.nan))
+    return number, *(judgement.ratio_ci or (np.nan, np.nan))

@@ -3,7 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.present.records import describe_profile
@@ -16,7 +19,7 @@ from crucible_timer.store.excerpts import Excerpts
 
 # All the raw samples of a long history would outgrow what a static host accepts. This much goes
 # to the latest commits, and as much again to the two sides of older steps.
-MOST_SAMPLE_BYTES = 8 * 2**20
+MOST_SAMPLE_BYTES = 4 * 2**20
 
 _Place = tuple[Track, int]
 
@@ -88,6 +91,6 @@ def _excerpt(excerpts: Excerpts, name: str) -> dict[str, Any]:
     rounds, profile = excerpts.samples(name), excerpts.profile(name)
     return {
         "counts": list(map(len, rounds)),
-        "samples": pack([sample for samples in rounds for sample in samples]),
+        "samples": pack(np.fromiter(chain.from_iterable(rounds), float)),
         "record": describe_profile(profile) if profile else [],
     }

@@ -1,7 +1,7 @@
 // A commit's table of cases. The names are the rows of `Cell` in report/neighbours.py.
 "use strict";
 
-const CELL = ["series", "condition", "conditionBefore", "valueBefore", "value", "outcome", "ratio", "low", "high"];
+const CELL = ["series", "condition", "conditionBefore", "valueBefore", "value", "outcome", "low", "high"];
 const MORE_AND_MORE_URGENT = ["faster", "failed", "slower"];
 
 function valueCell(value, unit, condition) {
@@ -14,11 +14,12 @@ function caseRow(cell, commit) {
   const [verdict, reason] = HISTORY.outcomes[cell.outcome];
   const condition = HISTORY.conditions[cell.condition];
   const word = words[verdict] ?? verdict;
+  const hasRatio = verdict !== "incomparable" && cell.value > 0 && cell.valueBefore > 0;
   return element("tr", { className: verdict.replace(" ", "-") },
     element("td", {}, element("a", { className: "case", href: `../${url}&at=${commit}` }, name)),
     valueCell(cell.valueBefore, unit, HISTORY.conditions[cell.conditionBefore]),
     valueCell(cell.value, unit, condition),
-    element("td", {}, formatChange(cell.ratio),
+    element("td", {}, formatChange(hasRatio ? cell.value / cell.valueBefore : NaN),
       element("small", {}, formatRange(cell.low, cell.high, formatChange))),
     element("td", {}, element("span", { className: "word" }, word),
       element("small", {}, condition.why.split("\n")[0] || reason)));
