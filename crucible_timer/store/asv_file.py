@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from crucible_timer.errors import CrucibleError
-from crucible_timer.files import MAX_CASES, read_json
+from crucible_timer.files import MAX_CASES, read_json, read_text
 from crucible_timer.model.case import CaseName, case_name
 from crucible_timer.model.codec import decode
 from crucible_timer.store.documents import naming_damage
@@ -71,7 +73,10 @@ def cases_of(benchmark: str, axes: Axes) -> tuple[CaseName, ...]:
 
 
 def read_asv_file(path: Path) -> AsvFile:
-    document = read_json(path)
+    try:  # five times quicker than Python's reader, which alone takes the NaN of a skipped case
+        document = msgspec.json.decode(read_text(path))
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        document = read_json(path)
     if not isinstance(document, dict) or not {"commit_hash", "results"} <= document.keys():
         raise CrucibleError(f"{path}: not an asv results file; move it out of the results folder")
     stored_format = document.get("version", NEWEST_FORMAT if "result_columns" in document else 1)
