@@ -100,7 +100,7 @@ class Neighbours:
                 self._show_step(cells[:, change.step.after], change)
 
     def _show_step(self, cell: NDArray[np.float64], change: Change) -> None:
-        """The history's verdict, beside the two results at the step's ends and their own interval."""
+        """The history's verdict, beside the results at the step's ends and their own interval."""
         series, step = change.series, change.step
         before = self._points.table[series.rows[step.before]]
         cell[Cell.VALUE_BEFORE], cell[Cell.CONDITION_BEFORE] = before["value"], before["condition"]
