@@ -77,7 +77,8 @@ def _cell(case: Measured) -> Cell:
     result = case.result
     assert result.facts
     details = CaseDetails(
-        result.version, result.value, result.facts, case.samples, result.costs, result.profile
+        *(result.version, result.value, result.facts, case.samples),
+        *(result.costs, result.profile, result.answer),
     )
     rounds = list(result.rounds) or None
     if result.ci is None:

@@ -22,6 +22,7 @@ from crucible_timer.model.result import (
 from crucible_timer.model.round import Note, Telemetry
 from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import estimate
+from crucible_timer.stats.sketches import sketch_of
 from crucible_timer.stats.tails import UNEVEN, summarize_rounds
 from crucible_timer.timing.card import with_clock_setting
 from crucible_timer.timing.gpu_case import WARM_L2
@@ -95,7 +96,8 @@ class Tally:
             result = CaseResult(status, rounds=values, version=self.case.version, facts=facts)
         else:
             result = _estimated(values, self.case.version, facts, self._costs())
-            result = dataclasses.replace(result, profile=self.profile)
+            answer = sketch_of(self.surveyed.answer if self.surveyed else None)
+            result = dataclasses.replace(result, profile=self.profile, answer=answer)
         return Measured(
             result,
             samples=[taken.samples_s for taken in rounds],
@@ -179,7 +181,7 @@ def appended(old: Measured, new: Measured) -> Measured | None:
         earlier = {cost.kind: cost.readings for cost in old.result.costs if cost.kind.sampled}
         costs = [Cost(c.kind, earlier.get(c.kind, ()) + c.readings) for c in new.result.costs]
         result = _estimated(rounds, new.result.version, facts, tuple(costs))
-        result = dataclasses.replace(result, profile=new.result.profile)
+        result = dataclasses.replace(result, profile=new.result.profile, answer=new.result.answer)
     else:
         result = dataclasses.replace(new.result, rounds=rounds, facts=facts)
     old_samples = old.samples or [()] * len(old.result.rounds)

@@ -105,6 +105,7 @@ class CaseResult:
     facts: Facts | None = None  # None where there is no details file
     costs: Sequence[Cost] = ()  # what else a call spends
     profile: Profile | None = None
+    answer: str = ""  # a sketch of what the call returned
 
 
 # A case's raw samples in seconds: one sequence a round.

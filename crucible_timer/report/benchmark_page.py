@@ -8,6 +8,7 @@ from typing import Any
 
 from crucible_timer.model.case import Benchmark
 from crucible_timer.present.words import cost_words
+from crucible_timer.report.answers import ANSWER
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.findings import findings_of
 from crucible_timer.report.formats import file_stem, pack
@@ -92,6 +93,8 @@ def _series_data(pages: Pages, series: Series) -> dict[str, Any]:
 
 
 def _direction(series: Series) -> str:
+    if series.cost == ANSWER:
+        return "Each answer that is unlike the earlier ones gets the next number."
     return f"{'Higher' if series.higher_is_better else 'Lower'} is better."
 
 

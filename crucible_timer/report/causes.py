@@ -14,7 +14,7 @@ from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import Cause, CostVerdict, JudgedPair
 from crucible_timer.present.findings import GRAVEST_FIRST
 from crucible_timer.present.verdicts import causes_of
-from crucible_timer.report.changes import Change
+from crucible_timer.report.changes import Change, State
 from crucible_timer.report.history import Series
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.points import Points
@@ -52,21 +52,25 @@ def with_causes(
         for event, (causes, why_not) in zip(events, whys, strict=True)
         for change in event
     }
-    harmless = {id(change) for event in events for change in _harmless(event)}
+    dropped = {id(change) for event in events for change in _beside_the_point(event)}
     kept = {
-        series: [explained.get(id(one), one) for one in some if id(one) not in harmless]
+        series: [explained.get(id(one), one) for one in some if id(one) not in dropped]
         for series, some in changes.items()
     }
     return kept, list(dict.fromkeys(problem for _, some in batches for problem in some))
 
 
-def _harmless(event: _Event) -> list[Change]:
-    """As in `check`, more launches are no loss where they save time."""
-    if not any(not one.series.cost and one.judgement.verdict is Verdict.FASTER for one in event):
-        return []
+def _beside_the_point(event: _Event) -> list[Change]:
+    """As in `check`: a new answer is never faster, and more launches that save time are no loss."""
+    gains = [c for c in event if not c.series.cost and c.judgement.verdict is Verdict.FASTER]
+    if any(
+        change.is_answer and change.state is not State.BREAK and change.step.worse
+        for change in event
+    ):
+        return gains
     return [
         one
-        for one in event
+        for one in (event if gains else ())
         if one.step.worse and one.series.cost and one.series.cost.name not in GRAVEST_FIRST
     ]
 

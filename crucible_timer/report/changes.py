@@ -12,6 +12,7 @@ from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import Facts
 from crucible_timer.model.verdicts import Cause
 from crucible_timer.report.acceptance import Acceptance
+from crucible_timer.report.answers import ANSWER, what_changed
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import History, Series
 from crucible_timer.report.marks import Marks, came_back_at
@@ -59,6 +60,7 @@ class Change:
     standing: Standing = _UNKNOWN
     causes: tuple[Cause, ...] = ()  # the likeliest first
     why_no_cause: str = ""
+    how_answer_changed: str = ""
     # At a break: each part that is not what it was, with its old and its new version.
     environment_changes: tuple[tuple[str, str, str], ...] = ()
 
@@ -94,11 +96,12 @@ class Change:
     @property
     def reasons(self) -> list[str]:
         """Its causes, and what the records leave open."""
-        return list(filter(None, [*(cause.text for cause in self.causes), self.why_no_cause]))
+        causes = (cause.text for cause in self.causes)
+        return list(filter(None, [self.how_answer_changed, *causes, self.why_no_cause]))
 
     @property
     def is_answer(self) -> bool:
-        return False
+        return self.series.cost == ANSWER
 
     @property
     def what_broke(self) -> str:
@@ -110,7 +113,7 @@ class Change:
     @property
     def standing_ratio(self) -> float | None:
         """The latest level over the one before the step, turned so that above 1 is worse."""
-        ratio = self.standing.ratio
+        ratio = None if self.is_answer else self.standing.ratio
         return 1 / ratio if ratio and self.series.higher_is_better else ratio
 
     @property
@@ -178,6 +181,8 @@ def _draft(series: Series, points: Points, step: Step, confirmations: Confirmati
     labels = tuple(dict.fromkeys(condition.labels + points.condition(before).labels))
     version = condition.version
     change = Change(series, step, State.OPEN, run.machine, folder, version, labels, confirmation)
+    if change.is_answer and (how := what_changed(points, before, after)):
+        change = replace(change, how_answer_changed=how)
     old, new = points.condition(before).facts, condition.facts
     if step.kind is Kind.ENVIRONMENT and old and new:
         return replace(change, environment_changes=_unlike_parts(old, new))

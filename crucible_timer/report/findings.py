@@ -58,6 +58,11 @@ class Finding:
         return causes[:_MOST_CAUSES]
 
     @cached_property
+    def reasons(self) -> list[str]:
+        texts = [self.lead.how_answer_changed, *(cause.text for cause in self.causes)]
+        return list(filter(None, [*texts, self.lead.why_no_cause]))
+
+    @cached_property
     def alongside(self) -> list[Change]:
         """What else moved in the worst case."""
         lead = self.lead.series

@@ -13,6 +13,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
 from crucible_timer.model.case import Benchmark, CaseName, Thresholds
 from crucible_timer.model.result import CaseResult, CostKind
+from crucible_timer.report.answers import ANSWER, number_answers
 from crucible_timer.report.commits import Commit, Placing, order_commits, placing_notes
 from crucible_timer.report.points import Indices, Points
 from crucible_timer.report.reading import read_points
@@ -151,6 +152,8 @@ class _SeriesBuilder:
         if cost:
             listed = self._catalog.get(owner.benchmark)
             benchmark = _benchmark_of_cost(listed or benchmark, case.benchmark, cost)
+        if cost == ANSWER:
+            number_answers(self._points, rows)
         thresholds = thresholds_for(benchmark, settings)
         behind = bool(places[~aside].max(initial=-1) < newest)
         retired = bool(self._catalog and places[-1] < newest and not _lists(listed, case))

@@ -8,6 +8,7 @@ import numpy as np
 
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.result import CostKind
+from crucible_timer.report.answers import ANSWER, evident_steps
 from crucible_timer.report.history import Series
 from crucible_timer.report.pairs import doubted, refuted_by_records, unsteady_step
 from crucible_timer.report.points import Points
@@ -36,7 +37,10 @@ def marks_of(series: Series, points: Points) -> Marks:
     may_be_exact = not cost and benchmark.returns_its_value
     if is_counted or (may_be_exact and is_exact(benchmark.unit, columns.value[is_measured])):
         steps = find_exact_steps(columns, _judge(series), higher_is_better=more_is_better)
-        if is_counted or is_steady(steps, int(is_measured.sum())):
+        is_calm = is_steady(steps, int(is_measured.sum()))
+        if cost == ANSWER:
+            return Marks(evident_steps(steps if is_calm else [], columns.value), is_exact=True)
+        if is_counted or is_calm:
             return Marks(steps, is_exact=True)
 
     steps = find_steps_in_columns(columns, series.thresholds, higher_is_better=more_is_better)

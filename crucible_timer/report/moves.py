@@ -14,6 +14,7 @@ class Move(NamedTuple):
     before: float
     after: float
     unit: str
+    is_amount: bool = True  # an answer's number is none
 
     @property
     def values(self) -> str:
@@ -22,7 +23,7 @@ class Move(NamedTuple):
     @property
     def size(self) -> str:
         """Empty where there is no ratio."""
-        if min(self.before, self.after) <= SMALLEST:
+        if not self.is_amount or min(self.before, self.after) <= SMALLEST:
             return ""
         ratio = self.after / self.before
         if ratio < _LEAST_TIMES:
@@ -35,18 +36,22 @@ class Move(NamedTuple):
 
 def step_of(change: Change) -> Move:
     step = change.step
-    return Move(step.level_before.value, step.level_after.value, change.series.benchmark.unit)
+    levels = step.level_before.value, step.level_after.value
+    return Move(*levels, change.series.benchmark.unit, is_amount=not change.is_answer)
 
 
 def left_of(change: Change) -> Move | None:
     """From before the step to now, for a loss that has grown or shrunk since."""
-    if change.state not in LOSSES or change.standing.now == change.step.level_after.value:
+    is_as_it_was = change.standing.now == change.step.level_after.value
+    if change.state not in LOSSES or is_as_it_was or change.is_answer:
         return None
     return Move(change.standing.before, change.standing.now, change.series.benchmark.unit)
 
 
 def word_for(change: Change) -> str:
     verdict = change.judgement.verdict
+    if change.is_answer and verdict.is_change:
+        return "new answer" if change.step.worse else "earlier answer"
     if verdict.is_change:
         return verdict_word(verdict, change.series.benchmark.unit)
     return change.step.kind if change.step.kind.is_break else change.state

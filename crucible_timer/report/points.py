@@ -20,7 +20,7 @@ EXACT = "exact"  # in place of a clock, for a cost that is counted
 
 POINT = np.dtype(
     [
-        *((name, np.int32) for name in ("run", "case", "condition", "round_count")),
+        *((name, np.int32) for name in ("run", "case", "condition", "round_count", "sketch")),
         ("first_round", np.int64),
         *((name, np.float64) for name in ("value", "low", "high")),  # NaN where there is none
     ]
@@ -89,7 +89,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Points:
-    """The table's `run`, `case` and `condition` are indices into the lists."""
+    """The table's `run`, `case`, `condition` and `sketch` are indices into the lists."""
 
     table: NDArray[Any]
     rounds: NDArray[np.float64]
@@ -97,10 +97,12 @@ class Points:
     cases: Sequence[CaseName]
     conditions: Sequence[Condition]
     cost_origins: Mapping[str, tuple[CaseName, CostKind]]  # by the name of the cost's series
+    sketches: Sequence[str]  # of answers
 
     @classmethod
     def join(cls, parts: Sequence["Points"]) -> "Points":
         cases, conditions = Numbering[CaseName](), Numbering[Condition]()
+        sketches = Numbering[str]()
         runs: list[Source] = []
         table = np.concatenate([part.table for part in parts])
         start = 0
@@ -110,6 +112,7 @@ class Points:
             for column, numbering, items in (
                 ("case", cases, part.cases),
                 ("condition", conditions, part.conditions),
+                ("sketch", sketches, part.sketches),
             ):
                 piece[column] = np.array([numbering[item] for item in items])[piece[column]]  # type: ignore[index]
             runs += part.runs
@@ -117,7 +120,7 @@ class Points:
         table["first_round"] = np.cumsum(table["round_count"]) - table["round_count"]
         rounds = np.concatenate([part.rounds for part in parts])
         origins = {name: one for part in parts for name, one in part.cost_origins.items()}
-        return cls(table, rounds, runs, list(cases), list(conditions), origins)
+        return cls(table, rounds, runs, list(cases), list(conditions), origins, list(sketches))
 
     def with_oldest_conditions_first(self) -> "Points":
         """Pages refer to a condition by its number, which a new commit must then leave alone."""
@@ -148,7 +151,7 @@ class Points:
         return self.conditions[self.table["condition"][row]]
 
     def result(self, row: int) -> CaseResult:
-        _, _, number, count, first, value, low, high = self.table[row].item()
+        _, _, number, count, _, first, value, low, high = self.table[row].item()
         condition = self.conditions[number]
         return CaseResult(
             condition.status,

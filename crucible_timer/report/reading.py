@@ -11,6 +11,7 @@ import numpy as np
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import CaseName, cost_name
 from crucible_timer.model.result import CaseResult, Cost, CostKind, Facts, Sampling, Status
+from crucible_timer.report.answers import ANSWER
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.points import EXACT, POINT, Condition, Numbering, Points, Source
 from crucible_timer.report.stand_ins import stand_in_facts, without_needless_stand_ins
@@ -23,6 +24,7 @@ from crucible_timer.store.judging import stock_facts
 from crucible_timer.store.runs import Run, read_run
 
 _FILES_IN_A_BATCH = 50
+_FIRST_ANSWER = Cost(ANSWER, (1.0,))  # until its series is numbered
 # What the catalog's clock says of a result that has lost its details.
 _CLOCK_LABELS = {"host": "CPU timing", "auto": "clock not recorded: may be CPU timing"}
 
@@ -64,6 +66,7 @@ class _Batch:
         self._cost_origins: dict[str, tuple[CaseName, CostKind]] = {}
         self._cost_facts: dict[tuple[int, bool], tuple[Facts, Facts]] = {}
         self._conditions = Numbering[Condition]()
+        self._sketches = Numbering[str]({"": 0})
         # Holds on to the facts, so that their id is never given to others.
         self._by_identity: dict[tuple[object, ...], tuple[int, Facts | None]] = {}
 
@@ -76,6 +79,7 @@ class _Batch:
         table["run"] = len(self._runs)
         table["case"] = cases = [self._case_numbers[name] for name in named]
         table["condition"] = self._number_conditions(run, cases, results)
+        table["sketch"] = [self._sketches[result.answer] for result in results]
         table["round_count"] = columns.rounds
         table["value"], table["low"], table["high"] = columns.value, columns.low, columns.high
         self._rounds.fromlist([one for result in results for one in result.rounds])
@@ -89,8 +93,9 @@ class _Batch:
 
     def points(self) -> Points:
         table, rounds = np.concatenate(self._tables), np.array(self._rounds)
+        conditions, sketches = list(self._conditions), list(self._sketches)
         return Points(
-            table, rounds, self._runs, self._cases, list(self._conditions), self._cost_origins
+            table, rounds, self._runs, self._cases, conditions, self._cost_origins, sketches
         )
 
     def _number_cases(self, run: Run) -> None:
@@ -105,7 +110,7 @@ class _Batch:
         """Each further cost gets a history of its own, as if another benchmark had measured it."""
         found = {}
         for name, result in run.cases.items():
-            for cost in result.costs:
+            for cost in (*result.costs, _FIRST_ANSWER) if result.answer else result.costs:
                 title = cost_name(name, cost.kind.name)
                 if title not in self._case_numbers:
                     whole = self._cases[self._case_numbers[name]]
@@ -124,7 +129,8 @@ class _Batch:
             self._cost_facts[key] = whole.facts, _facts_of_cost(whole.facts, sampled)
         value, low, high = estimate(cost.readings) if sampled else [cost.readings[0]] * 3
         ci, rounds = ((low, high), cost.readings) if sampled else (None, ())
-        return CaseResult(Status.OK, value, ci, rounds, whole.version, self._cost_facts[key][1])
+        facts = self._cost_facts[key][1]
+        return CaseResult(Status.OK, value, ci, rounds, whole.version, facts, answer=whole.answer)
 
     def _number_conditions(
         self, run: Run, cases: list[int], results: list[CaseResult]

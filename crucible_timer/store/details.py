@@ -36,6 +36,7 @@ class CaseDetails:
     samples: RawSamples = ()
     costs: Sequence[Cost] = ()
     profile: Profile | None = None  # read only with the samples
+    answer: str = ""
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class _File:
     format: int
     contexts: list[Context]
     samplings: list[Sampling]
-    cases: dict[str, dict[str, Any]]  # the fields of Facts, and `version`, `value` and `costs`
+    cases: dict[
+        str, dict[str, Any]
+    ]  # the fields of Facts, and `version`, `value`, `costs`, `answer`
     cost_kinds: list[CostKind] = field(default_factory=list)
 
 
@@ -60,6 +63,7 @@ def write_details(results_file: Path, cases: Mapping[str, CaseDetails]) -> None:
         entry["context"] = _index_in(file.contexts, case.facts.context)
         entry["sampling"] = _index_in(file.samplings, case.facts.sampling)
         entry["costs"] = [(_index_in(file.cost_kinds, c.kind), c.readings) for c in case.costs]
+        entry["answer"] = case.answer or None
         stated = {key: value for key, value in entry.items() if value not in (None, (), [])}
         file.cases[name] = {"version": case.version, "value": case.value, **stated}
     samples = {
@@ -121,6 +125,7 @@ def _case(
     entry: dict[str, Any], file: _File, setups: str, samples: RawSamples, brief: bool
 ) -> CaseDetails:
     version, value, costs = entry.pop("version"), entry.pop("value"), entry.pop("costs", ())
+    answer = str(entry.pop("answer", ""))
     if brief:
         entry.pop("telemetry", None)
         entry["floor_s"] = round(entry["floor_s"] * 1e7) / 1e7
@@ -134,7 +139,7 @@ def _case(
     if costs:
         indexed = decode(costs, list[tuple[int, tuple[float, ...]]])
         costs = tuple(Cost(file.cost_kinds[kind], readings) for kind, readings in indexed)
-    return CaseDetails(version, value, facts, samples, costs)
+    return CaseDetails(version, value, facts, samples, costs, answer=answer)
 
 
 def _read_summary(path: Path) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.amounts import LARGEST, SMALLEST
 from crucible_timer.model.case import Benchmark
-from crucible_timer.model.result import CaseResult, Status
+from crucible_timer.model.result import CaseResult, Cost, Status
 from crucible_timer.store.asv_file import Axes, Row, cases_of, read_asv_file
 from crucible_timer.store.catalog import CATALOG_NAME, Catalog, read_catalog
 from crucible_timer.store.details import CaseDetails, read_details
@@ -116,15 +116,16 @@ def _cases(
     columns = zip(cases, entries, row.values, row.samples, *numbers, strict=True)
     for (name, _, _), entry, stored, samples, value, low, high in columns:
         if least < value < LARGEST:
-            facts, costs = (
-                (entry.facts, entry.costs) if entry and entry.value == value else (None, ())
-            )
+            costs: Sequence[Cost] = ()
+            facts, answer = None, ""
+            if entry and entry.value == value:
+                facts, costs, answer = entry.facts, entry.costs, entry.answer
             ci = (low, high) if -LARGEST < low <= high < LARGEST else None
             rounds = _rounds(samples) if has_clock else ()
             if has_clock and samples and not rounds:  # the value was not made from these
                 yield name, CaseResult(Status.INVALID, version=version)
             else:
-                yield name, CaseResult(ok, value, ci, rounds, version, facts, costs)
+                yield name, CaseResult(ok, value, ci, rounds, version, facts, costs, None, answer)
             continue
         status = _status_without_value(stored)
         if status is Status.SKIPPED and has_details and entry is None:

@@ -78,7 +78,7 @@ class Stored:
         """`levels`: the seconds of ADD, or of each benchmark; a list where it has parameters.
 
         A level of None fails. `facts` may be a function of the case's parameters, or None.
-        `costs` and `profile` go to every case.
+        `costs`, `profile` and `answer` go to every case.
         """
         rows, details = {}, {}
         for name, some in (levels if isinstance(levels, dict) else {ADD: levels}).items():
@@ -96,7 +96,7 @@ class Stored:
                 if facts:
                     own = facts(params) if callable(facts) else facts
                     own = own if rounds else replace(own, why=own.why or "It raised")
-                    more = where.get("costs", ()), where.get("profile")
+                    more = where.get("costs", ()), where.get("profile"), where.get("answer", "")
                     case = CaseDetails(entry["version"], cells[-1][0], own, samples, *more)
                     details[case_name(name, params)] = case
             values, lows, highs, rounds = map(list, zip(*cells, strict=True))

@@ -1,20 +1,26 @@
 """The pages in a real browser. No test may see a console error or a request to elsewhere."""
 
 import functools
+import gzip
+import re
 import shutil
 import threading
 from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from crucible_timer.model.result import Sampling
+from crucible_timer.model.result import Cost, Sampling
 from crucible_timer.present.numbers import format_value
 from crucible_timer.report import analyse, write_report
 from crucible_timer.report.pages import benchmark_url
 from crucible_timer.report.setup import ReportSetup
-from tests.report.histories import ADD, CARD, Stored, facts
+from crucible_timer.store.details import details_path
+from crucible_timer.timing.probes import peak_memory
+from tests.present.records import launch, profile
+from tests.report.histories import ADD, CARD, Stored, facts, on
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -22,7 +28,9 @@ expect.set_options(timeout=20_000)
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='x'>名前</a> | %{x}"
 SLOWED = f"{ADD}(1048576, 'triton')"
-CPU, BROKEN = "cpu.time_loop", "odd.time_odd"
+CPU, BROKEN, RATE = "cpu.time_loop", "odd.time_odd", "a.track_rate"
+PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+ON_BOTH = pytest.mark.parametrize("device", [{}, PHONE], ids=["desktop", "phone"])
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +56,20 @@ def stored(tmp_path_factory):
 
         add = [3e-6, 3e-6, 10e-6 if number < 3 else 15e-6, 12e-6]
         levels = {ADD: add, CPU: 1e-3, BROKEN: None if number == 9 else 1e-3}
-        stored.measure(number, levels, facts_of)
+        seen = profile(launch(10) if number < 3 else launch(15, local_bytes=6192))
+        costs = [Cost(peak_memory.KIND, (2**20,))]
+        path = details_path(stored.measure(number, levels, facts_of, profile=seen, costs=costs))
+        text = gzip.decompress(path.read_bytes())  # a gzip file may have several members
+        path.write_bytes(gzip.compress(text[:99]) + gzip.compress(text[99:]))
+    for number in range(4, 10):  # a second machine, on which the baseline steps at commit 7
+        add = [3e-6, 400e-6 if number < 7 else 200e-6, 30e-6, 24e-6]
+        stored.measure(number, {ADD: add}, on(gpu="Other GPU"), machine="alpha", started_at=2)
+    for number in (8, 9):
+        stored.stock(number, RATE, 50.0, unit="Hz", file=f"box/rate-{number}.json")
     stored.stock(9, "mem.peakmem_a", 3 * 2**20, unit="bytes", file="box/stock.json")
     project = ReportSetup(stored.results, name=HOSTILE, commit_url="https://example.invalid/c/")
-    write_report(analyse(project), stored.folder / "some" / "prefix")
+    with mock.patch("crucible_timer.report.benchmark_page.COMMITS_IN_A_PART", 4):
+        write_report(analyse(project), stored.folder / "some" / "prefix")
     return stored
 
 
@@ -74,8 +92,13 @@ def site(request, stored):
 
 
 @pytest.fixture
-def page(browser, site):
-    page, faults = browser.new_page(), []
+def device():
+    return {}
+
+
+@pytest.fixture
+def page(browser, site, device):
+    page, faults = browser.new_page(**device), []
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("request", lambda sent: sent.url.startswith(site) or faults.append(sent.url))
@@ -89,20 +112,26 @@ def traces(page, chart):
     return page.eval_on_selector(chart, "node => node.data")
 
 
-@pytest.mark.parametrize("site", ["file", "http"], indirect=True)
+@pytest.mark.parametrize(("site", "device"), [("file", {}), ("http", PHONE)], indirect=["site"])
 def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, stored):
     page.goto(site + "index.html")
     expect(page.locator("h1")).to_have_text("1 open regression, 1 failing case")
     finding = page.locator("#regressions .finding")
+    expect(finding.locator(".title")).to_be_in_viewport(ratio=1)
     expect(finding).to_contain_text(HOSTILE)
     expect(finding).to_contain_text("the kernel moved and its baseline did not")
-    expect(finding.locator(".source")).to_have_attribute(
+    expect(finding.locator(".source").first).to_have_attribute(
         "href", f"https://example.invalid/c/{stored.hash(3)}"
     )
+    expect(finding.locator(".cause").first).to_contain_text("6,192 bytes")
     finding.get_by_role("link", name=SLOWED).click()
 
     expect(page.locator("#rounds-note")).to_contain_text("40 samples")
-    assert [len(trace["y"]) for trace in traces(page, "#rounds")[1:]] == [40, 8]
+    dots = [len(trace["y"]) for trace in traces(page, "#rounds") if trace["mode"] == "markers"]
+    assert dots == [40, 8, 40, 8]
+    expect(page.locator("#rounds")).to_contain_text(f"before: {stored.hash(2)[:8]}")
+    expect(page.locator("#point-facts .cause")).to_contain_text("6,192 bytes")
+    expect(page.locator("#records pre")).to_contain_text(["0 B", "6.047 KiB"])
     marks = {trace["name"]: trace["x"] for trace in traces(page, "#history") if "name" in trace}
     assert marks == {"regression": [3]}
     for text in ("torch 2.10 → 2.11", "another card"):
@@ -110,28 +139,59 @@ def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, 
 
     page.locator("#point-facts .hash").click()
     expect(page.locator("h1")).to_have_text(HOSTILE)
-    expect(page.locator(".setup")).to_contain_text("Test GPU")
-    expect(page.locator(".pairs .word")).to_have_text(["slower"] + ["same"] * 5)
+    expect(page.locator("main section").first).to_contain_text("6,192 bytes")
+    expect(page.locator(".setup").first).to_contain_text("Test GPU")
+    words = page.locator(".pairs").first.locator(".word")
+    expect(words).to_have_text(["slower"] + ["same"] * 5)
     expect(page.locator(".pairs tbody a").first).to_have_text(SLOWED)
 
 
-def test_search_and_filters_work_by_keyboard_and_stay_in_the_url(page, site):
+def test_search_and_filters_work_by_keyboard_and_stay_in_the_url(page, site, stored):
     page.goto(site + "index.html")
     rows = page.locator(".standing:visible")
     page.keyboard.press("/")
     page.keyboard.type("ADD triton")
-    expect(rows).to_have_count(2)
+    expect(rows).to_have_count(4)
     page.get_by_label("Show").select_option("open")
     page.reload()
     expect(rows).to_have_count(1)
     expect(page.locator("#search")).to_have_value("ADD triton")
+    expect(page.get_by_role("status")).to_have_text("1 finding and 1 case match.")
+    page.get_by_label("Show").select_option("")
+    page.fill("#search", "")
+    page.get_by_label("Measured on").select_option(label="Other GPU (alpha)")
+    expect(page.locator(".finding:visible .word")).to_have_text(["faster"])
+    page.get_by_label("Measured on").select_option("")
+    page.fill("#search", f"{stored.hash(3)[:7]} local memory")
+    expect(page.locator(".finding:visible .word")).to_have_text(["slower"])
     page.fill("#search", "nothing like it")
-    expect(page.get_by_role("status")).to_have_text("No cases match.")
+    expect(page.get_by_role("status")).to_have_text("Nothing matches.")
+
+
+@ON_BOTH
+def test_a_next_step_is_copied_and_back_returns_to_the_same_place(page, site, stored):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(site + "index.html")
+    page.locator("#regressions summary").press("Enter")
+    page.get_by_role("button", name="Copy").first.click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    command = f"crucible-timer bisect {stored.hash(2)[:8]} {stored.hash(3)[:8]} -b "
+    assert page.evaluate("navigator.clipboard.readText()").startswith(command)
+    link = page.locator("#failures .hash")
+    link.scroll_into_view_if_needed()
+    top = link.bounding_box()["y"]
+    link.click()
+    expect(page.locator("h1")).to_have_text("Change 9")
+    page.go_back()
+    expect(link).to_be_focused()
+    expect(page.locator("#regressions .members")).to_be_visible()
+    assert link.bounding_box()["y"] == pytest.approx(top, abs=2)
 
 
 def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site):
     page.goto(site + benchmark_url(ADD))
-    page.select_option("#case", SLOWED)
+    page.get_by_label("size", exact=False).first.select_option("1048576")
+    expect(page).to_have_url(re.compile("1048576"))
     band, triton, _, torch = traces(page, "#scaling .chart")
     assert (triton["name"], triton["x"]) == ("triton", [1024, 2**20])
     assert triton["y"][1] == pytest.approx(12 * 2**20 / 15e-6 / 1e9, rel=0.01)
@@ -139,7 +199,69 @@ def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site):
     assert band["y"][1] < triton["y"][1] < band["y"][2]
     expect(page.locator("#scaling")).to_contain_text("limit: 4,800 GB/s")
     assert traces(page, "#speedup")[1]["y"] == pytest.approx([1.2] * 3 + [0.8] * 7, rel=0.01)
-    expect(page.locator("#cases .versus", has_text="overhead")).to_have_count(1)
+    assert [trace["x"] for trace in traces(page, "#speedup")[2:]] == [[3], []]
+    expect(page.locator("#cases .versus", has_text="overhead")).to_have_count(2)
+
+    page.get_by_label("Compared with").select_option(stored.hash(1))
+    expect(page.locator("#scaling .legend")).to_contain_text(f"triton at {stored.hash(1)[:8]}")
+    earlier = traces(page, "#scaling .chart")[3]
+    assert earlier["y"][1] == pytest.approx(12 * 2**20 / 10e-6 / 1e9, rel=0.01)
+
+
+@ON_BOTH
+def test_overlays_are_named_by_what_differs_and_kept_in_the_url(page, site):
+    page.goto(site + benchmark_url(ADD))
+    legend = page.locator("#history .legendtext", has_text="provider")
+    page.get_by_label("Overlay every value of provider").check()
+    expect(legend).to_have_text(["provider='triton'", "provider='torch'"])
+    page.get_by_role("button", name="Keep this case").click()
+    page.locator("#pickers select").nth(2).select_option("Other GPU (alpha)")
+    page.reload()
+    expect(legend).to_have_count(3)
+    expect(legend.last).to_have_text("provider='triton', Test GPU (box)")
+    expect(page.locator("#history .ytick")).to_contain_text(["5 µs", "20 µs", "100 µs", "200 µs"])
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    page.get_by_role("button", name="Remove").click()
+    expect(legend).to_have_count(2)
+    page.locator("#pickers select").nth(2).select_option("Test GPU (box)")
+    page.get_by_label("Cost").select_option(label="peak memory in torch's GPU allocator")
+    expect(page.locator("#point-facts .reading")).to_have_text("1 MiB")
+
+
+def test_a_url_opens_what_it_names_or_says_that_it_cannot(page, site, stored):
+    chart = site + benchmark_url(ADD)
+    # Written before the second machine came, and with a short hash.
+    page.goto(f"{chart}?case={SLOWED}&at={stored.hash(5)[:7]}")
+    expect(page.locator("#point-facts")).to_contain_text(stored.hash(5)[:8])
+    expect(page.locator("#point-facts")).to_contain_text("Test GPU")
+    expect(page.get_by_role("alert")).to_be_hidden()
+    page.goto(f"{chart}?case={ADD}(7, <img src=x>)")
+    expect(page.get_by_role("alert")).to_contain_text(f"no case named {ADD}(7, <img src=x>)")
+    expect(page.locator("#history")).to_be_hidden()
+    page.locator("#pickers select").first.select_option("1024")
+    expect(page.locator("#history .point").first).to_be_visible()
+    page.goto(site + benchmark_url(RATE) + "?at=abcdef0&zoom=1..&y=x&with=none")
+    expect(page.get_by_role("alert")).to_contain_text("abcdef0 is not the hash of one")
+    expect(page.locator("#direction")).to_have_text("Higher is better.")
+    expect(page.locator("#rounds-note")).to_have_text("No rounds are stored with this result.")
+
+
+@pytest.mark.parametrize("device", [PHONE])
+def test_a_tap_is_one_click_and_a_reset_fits_the_case_in_view(page, site, stored):
+    zoom = f"zoom={stored.hash(2)[:8]}..{stored.hash(5)[:8]}"
+    page.goto(f"{site}{benchmark_url(ADD)}?{zoom}")
+    dot = page.locator("#history .point").nth(4)
+    dot.scroll_into_view_if_needed()
+    box = dot.bounding_box()
+    page.evaluate("byId('history').on('plotly_doubleclick', () => console.error('two clicks'))")
+    page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    expect(page.locator("#point-facts .hash")).to_have_text(stored.hash(4)[:8])
+    assert page.evaluate("byId('history').layout.xaxis.range") == [1.5, 5.5]
+    page.locator("#pickers select").first.select_option("1048576")
+    page.locator("#history [data-title='Reset axes']").tap()
+    page.wait_for_function("byId('history').layout.xaxis.range[1] > 9")
+    low, high = page.evaluate("byId('history').layout.yaxis.range")
+    assert 5 < low < 10 and 15 < high < 20
 
 
 def test_zoom_hover_and_click_and_the_zoom_outlives_a_step(page, site, stored):
@@ -161,7 +283,11 @@ def test_zoom_hover_and_click_and_the_zoom_outlives_a_step(page, site, stored):
     page.get_by_role("button", name="Newer").press("Enter")
     expect(page.locator("#point-facts .hash")).to_have_text(stored.hash(4)[:8])
     assert page.evaluate("byId('history').layout.xaxis.range[1]") < 6
-    assert stored.hash(4) in page.url
+    page.reload()
+    expect(page.locator("#point-facts .hash")).to_have_text(stored.hash(4)[:8])
+    assert page.evaluate("byId('history').layout.xaxis.range[1]") < 6
+    page.locator("#history .nsewdrag").dblclick(position={"x": 30, "y": 30}, force=True)
+    page.wait_for_function("byId('history').layout.xaxis.range[1] > 9")
 
 
 def test_every_kind_of_page_fits_a_dark_phone_and_keeps_text_as_text(page, site, stored):

@@ -191,6 +191,10 @@ def test_a_stock_historys_own_noise_widens_its_intervals(stored):
     [
         ("GB/s", None, (), "open"),
         ("items per second", None, (), "open"),
+        ("Hz", None, (), "open"),
+        ("kHz", None, (), "open"),
+        ("steps/min", None, (), "open"),
+        ("tokens_per_second", None, (), "open"),
         ("TFLOPS", None, (), "open"),
         ("points", True, (), "open"),
         ("points", None, ("track_score",), "open"),
@@ -266,6 +270,11 @@ def test_a_real_stock_history(tmp_path):
     write_report(analysis, tmp_path / "site")
     history = analysis.history
     assert (len(history.commits), len(history.points.runs), history.problems) == (9, 18, [])
+    worst = [(f.after.short, round(f.lead.standing_ratio)) for f in analysis.findings[:3]]
+    assert worst == [("485be21f", 98), ("e3d503c5", 21), ("d549d06f", 4)]
+    standing = {(change.name, change.machine[:5]) for change in analysis.in_state(State.OPEN)}
+    assert ("speed.RunMcmc.time_run_mcmc('run', 0, 'warm')", "gatto") in standing
+    assert ("speed.GbartGeneric.time_gbart(0, 6, 'cold', False)", "a4000") in standing
     assert {change.machine for change in analysis.changes} == {
         run.machine for run in history.points.runs
     }

@@ -152,6 +152,19 @@ def test_short_stock_histories():
     assert marks(history) == [(0, 1, "slower"), (2, 3, "faster")]
 
 
+@pytest.mark.parametrize(
+    ("values", "found"),
+    [
+        ((1.857, 2.285, 2.449, 2.685, 2.649), [(0, 1, "slower")]),
+        ((176, 133, 1079, 371, 453, 540, 352, 399), [(1, 2, "slower")]),
+        ((1.0, 1.53, 1.66, 1.1, 1.32), []),
+        ((1.0, 1.2, 0.85, 1.3, 1.0, 0.8, 1.25, 0.9), []),
+    ],
+)
+def test_a_short_stock_historys_own_steps_do_not_pass_for_its_noise(values, found):
+    assert marks([stock(value, 0.05) for value in values]) == found
+
+
 def test_a_count_that_repeats_exactly_shows_a_small_step():
     history = [stock(value, None) for value in (100, 100, 100, 96, 96)]
     assert marks(history) == [(2, 3, "faster")]
