@@ -1,27 +1,31 @@
 """The steps of each series, and where each stands once confirmations and the config are heard."""
 
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-import numpy as np
-
 from crucible_timer.config import Accepted
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.result import Facts
+from crucible_timer.model.verdicts import Cause
+from crucible_timer.report.acceptance import Acceptance
+from crucible_timer.report.answers import ANSWER, what_changed
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.history import History, Series
-from crucible_timer.report.pairs import doubted, unsteady_step
+from crucible_timer.report.marks import Marks, came_back_at
 from crucible_timer.report.points import Points
-from crucible_timer.report.stand_ins import with_hosts_as_cards
-from crucible_timer.stats.steps import Step, find_steps_in_columns, mark_fixed
+from crucible_timer.stats import likeness
+from crucible_timer.stats.standing import Standing, standing_of
+from crucible_timer.stats.steps import Kind, Step, mark_fixed
 from crucible_timer.store.confirmations import Confirmation, read_confirmations
 
 # The results folder of the machine, the environment, the case, its version, before and after.
 Confirmations = Mapping[tuple[Path, str, str, str | None, str, str], Confirmation]
+
+_UNKNOWN = Standing(0.0, 0.0, False)
 
 
 class State(StrEnum):
@@ -31,10 +35,15 @@ class State(StrEnum):
     ACCEPTED = "accepted"
     FIXED = "fixed"
     RETIRED = "retired"  # a regression of a case that has left the suite
+    STALE = "stale"  # a regression of a case that was last measured long ago
     IMPROVED = "improved"
     UNPROVEN = "unproven"
     REFUTED = "refuted"
     BREAK = "break"  # the environment or the benchmark changed
+
+
+# Regressions that have not come back.
+LOSSES = (State.OPEN, State.STALE, State.ACCEPTED, State.RETIRED)
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,12 @@ class Change:
     labels: tuple[str, ...]
     confirmation: Confirmation | None = None
     accepted: Accepted | None = None
+    standing: Standing = _UNKNOWN
+    causes: tuple[Cause, ...] = ()  # the likeliest first
+    why_no_cause: str = ""
+    how_answer_changed: str = ""
+    # At a break: each part that is not what it was, with its old and its new version.
+    environment_changes: tuple[tuple[str, str, str], ...] = ()
 
     @property
     def name(self) -> str:
@@ -79,8 +94,44 @@ class Change:
         return self.series.track.line.commits_between(self.before.hash, self.after.hash)
 
     @property
+    def reasons(self) -> list[str]:
+        """Its causes, and what the records leave open."""
+        causes = (cause.text for cause in self.causes)
+        return list(filter(None, [self.how_answer_changed, *causes, self.why_no_cause]))
+
+    @property
+    def is_answer(self) -> bool:
+        return self.series.cost == ANSWER
+
+    @property
+    def what_broke(self) -> str:
+        parts = (f"{name} {old} → {new}" for name, old, new in self.environment_changes)
+        is_environment = self.step.kind is Kind.ENVIRONMENT
+        otherwise = "another environment" if is_environment else self.judgement.reason.words
+        return ", ".join(parts) or otherwise
+
+    @property
+    def standing_ratio(self) -> float | None:
+        """The latest level over the one before the step, turned so that above 1 is worse."""
+        ratio = None if self.is_answer else self.standing.ratio
+        return 1 / ratio if ratio and self.series.higher_is_better else ratio
+
+    @property
+    def loss(self) -> float:
+        """What is left of it, on the scale of `size`."""
+        return math.log(self.standing_ratio or 2.0)
+
+    @property
+    def has_moved(self) -> bool:
+        """False for a refuted step, and for a break across which no move was seen."""
+        if self.state is State.BREAK:
+            return self.judgement.reason is Reason.ENVIRONMENT_CHANGED
+        return self.state is not State.REFUTED
+
+    @property
     def size(self) -> float:
-        return abs(math.log(self.judgement.ratio or 1.0))
+        """A change from or to zero has no ratio, and counts as a doubling."""
+        return abs(math.log(self.judgement.ratio or (2.0 if self.has_moved else 1.0)))
 
 
 def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
@@ -99,29 +150,22 @@ def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
     return known, problems
 
 
-def steps_of(series: Series, points: Points) -> list[Step]:
-    columns = with_hosts_as_cards(points.columns(series.rows), points, series.rows)
-    columns = replace(columns, value=np.where(series.aside, np.nan, columns.value))
-    found = find_steps_in_columns(
-        columns, series.thresholds, higher_is_better=series.higher_is_better
-    )
-    steps = [doubted(step, series, points) for step in found]
-    return [*steps, newest] if (newest := unsteady_step(series, points)) else steps
-
-
 def changes_of(
     series: Series,
-    steps: Sequence[Step],
+    marks: Marks,
     points: Points,
     confirmations: Confirmations,
-    accepted: Sequence[Accepted],
+    acceptance: Acceptance,
 ) -> Iterator[Change]:
-    drafts = [_draft(series, points, step, confirmations) for step in steps]
-    steps = mark_fixed([draft.step for draft in drafts], series.thresholds)
-    for draft, step in zip(drafts, steps, strict=True):
-        change = replace(draft, step=step)
+    drafts = [_draft(series, points, step, confirmations) for step in marks.steps]
+    steps = [draft.step for draft in drafts]
+    steps = steps if marks.is_exact else mark_fixed(steps, series.thresholds)
+    for index, (draft, step) in enumerate(zip(drafts, steps, strict=True)):
+        if step.judgement.verdict is Verdict.SLOWER and step.fixed_at is None:
+            step = replace(step, fixed_at=came_back_at(series, steps, index, marks.is_exact))
+        change = replace(draft, step=step, standing=standing_of(steps, index))
         if step.judgement.verdict is Verdict.SLOWER:
-            change = replace(change, accepted=_acceptance(change, accepted))
+            change = replace(change, accepted=acceptance.of(series, change.before, change.after))
         yield replace(change, state=_state(change))
 
 
@@ -136,7 +180,22 @@ def _draft(series: Series, points: Points, step: Step, confirmations: Confirmati
         step = replace(step, judgement=judgement, worse=worse, fixed_at=None)
     labels = tuple(dict.fromkeys(condition.labels + points.condition(before).labels))
     version = condition.version
-    return Change(series, step, State.OPEN, run.machine, folder, version, labels, confirmation)
+    change = Change(series, step, State.OPEN, run.machine, folder, version, labels, confirmation)
+    if change.is_answer and (how := what_changed(points, before, after)):
+        change = replace(change, how_answer_changed=how)
+    old, new = points.condition(before).facts, condition.facts
+    if step.kind is Kind.ENVIRONMENT and old and new:
+        return replace(change, environment_changes=_unlike_parts(old, new))
+    return change
+
+
+def _unlike_parts(old: Facts, new: Facts) -> tuple[tuple[str, str, str], ...]:
+    before, after = ({"GPU": one.context.gpu, **likeness.environment(one)} for one in (old, new))
+    return tuple(
+        (name, was, now)
+        for name, was in before.items()
+        if was is not None and (now := after.get(name)) is not None and was != now
+    )
 
 
 def _decision(confirmation: Confirmation) -> Judgement | None:
@@ -146,15 +205,6 @@ def _decision(confirmation: Confirmation) -> Judgement | None:
     usual = Reason.INTERVALS_SEPARATE if verdict.is_change else Reason.WITHIN_MARGIN
     reason = next((known for known in Reason if known == confirmation.reason), usual)
     return Judgement(verdict, reason, confirmation.ratio, confirmation.ratio_ci)
-
-
-def _acceptance(change: Change, accepted: Sequence[Accepted]) -> Accepted | None:
-    line = change.series.track.line
-    for entry in accepted:
-        is_its_case = re.search(entry.benchmark, change.name)
-        if is_its_case and line.spans(change.before, change.after, entry.commit):
-            return entry
-    return None
 
 
 def _state(change: Change) -> State:
@@ -169,4 +219,6 @@ def _state(change: Change) -> State:
         return State.FIXED
     if change.accepted:
         return State.ACCEPTED
-    return State.RETIRED if change.series.retired else State.OPEN
+    if change.series.retired:
+        return State.RETIRED
+    return State.STALE if change.series.stale else State.OPEN

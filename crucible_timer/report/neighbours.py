@@ -1,5 +1,6 @@
 """Each result against the one measured before it, as a commit's page shows them."""
 
+from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
@@ -7,8 +8,9 @@ from numpy.typing import NDArray
 
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.report.analysis import Analysis
-from crucible_timer.report.history import Series, Track
-from crucible_timer.report.points import Indices
+from crucible_timer.report.changes import Change
+from crucible_timer.report.history import Series
+from crucible_timer.report.tracks import Track
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.steps import Kind
 
@@ -36,21 +38,21 @@ class Cell(IntEnum):
     VALUE_BEFORE = 3
     VALUE = 4
     OUTCOME = 5
-    RATIO = 6
-    RATIO_LOW = 7
-    RATIO_HIGH = 8
-    PLACE = 9
-    PLACE_BEFORE = 10
-    RUN = 11
+    RATIO_LOW = 6  # the ratio itself is that of the two values
+    RATIO_HIGH = 7
+    PLACE = 8
+    PLACE_BEFORE = 9
+    RUN = 10
 
 
 class Neighbours:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._points = analysis, analysis.history.points
-        self._newest_judged = max(MOST_PAIRS_JUDGED // len(analysis.history.series), 2)
+        self._series = [series for series in analysis.history.series if not series.cost]
+        self._newest_judged = max(MOST_PAIRS_JUDGED // len(self._series), 2)
 
     def cells(self, track: Track) -> NDArray[np.float64]:
-        numbered = enumerate(self._analysis.history.series)
+        numbered = enumerate(self._series)
         members = [(number, series) for number, series in numbered if series.track is track]
         cells = np.empty((len(Cell), sum(len(series.rows) for _, series in members)))
         start = 0
@@ -74,9 +76,7 @@ class Neighbours:
         ):
             cells[row], cells[row_before] = column, np.where(previous < 0, absent, column[previous])
         outcomes = cells[Cell.OUTCOME : Cell.RATIO_HIGH + 1]
-        outcomes[:] = np.array([[_NO_STEP], [np.nan], [np.nan], [np.nan]])
-        have_ratio = (cells[Cell.VALUE] > 0) & (cells[Cell.VALUE_BEFORE] > 0)
-        np.divide(cells[Cell.VALUE], cells[Cell.VALUE_BEFORE], cells[Cell.RATIO], where=have_ratio)
+        outcomes[:] = np.array([[_NO_STEP], [np.nan], [np.nan]])
 
         # One pair speaks for all under the same conditions, where the numbers play no part.
         pairs = cells[Cell.CONDITION] * (len(self._points.conditions) + 1)
@@ -84,31 +84,41 @@ class Neighbours:
             pairs + cells[Cell.CONDITION_BEFORE], return_index=True, return_inverse=True
         )
         for kind, index in enumerate(firsts):
-            judgement = self._judge(series, previous, index)
+            judgement = self._judge(series, previous[index], index)
             if judgement.verdict in _WHATEVER_THE_NUMBERS:
                 outcomes[:, kinds == kind] = np.array(_outcome(judgement))[:, None]
 
         is_recent = np.arange(count) >= count - self._newest_judged
         for index in np.flatnonzero(is_recent | series.aside).tolist():
-            judgement = self._judge(series, previous, index)
+            judgement = self._judge(series, previous[index], index)
             outcomes[:, index] = _outcome(judgement)
             # The history knows its own noise, which two results alone do not.
             if judgement.verdict.is_change and not series.aside[index]:
                 outcomes[0, index] = _WITHIN_NOISE
         for change in self._analysis.changes_by_series[series]:
             if change.step.kind is Kind.STEP:
-                outcomes[:, change.step.after] = _outcome(change.judgement)
+                self._show_step(cells[:, change.step.after], change)
 
-    def _judge(self, series: Series, previous: Indices, index: int) -> Judgement:
-        result, before = self._points.result, previous[index]
+    def _show_step(self, cell: NDArray[np.float64], change: Change) -> None:
+        """The history's verdict, beside the results at the step's ends and their own interval."""
+        series, step = change.series, change.step
+        before = self._points.table[series.rows[step.before]]
+        cell[Cell.VALUE_BEFORE], cell[Cell.CONDITION_BEFORE] = before["value"], before["condition"]
+        pair = self._judge(series, step.before, step.after)
+        shown = replace(change.judgement, ratio_ci=pair.ratio_ci)
+        cell[Cell.OUTCOME : Cell.RATIO_HIGH + 1] = _outcome(shown)
+
+    def _judge(self, series: Series, before: int, index: int) -> Judgement:
+        result = self._points.result
         return judge_results(
             result(series.rows[before]) if before >= 0 else None,
             result(series.rows[index]),
             series.thresholds,
             higher_is_better=series.higher_is_better,
+            exact_unit=series.benchmark.unit if series in self._analysis.exact else None,
         )
 
 
 def _outcome(judgement: Judgement) -> tuple[float, ...]:
     number = _NUMBER_OF[judgement.verdict, judgement.reason]
-    return number, judgement.ratio or np.nan, *(judgement.ratio_ci or (np.nan, np.nan))
+    return number, *(judgement.ratio_ci or (np.nan, np.nan))

@@ -1,7 +1,7 @@
 """Every stored result in one table of arrays, since a long history has too many for objects."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -16,9 +16,11 @@ from crucible_timer.stats.columns import Columns
 Indices = NDArray[np.intp]
 Item = TypeVar("Item", bound=Hashable)
 
+EXACT = "exact"  # in place of a clock, for a cost that is counted
+
 POINT = np.dtype(
     [
-        *((name, np.int32) for name in ("run", "case", "condition", "round_count")),
+        *((name, np.int32) for name in ("run", "case", "condition", "round_count", "sketch")),
         ("first_round", np.int64),
         *((name, np.float64) for name in ("value", "low", "high")),  # NaN where there is none
     ]
@@ -78,7 +80,7 @@ class Condition:
         context, sampling = self.facts.context, self.facts.sampling
         parts = {"GPU": context.gpu, "card": context.card, "driver": context.driver}
         parts |= {"CPU": context.cpu, **context.versions}
-        if self.has_details and self.status is Status.OK:
+        if self.has_details and self.status is Status.OK and sampling.clock != EXACT:
             parts |= {"clock": sampling.clock, "tier": self.facts.tier.value}
             if self.facts.floor_s:
                 parts["clock's floor"] = f"{self.facts.floor_s * 1e6:.1f} µs, not subtracted"
@@ -87,18 +89,20 @@ class Condition:
 
 @dataclass(frozen=True)
 class Points:
-    """The table's `run`, `case` and `condition` are indices into the lists."""
+    """The table's `run`, `case`, `condition` and `sketch` are indices into the lists."""
 
     table: NDArray[Any]
     rounds: NDArray[np.float64]
     runs: Sequence[Source]
     cases: Sequence[CaseName]
     conditions: Sequence[Condition]
-    cost_origins: Mapping[str, tuple[str, CostKind]]  # a cost's benchmark and kind, by its title
+    cost_origins: Mapping[str, tuple[CaseName, CostKind]]  # by the name of the cost's series
+    sketches: Sequence[str]  # of answers
 
     @classmethod
     def join(cls, parts: Sequence["Points"]) -> "Points":
         cases, conditions = Numbering[CaseName](), Numbering[Condition]()
+        sketches = Numbering[str]()
         runs: list[Source] = []
         table = np.concatenate([part.table for part in parts])
         start = 0
@@ -108,6 +112,7 @@ class Points:
             for column, numbering, items in (
                 ("case", cases, part.cases),
                 ("condition", conditions, part.conditions),
+                ("sketch", sketches, part.sketches),
             ):
                 piece[column] = np.array([numbering[item] for item in items])[piece[column]]  # type: ignore[index]
             runs += part.runs
@@ -115,7 +120,18 @@ class Points:
         table["first_round"] = np.cumsum(table["round_count"]) - table["round_count"]
         rounds = np.concatenate([part.rounds for part in parts])
         origins = {name: one for part in parts for name, one in part.cost_origins.items()}
-        return cls(table, rounds, runs, list(cases), list(conditions), origins)
+        return cls(table, rounds, runs, list(cases), list(conditions), origins, list(sketches))
+
+    def with_oldest_conditions_first(self) -> "Points":
+        """Pages refer to a condition by its number, which a new commit must then leave alone."""
+        dates = np.array([run.date for run in self.runs], float)
+        first_seen = np.full(len(self.conditions), np.inf)
+        np.minimum.at(first_seen, self.table["condition"], dates[self.table["run"]])
+        order = sorted(
+            range(len(first_seen)), key=lambda n: (first_seen[n], repr(self.conditions[n]))
+        )
+        self.table["condition"] = np.argsort(order)[self.table["condition"]]
+        return replace(self, conditions=[self.conditions[number] for number in order])
 
     @property
     def is_large(self) -> bool:
@@ -135,7 +151,7 @@ class Points:
         return self.conditions[self.table["condition"][row]]
 
     def result(self, row: int) -> CaseResult:
-        _, _, number, count, first, value, low, high = self.table[row].item()
+        _, _, number, count, _, first, value, low, high = self.table[row].item()
         condition = self.conditions[number]
         return CaseResult(
             condition.status,

@@ -1,11 +1,13 @@
 """The details file beside asv's results file: the facts and raw samples that asv cannot hold."""
 
 import gzip
-import json
+import marshal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_json, read_text, write_atomically
@@ -18,10 +20,10 @@ from crucible_timer.store.records import read_record, write_record
 
 FORMAT = 1
 SUFFIX = ".crucible.json.gz"
-_CURE = "delete it to go on without its facts, or measure that commit again"
+CURE = "delete it to go on without its facts, or measure that commit again"
 
 # A long history has the same facts for most results, and the report tells them apart by identity.
-_shared_facts: dict[tuple[str, str], Facts] = {}
+_shared_facts: dict[tuple[str, bytes], Facts] = {}
 _MOST_SHARED_FACTS = 8192
 
 
@@ -34,6 +36,7 @@ class CaseDetails:
     samples: RawSamples = ()
     costs: Sequence[Cost] = ()
     profile: Profile | None = None  # read only with the samples
+    answer: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class _File:
     format: int
     contexts: list[Context]
     samplings: list[Sampling]
-    cases: dict[str, dict[str, Any]]  # the fields of Facts, and `version`, `value` and `costs`
+    cases: dict[
+        str, dict[str, Any]
+    ]  # the fields of Facts, and `version`, `value`, `costs`, `answer`
     cost_kinds: list[CostKind] = field(default_factory=list)
 
 
@@ -58,6 +63,7 @@ def write_details(results_file: Path, cases: Mapping[str, CaseDetails]) -> None:
         entry["context"] = _index_in(file.contexts, case.facts.context)
         entry["sampling"] = _index_in(file.samplings, case.facts.sampling)
         entry["costs"] = [(_index_in(file.cost_kinds, c.kind), c.readings) for c in case.costs]
+        entry["answer"] = case.answer or None
         stated = {key: value for key, value in entry.items() if value not in (None, (), [])}
         file.cases[name] = {"version": case.version, "value": case.value, **stated}
     samples = {
@@ -85,8 +91,8 @@ def read_details(
     if not path.exists():
         return {}
     document = (None if with_samples else _read_summary(path)) or read_json(path)
-    file = parse_document(document, path, _File, FORMAT, _CURE)
-    with naming_damage(path, _CURE):
+    file = parse_document(document, path, _File, FORMAT, CURE)
+    with naming_damage(path, CURE):
         samples = decode(document["samples"], dict[str, list[list[float]]]) if with_samples else {}
         setups = repr((file.contexts, file.samplings))
         cases = {
@@ -95,7 +101,7 @@ def read_details(
         }
         stored = document.get("profiles", {}) if with_samples else {}
         for name, entry in decode(stored, dict[str, dict[str, Any]]).items():
-            cases[name] = replace(cases[name], profile=_profile(path.parent, entry))
+            cases[name] = replace(cases[name], profile=load_profile(path.parent, entry))
         return cases
 
 
@@ -108,7 +114,7 @@ def _stored_profile(machine_dir: Path, profile: Profile) -> dict[str, Any]:
     }
 
 
-def _profile(machine_dir: Path, entry: dict[str, Any]) -> Profile:
+def load_profile(machine_dir: Path, entry: dict[str, Any]) -> Profile:
     name = entry.pop("record", None)
     if name and not (record := read_record(machine_dir, name)):
         return decode(entry | {"step_seconds": (), "why_no_record": "its record is gone"}, Profile)
@@ -119,10 +125,11 @@ def _case(
     entry: dict[str, Any], file: _File, setups: str, samples: RawSamples, brief: bool
 ) -> CaseDetails:
     version, value, costs = entry.pop("version"), entry.pop("value"), entry.pop("costs", ())
+    answer = str(entry.pop("answer", ""))
     if brief:
         entry.pop("telemetry", None)
         entry["floor_s"] = round(entry["floor_s"] * 1e7) / 1e7
-    key = setups, repr(entry)
+    key = setups, marshal.dumps(entry, 2)  # as telling as its repr, and far quicker
     if not (facts := _shared_facts.get(key)):
         entry["context"] = file.contexts[entry["context"]]
         entry["sampling"] = file.samplings[entry["sampling"]]
@@ -132,14 +139,15 @@ def _case(
     if costs:
         indexed = decode(costs, list[tuple[int, tuple[float, ...]]])
         costs = tuple(Cost(file.cost_kinds[kind], readings) for kind, readings in indexed)
-    return CaseDetails(version, value, facts, samples, costs)
+    return CaseDetails(version, value, facts, samples, costs, answer=answer)
 
 
 def _read_summary(path: Path) -> Any:
     """The first line alone, which spares decompressing the samples. None if laid out otherwise."""
     try:
-        summary = json.loads(read_text(path, first_line=True).rstrip().removesuffix(",") + "}")
-    except (CrucibleError, ValueError, RecursionError):
+        line = read_text(path, first_line=True).rstrip().removesuffix(",")
+        summary = msgspec.json.decode(line + "}", type=dict)
+    except (CrucibleError, ValueError, RecursionError, msgspec.DecodeError):
         return None
     return summary if summary.keys() >= {"format", "contexts", "samplings", "cases"} else None
 
