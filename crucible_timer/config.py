@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,20 @@ class Settings:
     higher_is_better: tuple[str, ...] = ()
     accepted: tuple[Accepted, ...] = ()
     fail_on: tuple[str, ...] = ("time",)
+    scripts: tuple[str, ...] = ()
+    pytest: tuple[str, ...] = ()
+    timers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Programs:
+    """What --script and --pytest name. The cases then come from these alone."""
+
+    scripts: tuple[str, ...] = ()
+    pytest: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.scripts or self.pytest)
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,12 @@ class Config:
     path: Path
     asv: Mapping[str, Any]  # the whole file
     settings: Settings
+    started_in: Path | None = None  # set where the command line named the scripts
+
+    def running(self, programs: Programs) -> "Config":
+        """With these in place of its suites. Their paths start at the current folder."""
+        asv = {**self.asv, "crucible": {**self.asv.get("crucible", {}), **vars(programs)}}
+        return Config(self.path, asv, replace(self.settings, **vars(programs)), Path.cwd())
 
     def folder(self, key: str, default: str) -> Path:
         """A folder named in the file, which asv takes as relative to the file."""
@@ -113,7 +133,7 @@ def load_config(path: Path | None = None) -> Config:
     if path is None:
         raise CrucibleError(
             f"no asv.conf.json in {Path.cwd()} or above it; run `crucible-timer init` in your "
-            "repository, or pass --config"
+            "repository, pass --config, or name a benchmark script with `check --script`"
         )
     document = {key: value for key, value in _parse(path).items() if value is not None}
     _check_asv_keys(document, path)
@@ -165,7 +185,8 @@ def parse_settings(section: Any, file: str) -> Settings:
         check_option(key, values[key], where)
     if not isinstance(values.get("templates", ""), str):
         raise CrucibleError(f"{where}: templates must be the name of a folder")
-    for key, parse_item in (("higher_is_better", _pattern), ("accepted", _accepted)):
+    parsers = {"higher_is_better": _pattern, "accepted": _accepted, "timers": _timer}
+    for key, parse_item in (parsers | dict.fromkeys(("scripts", "pytest"), _command)).items():
         items = values.get(key, [])
         if not isinstance(items, list):
             raise CrucibleError(f"{where}: {key} must be a list")
@@ -198,6 +219,18 @@ def _pattern(item: Any, where: str) -> str:
         return str(re.compile(item).pattern)
     except (re.error, TypeError, OverflowError, RecursionError) as error:
         raise CrucibleError(f"{where}: {item!r:.60} is no regular expression: {error}") from error
+
+
+def _command(item: Any, where: str) -> str:
+    if not isinstance(item, str) or "\0" in item:
+        raise CrucibleError(f'{where}: write {item!r:.60} as one text, such as "bench/a.py --fp16"')
+    return item
+
+
+def _timer(item: Any, where: str) -> str:
+    if not (isinstance(item, str) and re.fullmatch(r"\w+(\.\w+)+", item)):
+        raise CrucibleError(f'{where}: write {item!r:.60} as "package.module.function"')
+    return item
 
 
 def _accepted(item: Any, where: str) -> Accepted:

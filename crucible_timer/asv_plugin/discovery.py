@@ -34,7 +34,7 @@ def _discover(conf: Any, repo: Any, envs: Any, commits: Any, check: bool) -> lis
     entries, side = discover(
         engine, [adapted[e] for e in envs], [*commits[:1], *tips, *commits[1:]]
     )
-    if check:
+    if check and "benchmarks" in engine.suites:
         log.info("Checking benchmarks")
         config = engine.config
         question = functools.partial(check_benchmarks, config.benchmark_dir, config.settings.clock)

@@ -20,11 +20,12 @@ from crucible_timer.asv_plugin.conf import name_default_branch, naming_a_broken_
 from crucible_timer.asv_plugin.environments import adapt
 from crucible_timer.asv_plugin.machine import machine_from_hardware, registered_machine
 from crucible_timer.asv_plugin.recording import record
-from crucible_timer.config import PLUGIN, Config, load_config
+from crucible_timer.config import PLUGIN, Config, Programs, find_config, load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import forget_calling_repository, repository_root
 from crucible_timer.model.result import Measured
 from crucible_timer.model.side import EnvironmentSpec
+from crucible_timer.scaffold.asv_config import implied_config
 from crucible_timer.sides.side import Environment
 from crucible_timer.suites.suite import Entry
 from crucible_timer.workflows.project import Project
@@ -98,12 +99,21 @@ class AsvProject(Project):
         results.save(self._conf.results_dir)
 
 
+def _config_for(path: Path | None, programs: Programs) -> Config:
+    config = load_config(path) if path or find_config(Path.cwd()) else None
+    if not config or not (path or PLUGIN in config.asv.get("plugins", ())):
+        config = implied_config(repository_root(Path.cwd()))
+    return config.running(programs)
+
+
 @contextlib.contextmanager
-def open_asv_project(config_path: Path | None, working_tree: Path | None) -> Iterator[Project]:
+def open_asv_project(
+    config_path: Path | None, working_tree: Path | None, programs: Programs
+) -> Iterator[Project]:
     """It changes to the config's folder, as asv does, so make the user's paths absolute first."""
-    config = load_config(config_path)
-    config.require_plugin()
     forget_calling_repository()
+    config = _config_for(config_path, programs) if programs else load_config(config_path)
+    config.require_plugin()
     warnings = logging.StreamHandler(sys.stderr)
     warnings.setLevel(logging.WARNING)
     logging.getLogger().addHandler(warnings)

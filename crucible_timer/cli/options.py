@@ -19,8 +19,20 @@ ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="asv.conf.json. [default: the nearest]"),
 ]
-
-
+Scripts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--script",
+        metavar='"FILE [ARGS]"',
+        help="Take the cases from this script. No config is needed. May be repeated.",
+    ),
+]
+Tests = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--pytest", metavar='"ARGS"', help="Take the cases from these tests. May be repeated."
+    ),
+]
 FailOn = Annotated[
     str | None,
     typer.Option(

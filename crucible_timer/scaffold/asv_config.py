@@ -8,9 +8,9 @@ from typing import Any
 
 from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Settings, find_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import GitError, git, main_branch
+from crucible_timer.git import GitError, git, git_path, main_branch
 from crucible_timer.scaffold.config_edit import add_keys, add_to_list
-from crucible_timer.scaffold.layout import Layout, choose_benchmark_dir
+from crucible_timer.scaffold.layout import Layout, choose_benchmark_dir, find_layout
 
 _PUBLIC_REMOTE = re.compile(r"[@/](github\.com|gitlab\.com)[:/]([\w./-]+?)(?:\.git)?/?$")
 _BOM_ENCODINGS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
@@ -48,6 +48,21 @@ def new_config(root: Path, project: Layout) -> tuple[Config, bytes]:
     # ASCII, so that it reads the same in every locale.
     lines = ",\n".join(f'    "{key}": {json.dumps(value)}' for key, value in values.items())
     return Config(root / CONFIG_NAMES[0], values, Settings()), f"{{\n{lines}\n}}\n".encode()
+
+
+def implied_config(root: Path) -> Config:
+    """For a repository that has none. What is built is kept under .git, so no file appears."""
+    project, own = find_layout(root), git_path(root, "crucible-timer")
+    values = {
+        "version": 1,
+        "project": project.name,
+        "repo": ".",
+        "repo_subdir": project.subdir,
+        "plugins": [PLUGIN],
+        "environment_type": "overlay",
+        **{f"{name}_dir": str(own / name) for name in ("benchmark", "env", "results", "html")},
+    }
+    return Config(root / CONFIG_NAMES[0], values, Settings(fail_on=("all",)))
 
 
 def completed_config(config: Config, root: Path) -> bytes:

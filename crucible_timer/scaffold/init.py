@@ -12,8 +12,9 @@ from crucible_timer.files import write_atomically
 from crucible_timer.git import find_commit, is_ignored, main_branch, repository_root
 from crucible_timer.scaffold import ci
 from crucible_timer.scaffold.asv_config import completed_config, find_existing, new_config
-from crucible_timer.scaffold.layout import Layout, find_layout, finds_every_package, has_benchmarks
+from crucible_timer.scaffold.layout import Layout, find_layout, finds_every_package
 from crucible_timer.scaffold.rendering import render_template
+from crucible_timer.suites.benchmarks import has_benchmarks
 
 
 @dataclass

@@ -31,7 +31,9 @@ class Selection:
             case
             for name, entry in sorted(by_name.items())
             for case in cases_of(name, tuple(map(tuple, entry["params"])))
-            if not filters or any(pattern.search(case.name) for pattern in filters)
+            if not filters
+            or entry.get("is_required")
+            or any(pattern.search(case.name) for pattern in filters)
         ]
         return cls(by_name, chosen)
 
@@ -111,6 +113,7 @@ def _case(entry: Entry, options: Mapping[str, Any], quick: bool) -> Case:
         method=method,
         budget=Budget(rounds, max(rounds, options["max_rounds"]), thresholds),
         timeout_s=options["timeout"],
+        source=entry.get("source", ""),
         copies=options.get("copies", 1),
         isolate=options["isolate"],
         compare_answer=options.get("compare_answer", True),

@@ -14,6 +14,7 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 from crucible_timer import suites
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
+from crucible_timer.model.round import Note
 from crucible_timer.timing.workload import NoGpuError, Workload
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Ready:
     check: Callable[[], None] = lambda: None  # raises WrongAnswerError
     work: Callable[[str], float | None] = lambda _: None  # gives "bytes_moved" or "flops"
     inputs: object = None  # whatever holds the call's tensors
+    notes: tuple[Note, ...] = ()
 
 
 class Visitor(Protocol):
@@ -48,6 +50,9 @@ class Visitor(Protocol):
         """For work on the way to a case, such as an import, which may change global state."""
 
     def visit(self, case: Case, set_up: AbstractContextManager[Ready]) -> None: ...
+
+    def fail(self, cases: Sequence[Case], why: str) -> None:
+        """For the cases that a process which has visited none could not reach."""
 
 
 class Suite(ABC):

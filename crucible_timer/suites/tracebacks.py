@@ -3,6 +3,8 @@
 import contextlib
 import importlib
 import os
+import re
+import runpy
 import traceback
 from pathlib import Path
 
@@ -11,9 +13,11 @@ import asv_runner
 _MACHINERY = (
     "<frozen ",
     contextlib.__file__,
+    runpy.__file__,
     *(f"{Path(module.__file__ or '').parent}{os.sep}" for module in (importlib, asv_runner)),
     f"{Path(__file__).parents[1]}{os.sep}",
 )
+_OTHERS = re.compile("_crucible_overlay|/_pytest/|/pluggy/")
 _KEPT_FRAMES = 10
 
 
@@ -21,7 +25,7 @@ def explain(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(_MACHINERY) and "_crucible_overlay" not in frame.filename
+        if not frame.filename.startswith(_MACHINERY) and not _OTHERS.search(frame.filename)
     ]
     headline = f"{type(error).__name__}: {str(error).strip()}".removesuffix(": ")
     places = [

@@ -85,12 +85,30 @@ def _audit_by_profile(device: Device, case: GpuCase, waits: bool) -> Audit:
         look = _look(device, case, audit)
     # A case fails only on repeated evidence.
     if look.late and all(_look(device, case, audit).late for _ in range(_LOOKS - 1)):
+        if own := _audit_on_its_stream(device, case, look):
+            return own
         stray = max(look.late, key=lambda one: one.end_ns)
         raise CannotTimeError(
             f"{stray.name:.80} runs on stream {stray.stream} of cuda:{stray.device}, which is "
             f"never joined to the timed stream, so its time would be missed. {_JOIN}"
         )
     return audit
+
+
+def _audit_on_its_stream(device: Device, case: GpuCase, look: _Look) -> Audit | None:
+    """Where all the work is on one other stream, the events can stand there."""
+    if len({one.place for one in look.work}) > 1:
+        return None
+    try:
+        moved = case.on_its_stream()
+    except CannotTimeError:
+        return None
+    # It may take a new stream for each call, or launch from a thread after it has returned.
+    for _ in range(_LOOKS):
+        again = _look(device, moved, Audit())
+        if again.elsewhere or not again.work or again.fence.name != again.gate.name:
+            return None
+    return replace(moved.audit, saw_work=True, is_long=span_s(look.work) >= _LONG_CALL_S)
 
 
 def _look(device: Device, case: GpuCase, audit: Audit) -> _Look:

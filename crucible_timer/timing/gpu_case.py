@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Note
-from crucible_timer.timing.device import Device, Trace
+from crucible_timer.timing.device import Device, NoProfilerError, Trace
 from crucible_timer.timing.gate import Gate
 from crucible_timer.timing.sample import Sample, take_sample
 from crucible_timer.timing.schedule import warm_up
@@ -69,6 +69,7 @@ class GpuCase:
         self.gated = not audit.escapes_gate
         self._device = device
         self._workload = workload
+        self._method = method
         self._flush = method.l2 == "flush"
         self._streams = 0 if method.quick else min(audit.spare_streams, method.samples)
         self._calls_made = 0
@@ -76,7 +77,22 @@ class GpuCase:
         # The spare streams' first calls warm it up too.
         method = replace(method, warmups=max(method.warmups - self._streams, 1))
         self.gate = Gate(warm_up(workload, method, device.drain))
+        self._own_streams = list(map(self._find_stream, workload.calls)) if audit.own_stream else []
         self._warm_spare_streams()
+
+    def on_its_stream(self) -> "GpuCase":
+        return GpuCase(self._device, self._workload, self._method, Audit(own_stream=True))
+
+    def _find_stream(self, call: Callable[[], object]) -> int:
+        """Anew in each process, since a handle is an address."""
+        try:
+            stream = self._device.stream_of(call)
+        except NoProfilerError as error:
+            raise CannotTimeError(f"the call's own stream cannot be found: {error}") from error
+        if stream is None:
+            raise CannotTimeError("the call no longer keeps to one stream of its own")
+        self._device.drain()
+        return stream
 
     def _warm_spare_streams(self) -> None:
         """torch's allocator and cuBLAS take memory for each stream on its first use."""
@@ -94,15 +110,17 @@ class GpuCase:
         copy = self._calls_made % len(self._workload.calls)
         self._calls_made += 1
         call = self._workload.calls[copy]
-        return take_sample(
-            self._device,
-            functools.partial(around, call) if around else call,
-            gate_s=gate_s,
-            reset=self._workload.resets[copy] if self._workload.resets else None,
-            flush=flush and self._flush,
-            hold_all_streams=self.audit.hold_all_streams,
-            counter=self._counter,
-        )
+        own = self._own_streams
+        with self._device.on_stream(own[copy]) if own else nullcontext():
+            return take_sample(
+                self._device,
+                functools.partial(around, call) if around else call,
+                gate_s=gate_s,
+                reset=self._workload.resets[copy] if self._workload.resets else None,
+                flush=flush and self._flush,
+                hold_all_streams=self.audit.hold_all_streams,
+                counter=self._counter,
+            )
 
     def sample_s(self, number: int, trace: Trace | None = None) -> float:
         """With a trace, the call that counted is the last that the trace has seen."""

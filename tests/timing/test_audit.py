@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from pytest import approx
 
@@ -30,17 +32,26 @@ def side_work(device, *, fork, join, main=True, seconds=200 * US, card=0):
 
 
 @pytest.mark.parametrize("new_driver", [True, False])
-@pytest.mark.parametrize("main", [True, False])
 @pytest.mark.parametrize("fork", [True, False])
-def test_an_unjoined_stream_is_refused_by_name(device, fork, main, new_driver):
+def test_an_unjoined_stream_is_refused_by_name(device, fork, new_driver):
     device.can_hold_all_streams = new_driver
     with pytest.raises(CannotTimeError, match=r"side_kernel runs on stream 13.*wait_stream"):
-        audit_of(side_work(device, fork=fork, join=False, main=main))
+        audit_of(side_work(device, fork=fork, join=False))
 
 
-def test_a_short_stray_kernel_cannot_hide_behind_the_gate(device):
-    with pytest.raises(CannotTimeError, match="stream 13"):
-        audit_of(side_work(device, fork=False, join=False, main=False, seconds=US))
+@pytest.mark.parametrize("new_driver", [True, False])
+@pytest.mark.parametrize("micros", [1, 200])
+@pytest.mark.parametrize("fork", [True, False])
+def test_work_that_is_all_on_one_other_stream_is_timed_there(device, fork, micros, new_driver):
+    device.can_hold_all_streams = new_driver
+    one = timed(side_work(device, fork=fork, join=False, main=False, seconds=micros * US))
+    assert (us(one), codes(one), device.stream) == (approx(micros + 2.4), set(), 7)
+
+
+def test_a_call_that_takes_a_new_stream_each_time_is_refused(device):
+    streams = itertools.count(SIDE)
+    with pytest.raises(CannotTimeError, match="never joined"):
+        audit_of(lambda: device.launch(US, stream=next(streams)))
 
 
 @pytest.mark.parametrize("clock", ["cuda", "cupti"])

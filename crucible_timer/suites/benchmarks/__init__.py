@@ -1,5 +1,6 @@
 """The suite of asv benchmarks: the `time_*` functions and the like in `benchmark_dir`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from crucible_timer.timing.state import global_state
 if TYPE_CHECKING:
     from crucible_timer.config import Config
 
+_ASV_BENCHMARK = re.compile(rb"^\s*def (time|timeraw|track|mem|peakmem)_", re.MULTILINE)
 _IMPORTING = "importing the benchmark's module (import kernels in setup instead)"
 
 
@@ -53,5 +55,14 @@ class BenchmarkSuite(Suite):
         loading.fill_cache(self.root, case)
 
 
-def from_config(config: "Config") -> BenchmarkSuite:
+def has_benchmarks(folder: Path) -> bool:
+    return any(
+        _ASV_BENCHMARK.search(file.read_bytes()) for file in folder.rglob("*.py") if file.is_file()
+    )
+
+
+def from_config(config: "Config") -> BenchmarkSuite | None:
+    folder, settings = config.benchmark_dir, config.settings
+    if config.started_in or ((settings.scripts or settings.pytest) and not has_benchmarks(folder)):
+        return None
     return BenchmarkSuite(config.benchmark_dir, config.settings.clock)

@@ -1,0 +1,117 @@
+"""A script with its arguments, or a run of pytest, and the files that it names."""
+
+import io
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from crucible_timer.errors import CrucibleError
+from crucible_timer.git import git_bytes, try_git
+from crucible_timer.sides.checkout import list_tree
+
+Files = dict[PurePosixPath, bytes]
+
+_OUTSIDE = PurePosixPath("outside")  # the place, in a copy, of a script from outside the repository
+
+
+@dataclass(frozen=True)
+class Program:
+    """Its paths are relative to the repository's root."""
+
+    is_pytest: bool
+    folder: PurePosixPath  # in which it runs
+    paths: tuple[PurePosixPath, ...]  # the script, or those that pytest may be given
+    arguments: tuple[str, ...]
+    outside: Path | None = None  # where the script is, if not in the repository
+
+    @classmethod
+    def parse(cls, text: str, is_pytest: bool, start: Path, repo: Path) -> Self:
+        """`start` is the folder to which the text's paths are relative."""
+        try:
+            words = [text] if not is_pytest and os.path.isfile(start / text) else shlex.split(text)  # noqa: PTH113
+        except ValueError as error:
+            raise CrucibleError(f"{text!r:.80} cannot be split into words: {error}") from None
+        folder = _inside(start, repo) or PurePosixPath()
+        if is_pytest:
+            # An absolute path would lead back to the working tree.
+            words = [_from(start, word, repo) for word in words]
+            named = (_inside(start / w.partition("::")[0], repo) for w in words if w[:1] != "-")
+            return cls(True, folder, tuple(filter(None, named)), tuple(words))
+        if not words:
+            raise CrucibleError('a script is "FILE [ARGS]", but this one is empty')
+        file = start / words[0]
+        inside = _inside(file, repo)
+        path = inside or _OUTSIDE / file.name
+        return cls(False, folder, (path,), tuple(words[1:]), None if inside else file)
+
+    @property
+    def title(self) -> str:
+        """What the names of its cases begin with, unless they are tests."""
+        name = "pytest" if self.is_pytest else dotted(self.paths[0])
+        words = re.sub(r"[^\w =./:+-]", "_", " ".join(self.arguments))
+        return f"{name}[{words}]" if words else name
+
+    def __str__(self) -> str:
+        return shlex.join(["pytest" if self.is_pytest else str(self.paths[0]), *self.arguments])
+
+    def files_in(self, repo: Path) -> dict[PurePosixPath, Path]:
+        """In the working tree: what it names, and the modules beside a script."""
+        if self.outside:
+            files = [self.outside, *self.outside.parent.glob("*.py")]
+            return {_OUTSIDE / file.name: file for file in files if file.is_file()}
+        files = [repo / path for path in self.paths]
+        for folder in (repo / path for path in self._folders()):
+            files += folder.rglob("*.py") if self.is_pytest else folder.glob("*.py")
+        return {PurePosixPath(file.relative_to(repo)): file for file in files if file.is_file()}
+
+    def files_at(self, repo: Path, commit: str) -> Files:
+        """The same at a commit, or in the working tree where the commit lacks what it names."""
+        if not self.is_in(repo, commit):
+            return {path: file.read_bytes() for path, file in self.files_in(repo).items()}
+        blobs = dict(self._listed(repo, commit))
+        asked = "".join(f"{blob}\n" for blob in blobs.values()).encode()
+        answer = io.BytesIO(git_bytes(repo, "cat-file", "--batch=%(objectsize)", stdin=asked))
+        return {path: answer.read(int(answer.readline()) + 1)[:-1] for path in blobs}
+
+    def _listed(self, repo: Path, commit: str) -> Iterator[tuple[PurePosixPath, str]]:
+        folders = self._folders()
+        for path, entry in list_tree(repo, commit).items():
+            is_near = any(
+                one in folders for one in (path.parents if self.is_pytest else [path.parent])
+            )
+            if entry.kind == "blob" and (path in self.paths or (is_near and path.suffix == ".py")):
+                yield path, entry.hash
+
+    def _folders(self) -> list[PurePosixPath]:
+        """Never the root, whose modules are the project's."""
+        folders = self.paths if self.is_pytest else [self.paths[0].parent]
+        return [folder for folder in folders if folder.parts]
+
+    def is_in(self, repo: Path, commit: str) -> bool:
+        return any(self.hashes_at(repo, commit))
+
+    def hashes_at(self, repo: Path, commit: str) -> list[str | None]:
+        paths = () if self.outside else self.paths
+        return [try_git(repo, "rev-parse", "--verify", f"{commit}:./{path}") for path in paths]
+
+
+def dotted(path: PurePosixPath) -> str:
+    return ".".join(map(as_word, path.with_suffix("").parts))
+
+
+def as_word(text: str) -> str:
+    return re.sub(r"[^\w=+-]+", "_", text).strip("_")
+
+
+def _inside(path: Path, repo: Path) -> PurePosixPath | None:
+    real = Path(os.path.realpath(path))
+    return PurePosixPath(real.relative_to(repo)) if real.is_relative_to(repo) else None
+
+
+def _from(start: Path, word: str, repo: Path) -> str:
+    is_ours = word.startswith(os.sep) and _inside(Path(word), repo)
+    return os.path.relpath(word, start) if is_ours else word

@@ -1,0 +1,95 @@
+"""Inside a worker: running a program in its copy, as Python or pytest would."""
+
+import contextlib
+import os
+import re
+import runpy
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from typing import NamedTuple
+
+from crucible_timer.suites.scripts import helpers, perf_report
+from crucible_timer.suites.scripts.programs import Program
+from crucible_timer.suites.scripts.session import Found, Listener, Session
+from crucible_timer.suites.tracebacks import explain
+from crucible_timer.timing.on_import import on_import
+from crucible_timer.timing.probes.answer import seed_generators
+
+NEVER_BUILT = re.compile(r"tests?|bench\w*")
+_STAND_INS = "  The helpers gave it stand-in times, so it cannot assert on those"
+
+
+class Finished(BaseException):
+    """Ends a script that has no more to give."""
+
+
+class Death(NamedTuple):
+    why: str
+    part: Found | None = None  # in which it died
+
+
+def run_program(
+    program: Program, root: Path, timers: Sequence[str], listener: Listener
+) -> Death | None:
+    """Once in a process."""
+    session = Session(program.title, root, listener)
+    folders = [] if program.is_pytest else [root / program.paths[0].parent]
+    sys.path[:0] = map(str, dict.fromkeys([*folders, root]))
+    sys.meta_path.insert(0, _CopyFinder(root, folders))
+    helpers.install(session, timers)
+    perf_report.install(session)
+    # A module that is imported later would otherwise seed itself.
+    on_import("numpy.random", lambda module: module.seed(0))
+    on_import("torch", lambda module: module.manual_seed(0))
+    (root / program.folder).mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(Finished):
+        if program.is_pytest:
+            from crucible_timer.suites.scripts.under_pytest import run_pytest
+
+            with contextlib.chdir(root / program.folder):
+                return run_pytest(session, program.arguments)
+        death, calls = _run_script(session, program), session.calls
+        if death and session.has_left_out:  # it may need what a call does, or a table
+            session.start(is_thorough=True)
+            again = _run_script(session, program)
+            return again if session.calls >= calls or not again else death
+        return death
+    return None
+
+
+def _run_script(session: Session, program: Program) -> Death | None:
+    file = str(session.root / program.paths[0])
+    sys.argv = [file, *program.arguments]
+    seed_generators()
+    try:
+        with contextlib.chdir(session.root / program.folder):
+            runpy.run_path(file, run_name="__main__")
+    except BaseException as error:
+        if not session.ended and not (isinstance(error, SystemExit) and not error.code):
+            why = explain(error).replace(f"{session.root}{os.sep}", "")
+            if isinstance(error, AssertionError) and session.calls:
+                why += f"\n{_STAND_INS}"
+            return Death(why, session.part)
+    if session.ended:
+        raise session.ended
+    return None
+
+
+class _CopyFinder:
+    """A script's helpers come before the build's modules of the same name, and Python's `test`."""
+
+    def __init__(self, root: Path, folders: Sequence[Path]) -> None:
+        self._root, self._folders = root, folders
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if path is not None:
+            return None
+        places = [folder for folder in self._folders if (folder / f"{name}.py").is_file()]
+        if NEVER_BUILT.fullmatch(name):
+            places += [one for one in (*self._folders, self._root) if (one / name).is_dir()]
+        spec = PathFinder.find_spec(name, [str(places[0])]) if places else None
+        if spec and not spec.origin:  # or it would look itself up again, on sys.path
+            spec.submodule_search_locations = [str(places[0] / name)]
+        return spec

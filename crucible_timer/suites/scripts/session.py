@@ -1,0 +1,178 @@
+"""One run of a script: each call of a helper gets its name, and goes to whoever is listening."""
+
+import contextlib
+import os
+import re
+import sys
+import threading
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple, Protocol
+
+from crucible_timer.suites.scripts.naming import Naming, name_call
+from crucible_timer.timing import source_lines
+from crucible_timer.timing.probes.answer import seed_generators
+from crucible_timer.timing.state import forget_compiled_functions
+from crucible_timer.timing.tuning import forget_choices
+
+_TUNING_MODULE = re.compile(r"torch\._inductor\.|(^|\.)_?(auto_?tun(e|er|ing)|tuner)(\.|$)")
+_TUNING_FUNCTION = re.compile(r"_*auto_?tune")
+_STAND_IN_S = 1e-4
+
+
+class Found(NamedTuple):
+    """One call of a helper."""
+
+    benchmark: str
+    keys: tuple[str, ...]
+    values: tuple[str, ...]
+    number: int = 0  # among the calls of one part, from 1
+    options: tuple[tuple[str, Any], ...] = ()  # as a benchmark's attributes
+
+    def benchmark_name(self, is_numbered: bool) -> str:
+        """Calls with other options cannot share a benchmark."""
+        options = [str(value) for _, value in self.options]
+        return ".".join([self.benchmark, *[f"call{self.number}"][:is_numbered], *options])
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a helper was asked to time."""
+
+    function: Callable[[], Any]
+    resets: Sequence[Callable[[], object]] = ()
+    inputs: object = None  # what else holds its tensors
+    naming: Naming = field(default=Naming((), ()))  # what the helper itself was told
+    options: Mapping[str, Any] = field(default_factory=dict)
+    context: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext
+
+    def run(self) -> Any:
+        with self.context():
+            for reset in self.resets:
+                reset()
+            return self.function()
+
+
+class Listener(Protocol):
+    wants_cases: bool  # and not only their names
+
+    def wants_part(self, part: Found) -> bool: ...
+
+    def meet(self, found: Found, call: Call) -> None:
+        """It may end the script, with an exception that is no Exception."""
+
+
+class Session:
+    """A *part* is a point of a `perf_report`, or a test: it has a name before it is set up.
+
+    Unless `is_thorough`, the session leaves out all that a script seldom depends on.
+    """
+
+    def __init__(self, title: str, root: Path, listener: Listener) -> None:
+        self.title, self.root, self.listener = title, root, listener
+        self._owner = os.getpid(), threading.get_ident()
+        self.ended: BaseException | None = None
+        self.start(is_thorough=False)
+
+    def start(self, is_thorough: bool) -> None:
+        self.is_thorough, self.has_left_out, self.calls = is_thorough, False, 0
+        self.part: Found | None = None  # it stays set if the script dies in one
+        self._is_inside = False
+        self._seen = Counter[tuple[str, tuple[str, ...]]]()
+
+    def is_case(self) -> bool:
+        """Whether the helper that is now being called is the script's own timing."""
+        if self._is_inside or self._owner != (os.getpid(), threading.get_ident()):
+            return False
+        return not any(
+            _TUNING_MODULE.search(frame.f_globals.get("__name__") or "")
+            or _TUNING_FUNCTION.match(frame.f_code.co_name)
+            for frame in source_lines.frames_from(sys._getframe(1))
+        )
+
+    def take(self, call: Call) -> float:
+        """Gives seconds that stand in for the call's, and are the same in every process."""
+        if self.ended:  # the script caught it
+            raise self.ended
+        found = self._name(call)._replace(options=tuple(call.options.items()))
+        self.calls += 1
+        with self.inside():
+            try:
+                self.listener.meet(found, call)
+            except BaseException as error:
+                self.ended = error
+                raise
+        self.has_left_out = True
+        self._forget()
+        # No two are equal, since scripts divide by differences.
+        return _STAND_IN_S * (1 + zlib.crc32(repr(found).encode()) / 2**42)
+
+    def time(self, call: Call) -> float:
+        """For a helper that gives only the time back."""
+        seconds = self.take(call)
+        if self.is_thorough:
+            self.run(call)
+        return seconds
+
+    def run(self, call: Call) -> Any:
+        with self.inside():
+            return call.run()
+
+    @contextlib.contextmanager
+    def inside(self) -> Iterator[None]:
+        """Meanwhile, no helper's call is a case."""
+        was_inside, self._is_inside = self._is_inside, True
+        try:
+            yield
+        finally:
+            self._is_inside = was_inside
+
+    def begin(self, part: Found | None) -> None:
+        """What it is given must not depend on which parts were passed over."""
+        self.part = part
+        self._forget()
+        seed_generators()
+
+    def _forget(self) -> None:
+        """As after a case that is timed."""
+        forget_compiled_functions()
+        forget_choices()
+
+    def name_part(self, benchmark: str, keys: Sequence[str], values: Sequence[str]) -> Found | None:
+        """None if it is not wanted."""
+        part = self._unique(benchmark, keys, values)
+        return part if self.listener.wants_part(part) else None
+
+    def users_frames(self) -> list[FrameType]:
+        """The outermost first."""
+        return [
+            frame
+            for frame in source_lines.frames_from(sys._getframe(1))
+            if frame.f_code.co_filename.startswith(f"{self.root}{os.sep}")
+            or (frame.f_globals.get("__name__") or "").partition(".")[0]
+            in source_lines.project_modules - {"crucible_timer", "torch", "triton"}
+        ][::-1]
+
+    def _name(self, call: Call) -> Found:
+        if self.part:
+            self.part = self.part._replace(number=self.part.number + 1)
+            return self.part
+        labels, pairs = name_call(
+            self.users_frames(), None if call.naming.labels else call.function
+        )
+        pairs = tuple(dict.fromkeys([*pairs, *call.naming.pairs]))
+        return self._unique(
+            ".".join([self.title, *((*labels, *call.naming.labels) or ["call"])]),
+            [key for key, _ in pairs],
+            [f"{key}={text}" for key, text in pairs],
+        )
+
+    def _unique(self, benchmark: str, keys: Sequence[str], values: Sequence[str]) -> Found:
+        self._seen[benchmark, tuple(values)] += 1
+        count = self._seen[benchmark, tuple(values)]
+        return Found(f"{benchmark}.{count}" if count > 1 else benchmark, tuple(keys), tuple(values))

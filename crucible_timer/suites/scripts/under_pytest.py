@@ -1,0 +1,117 @@
+"""Inside a worker: running pytest, with each test as one part."""
+
+import contextlib
+import functools
+import importlib.util
+import inspect
+import os
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+import pytest
+
+from crucible_timer.suites.scripts.helpers import replace
+from crucible_timer.suites.scripts.naming import simple_text
+from crucible_timer.suites.scripts.programs import as_word, dotted
+from crucible_timer.suites.scripts.running import Death
+from crucible_timer.suites.scripts.session import Call, Found, Session
+from crucible_timer.suites.tracebacks import explain
+from crucible_timer.timing.on_import import on_import
+
+_OPTIONS = ("-s", "-q", "--maxfail=0", "-p", "no:randomly")
+# These would move the tests to other processes, slow them, or end one that waits for the card.
+_PLUGINS_OFF = {"xdist": "-n0", "pytest_cov": "--no-cov", "pytest_timeout": "--timeout=0"}
+_MISMATCH = "PY_IGNORE_IMPORTMISMATCH"
+_FINE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
+def run_pytest(session: Session, arguments: Sequence[str]) -> Death | None:
+    session.start(is_thorough=True)  # tests assert on what their calls do
+    stand_in = functools.partial(_benchmark, session)
+    for name in ("BenchmarkFixture._raw", "BenchmarkFixture._raw_pedantic"):
+        on_import("pytest_benchmark.fixture", functools.partial(replace, session, name, stand_in))
+    plugin = _Plugin(session)
+    options = [off for name, off in _PLUGINS_OFF.items() if importlib.util.find_spec(name)]
+    os.environ[_MISMATCH] = "1"  # tests inside a package are imported from its build
+    status = pytest.main([*arguments, *_OPTIONS, *options, f"--rootdir={session.root}"], [plugin])
+    del os.environ[_MISMATCH]
+    if session.ended:
+        raise session.ended
+    if plugin.death or status in _FINE:
+        return plugin.death
+    return Death(f"pytest exited with status {int(status)}")
+
+
+class _Plugin:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._parts: dict[str, Found | None] = {}
+        self.death: Death | None = None
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        self._parts = {item.nodeid: self._session.name_part(*_name(item)) for item in items}
+        items[:] = [item for item in items if self._parts[item.nodeid]]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: Any) -> None:
+        self._session.begin(self._parts[item.nodeid])
+
+    def pytest_runtest_logfinish(self) -> None:
+        if self._session.ended:
+            pytest.exit("crucible-timer has the cases that it wants")
+
+    def pytest_exception_interact(self, node: Any, call: Any) -> None:
+        """A test that times nothing may fail."""
+        part = self._session.part
+        is_timing = not part or part.number or "benchmark" in getattr(node, "fixturenames", ())
+        if not self.death and (is_timing or self._session.listener.wants_cases):
+            error = call.excinfo.value
+            why = explain(error.__cause__ if not part and error.__cause__ else error)
+            self.death = Death(why.replace(f"{self._session.root}{os.sep}", ""), part)
+
+
+def _name(item: Any) -> tuple[str, list[str], list[str]]:
+    file, *names = item.nodeid.partition("[")[0].split("::")
+    benchmark = ".".join([dotted(PurePosixPath(file)), *map(as_word, names)])
+    spec = getattr(item, "callspec", None)
+    texts = {name: simple_text(value) or "" for name, value in spec.params.items()} if spec else {}
+    if spec and not all(texts.values()):
+        texts = {"id": repr(spec.id)}
+    return benchmark, list(texts), list(texts.values())
+
+
+def _benchmark(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
+    """For both `benchmark(...)` and `benchmark.pedantic(...)`."""
+    given = bound.arguments
+    fixture, function = list(given.values())[:2]
+    arguments = given.get("args", ()), given.get("kwargs") or {}
+    if given.get("setup") or given.get("teardown"):
+        fresh = _FreshArguments(function, arguments, given.get("setup"), given.get("teardown"))
+        call, ending = Call(fresh.call, [fresh.renew]), contextlib.closing(fresh)
+    else:
+        call = Call(functools.partial(function, *arguments[0], **arguments[1]))
+        ending = contextlib.nullcontext()  # type: ignore[assignment]
+    with ending:
+        fixture._make_stats(1).update(session.take(call))
+        return session.run(call)
+
+
+class _FreshArguments:
+    def __init__(self, function: Any, arguments: Any, setup: Any, teardown: Any) -> None:
+        self._function, self._setup, self._teardown = function, setup, teardown
+        self._given, self._arguments = arguments, None
+
+    def renew(self) -> None:
+        self.close()
+        self._arguments = (self._setup and self._setup()) or self._given
+
+    def call(self) -> Any:
+        assert self._arguments
+        return self._function(*self._arguments[0], **self._arguments[1])
+
+    def close(self) -> None:
+        arguments, self._arguments = self._arguments, None
+        if arguments and self._teardown:
+            self._teardown(*arguments[0], **arguments[1])
