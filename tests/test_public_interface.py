@@ -21,15 +21,15 @@ from tests.forge.samples import run_cli
 
 # An argument in brackets is optional.
 COMMANDS = {
-    "bisect": "good bad --bench -b [--config]",
-    "calibrate": "[--bench] [-b] [--checks] [--config]",
+    "bisect": "good bad --bench -b [--config] [--script] [--pytest]",
+    "calibrate": "[--bench] [-b] [--checks] [--config] [--script] [--pytest]",
     "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
-    "[--fail-on] [--table] [--full] [--watch]",
+    "[--fail-on] [--table] [--full] [--watch] [--script] [--pytest]",
     "comment": "file [--pr] [--key] [--dry-run]",
     "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table]",
     "confirm": "[--machine] [--config]",
     "demo": "[folder]",
-    "explain": "[--bench] [-b] [--config]",
+    "explain": "[--bench] [-b] [--config] [--script] [--pytest]",
     "init": "[--ci] [--install-from] [--pages]",
     "probe": "[--quick] [--json] [--label] [--lock-clocks]",
     "report": "[--results] [--output] [--config]",

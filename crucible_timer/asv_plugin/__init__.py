@@ -1,12 +1,14 @@
 """The adapter: asv's commands call the engine, and asv's environments are one kind of side."""
 
 import importlib.metadata
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 
+from crucible_timer.config import Programs
 from crucible_timer.errors import CrucibleError
 
 if TYPE_CHECKING:
@@ -36,13 +38,19 @@ def setup() -> None:
 
 
 def open_project(
-    config_path: Path | None, working_tree: Path | None = None
+    config_path: Path | None,
+    working_tree: Path | None = None,
+    *,
+    scripts: Sequence[str] | None = None,
+    pytest: Sequence[str] | None = None,
 ) -> AbstractContextManager["Project"]:
     """Load the project that the config describes.
 
     `working_tree` is a folder to keep out of the measurements, where "repo" is a copy of it.
+    `scripts` and `pytest` take the place of the config's suites, and need no config.
     """
     require_supported_asv()  # before the next line imports it
     from crucible_timer.asv_plugin.project import open_asv_project
 
-    return open_asv_project(config_path, working_tree)
+    programs = Programs(tuple(scripts or ()), tuple(pytest or ()))
+    return open_asv_project(config_path, working_tree, programs)

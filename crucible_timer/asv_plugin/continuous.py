@@ -55,7 +55,7 @@ def _measure_and_judge(conf: Any, project: AsvProject, args: Any) -> int:
     machine = project.describe_machine(args.machine)
     head = resolve_commit(project.repo, args.branch)
     base = resolve_commit(project.repo, args.base or f"{args.branch}^")
-    selection = project.select([head, base], args.bench or ())
+    selection = project.select([head, base], args.bench or (), to_store=True)
     project.save_catalog(selection.entries.values())
 
     cases = _measure_clocked(project, machine, selection, base, head, args)

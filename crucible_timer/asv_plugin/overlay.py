@@ -123,6 +123,9 @@ def _recipe(conf: Any, repo: Any) -> Recipe:
         parse_command=_parse_command,
         build_commands=None if conf.build_command is None else _listed(conf.build_command),
         install_commands=_listed(conf.install_command or []),
+        runs_scripts=any(
+            (getattr(conf, "crucible", None) or {}).get(k) for k in ("scripts", "pytest")
+        ),
         check_out=None if repo.dvcs == "git" else repo.checkout,
     )
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,10 +17,13 @@ from crucible_timer.engine.remembered import recall, remember
 from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Environment, Side
 from crucible_timer.suites.suite import suites_of
+from crucible_timer.timing import tuning
 from crucible_timer.timing.card import describe_context
 
 Answer = TypeVar("Answer")
 _ANSWER_TIMEOUT_S = 300
+# JAX would take most of the card, which several workers share.
+_DEFAULT_VARIABLES = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 class Engine:
@@ -35,9 +39,14 @@ class Engine:
             self._servers.pop(key).close()
         if key not in self._servers:
             preloads = guess_preloads(self.sources(), self.config.settings.clock)
-            self._servers[key] = Server(interpreter, preloads)
+            environ = {**_DEFAULT_VARIABLES, **interpreter.environ, **self._variables()}
+            self._servers[key] = Server(replace(interpreter, environ=environ), preloads)
             self._servers[key].learn(Imported(recall(environment.folder, self.sources())))
         return self._servers[key]
+
+    def _variables(self) -> dict[str, str]:
+        choices = self.config.folder("env_dir", "env") / "tuning"
+        return {tuning.FOLDER_VARIABLE: str(choices), "MPLBACKEND": "Agg"}  # no plot opens a window
 
     def remember_imports(self, environment: Environment) -> None:
         """Call it after listing the benchmarks, whose imports every run needs."""

@@ -134,6 +134,7 @@ class Stopped:
     why: str
     timed_out: bool = False
     is_certain: bool = False  # so that no second try could clear the commit
+    is_unreached: bool = False  # its script died before any case was called
 
 
 @dataclass(frozen=True)

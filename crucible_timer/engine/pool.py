@@ -182,4 +182,5 @@ class _Seat:
         if stopped.status is not Status.FAILED or stopped.is_certain:
             return False
         headline = stopped.why.partition("\n")[0]
-        return bool(self.done or (not self._is_only and _CONTENDED.search(headline)))
+        follows_others = self.done and not stopped.is_unreached
+        return bool(follows_others or (not self._is_only and _CONTENDED.search(headline)))

@@ -12,7 +12,7 @@ from crucible_timer.model.case import VALUE, Method
 from crucible_timer.model.record import Profile, StepKind
 from crucible_timer.model.round import Audit
 from crucible_timer.suites.suite import Ready, WrongAnswerError
-from crucible_timer.timing import cupti, driver, sampler
+from crucible_timer.timing import cupti, driver, sampler, tuning
 from crucible_timer.timing.audit import audit_call
 from crucible_timer.timing.card import describe_context
 from crucible_timer.timing.device import NoProfilerError
@@ -50,6 +50,9 @@ def survey(ready: Ready, task: Task, take_card: Callable[[], None]) -> Surveyed:
     if recorded:
         recorded = recorded.again(workload)
         profile = replace(profile, record=recorded.record, step_seconds=recorded.step_seconds)
+    profile = replace(profile, tunings=tuning.choices_made())
+    if cupti.subscription and cupti.subscription.saw_tuning:
+        audit = replace(audit, notes=(*audit.notes, tuning.UNPINNED))
     machine_code = recorded.machine_code if recorded else {}
     costs = read_costs(workload, case.method, profile.record, sampled=False)
     index = sampler.timed_device_index()
@@ -71,6 +74,7 @@ def time_round(ready: Ready, task: Task, take_card: Callable[[], None]) -> Timed
         sampler.drain()
     take_card()
     taken = sampler.take_round(workload, method, task.audit)
+    taken = replace(taken, notes=taken.notes + ready.notes)
     costs = read_costs(workload, method, sampled=True)
     return Timed(taken, ready.work("bytes_moved"), ready.work("flops"), costs)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from crucible_timer.engine import steps
+from crucible_timer.engine.inductor import share_inductor_choices
 from crucible_timer.engine.instructions import instruction_mixes, with_mixes
 from crucible_timer.engine.measurement import Measurement
 from crucible_timer.engine.pool import Assignment, pool_size, run_assignments
@@ -33,6 +34,7 @@ def survey(sides: Sequence[Measurement], names: Collection[str]) -> None:
         for tally in (tally for one in due for tally in one.tallies):
             tally.surveyed = tally.stopped = None
         run_assignments(steps.survey, due, 1)
+    share_inductor_choices(sides)
     fresh = {tally.case.name for one in due for tally in one.tallies}
     groups = [[side.tallies[name] for side in sides] for name in fresh]
     for tallies in groups:

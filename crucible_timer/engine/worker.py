@@ -28,7 +28,7 @@ from crucible_timer.model.result import Status
 from crucible_timer.sides import guard
 from crucible_timer.suites.suite import SKIPS, Entry, Ready, Suite, WrongAnswerError
 from crucible_timer.suites.tracebacks import explain
-from crucible_timer.timing import cupti, driver, sampler, telemetry
+from crucible_timer.timing import cupti, driver, sampler, telemetry, tuning
 from crucible_timer.timing.clocks import fresh_process_for
 from crucible_timer.timing.probes.answer import seed_generators
 from crucible_timer.timing.state import forget_compiled_functions, global_state
@@ -80,7 +80,10 @@ def run_tasks(
         fresh_process() if fresh_process else contextlib.nullcontext(),
         contextlib.suppress(_FailedError),
     ):
-        suite.run([task.case for task in tasks], _Visitor(step, tasks, seat, send))
+        visitor = _Visitor(step, tasks, seat, send)
+        if not fresh_process:  # whose one call includes the tuning
+            tuning.share_choices(visitor.take_card)
+        suite.run([task.case for task in tasks], visitor)
 
 
 def import_ahead(work: Sequence[tuple[Suite, Sequence[Case]]]) -> None:
@@ -116,6 +119,7 @@ class _Visitor:
         self._current: Case | None = None
         self._has_card = self._is_spoilt = False
         self._imports = _Imports(send)
+        self._watch_for_tuning()  # a script's set-up comes before its case begins
 
     def wants(self, case: Case) -> bool:
         # CUPTI stays attached, and slows every later launch.
@@ -145,23 +149,34 @@ class _Visitor:
         if isinstance(outcome, Stopped) and outcome.status is Status.FAILED:
             raise _FailedError
         self._has_card = False
+        self._watch_for_tuning()
         forget_compiled_functions()
+        tuning.forget_choices()
         gc.collect()  # cheap: the server froze all that it imported
         sampler.release_memory()
         # An autotuner whose key leaves out the size would give the next case this one's choice.
         self._is_spoilt = tunes or global_state() != before
+
+    def fail(self, cases: Sequence[Case], why: str) -> None:
+        for case in cases:
+            self._send(Began(case.name, case.timeout_s))
+            self._send(Stopped(Status.FAILED, _as_text(why), is_unreached=True))
+        raise _FailedError
 
     def _begin(self, case: Case) -> None:
         if case == self._current:
             return
         self._current = case
         self._send(Began(case.name, case.timeout_s))
-        if cupti.subscription:
-            cupti.subscription.watch_for_tuning(self._take_card)
+        self._watch_for_tuning()
         if self._tasks[case].sets_up_alone:
-            self._take_card()
+            self.take_card()
 
-    def _take_card(self) -> None:
+    def _watch_for_tuning(self) -> None:
+        if cupti.subscription:
+            cupti.subscription.watch_for_tuning(self.take_card)
+
+    def take_card(self) -> None:
         if not self._has_card:
             self._has_card = True
             self._send(WantsCard())
@@ -175,7 +190,7 @@ class _Visitor:
                 if self._step is not time_round:
                     seed_generators()
                 with set_up as ready:
-                    outcome = self._step(ready, task, self._take_card)
+                    outcome = self._step(ready, task, self.take_card)
                 sampler.drain()  # so that a late CUDA error is blamed on the right case
             except BaseException as error:
                 return _stopped(error)

@@ -62,6 +62,7 @@ class Case:
     cpu_affinity: tuple[int, ...] | None = None
     unit: str = "seconds"
     higher_is_better: bool = False
+    source: str = ""  # which of the suite's scripts makes it
 
     @property
     def name(self) -> str:

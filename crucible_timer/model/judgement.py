@@ -52,6 +52,8 @@ class Reason(StrEnum):
     BASE_INVALID = "base_invalid"
     HEAD_MISSING = "head_missing"
     ANSWER_CHANGED = "answer_changed"
+    NEW = "new"
+    GONE = "gone"
 
     HEAD_FAILED = "head_failed"
     HEAD_INVALID = "head_invalid"
@@ -91,6 +93,8 @@ _WORDS = {
     Reason.ANSWER_CHANGED: "it takes less time, but its answer changed",
     Reason.SAME_WORK: "it asks the GPU for exactly the same work, and a few rounds agree",
     Reason.HEAD_MISSING: "the head has no result",
+    Reason.NEW: "it is new: only the head has this case",
+    Reason.GONE: "it is gone: only the base has this case",
     Reason.HEAD_FAILED: "it failed at the head",
     Reason.HEAD_INVALID: "the head's stored value is not a measurement",
     Reason.HEAD_SKIPPED: "the benchmark declined to run",

@@ -89,6 +89,20 @@ class Function:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """An autotuner's choice for one kernel."""
+
+    kernel: str
+    choice: str  # such as "BLOCK=64, num_warps=4"
+    code: str = ""  # this and the next are hashes
+    candidates: str = ""
+    where: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kernel}: {self.choice}"
+
+
+@dataclass(frozen=True)
 class Profile:
     """What the survey saw of one case."""
 
@@ -96,6 +110,7 @@ class Profile:
     step_seconds: tuple[float, ...] = ()  # the card's time for each step
     functions: tuple[Function, ...] = ()
     why_no_record: str | None = None  # set where a GPU case has none
+    tunings: tuple[Tuning, ...] = ()
 
     def __post_init__(self) -> None:
         require_amounts(*self.step_seconds, *(function.seconds for function in self.functions))

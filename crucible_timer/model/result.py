@@ -10,6 +10,9 @@ from crucible_timer.model.record import Profile
 from crucible_timer.model.round import Note, Telemetry, Tier
 from crucible_timer.model.side import Context
 
+# Why a case is skipped that only the other side has.
+ABSENT = "its script has no such case at this commit"
+
 
 class Status(StrEnum):
     OK = "ok"

@@ -30,6 +30,7 @@ class Audit:
     hold_all_streams: bool = False  # a side stream would otherwise start ahead of the start event
     escapes_gate: bool = False  # the call waits for the card, or some of its work cannot be held
     is_long: bool = False  # enough for its own load to move the clock, so its cycles are counted
+    own_stream: bool = False  # all its work is on one other stream, and is timed there
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ class Summary:
     labels: tuple[str, ...] = ()
     why: str | None = None
     status: Status | None = None
+    tuning: tuple[str, ...] = ()  # each autotuned kernel, with the choice that was timed
 
 
 @dataclass(frozen=True, slots=True)

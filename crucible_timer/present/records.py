@@ -53,6 +53,7 @@ def _profile(profile: Profile) -> list[str]:
         lines += [text.remark(f"not understood: {gap}") for gap in profile.record.gaps]
     else:
         lines = [text.remark(f"no record: {profile.why_no_record or 'it is timed on the host'}")]
+    lines += [text.remark(f"autotuned {tuning}") for tuning in profile.tunings]
     return lines + [
         text.remark(
             f"host, under the profiler: {format_seconds(one.seconds)} in {one.name} ({one.where})"

@@ -120,4 +120,5 @@ def _summary(result: CaseResult, reason: Reason) -> Summary:
         flops=facts.flops,
         labels=tuple(facts.labels),
         why=facts.why,
+        tuning=tuple(map(str, result.profile.tunings)) if result.profile else (),
     )

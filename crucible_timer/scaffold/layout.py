@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crucible_timer.packaged import declared_name, is_packaged, product_paths
-
-_ASV_BENCHMARK = re.compile(rb"^\s*def (time|timeraw|track|mem|peakmem)_", re.MULTILINE)
+from crucible_timer.suites.benchmarks import has_benchmarks
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,6 @@ def choose_benchmark_dir(root: Path) -> str:
     is_suite = (folder / "__init__.py").exists() and has_benchmarks(folder)
     # With a hyphen, setuptools does not take it for a second package of the project.
     return "benchmarks" if is_free or is_suite else "asv-benchmarks"
-
-
-def has_benchmarks(folder: Path) -> bool:
-    return any(
-        _ASV_BENCHMARK.search(file.read_bytes()) for file in folder.rglob("*.py") if file.is_file()
-    )
 
 
 def finds_every_package(project_folder: Path, folder: Path) -> bool:

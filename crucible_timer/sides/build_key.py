@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 import tomllib
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from crucible_timer.git import git, try_git
 from crucible_timer.sides.build_tools import declared_requirements, name_of
@@ -57,9 +57,11 @@ def _build_inputs(recipe: Recipe, commit: str) -> dict[str, TreeEntry]:
         or any(entry.mode == SYMLINK_MODE for entry in project.values())
         or (pyproject in project and ".." in git(repo, "show", f"{commit}:{pyproject}"))
     )
+    # A script may hold a kernel, and commits that share a build share its compile caches.
+    unread = [recipe.results_dir, *([] if recipe.runs_scripts else [recipe.benchmark_dir])]
     ours = [
         PurePosixPath(folder.relative_to(repo.resolve()))
-        for folder in (recipe.benchmark_dir.resolve(), recipe.results_dir.resolve())
+        for folder in map(Path.resolve, unread)
         if folder.parent == repo.resolve() or folder.is_relative_to(repo.resolve() / ".asv")
     ]
     return {

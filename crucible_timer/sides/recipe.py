@@ -27,6 +27,7 @@ class Recipe:
     build_commands: Sequence[str] | None = None  # None: build a wheel
     install_commands: Sequence[str] = ()
     check_out: Callable[[str, str], None] | None = None  # (folder, commit), where it is not git
+    runs_scripts: bool = False  # each commit's own, which may lie in `benchmark_dir`
 
     @property
     def has_own_commands(self) -> bool:

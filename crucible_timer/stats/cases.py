@@ -5,7 +5,7 @@ from dataclasses import replace
 from crucible_timer.model.amounts import LARGEST, SMALLEST
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
-from crucible_timer.model.result import CaseResult, Status
+from crucible_timer.model.result import ABSENT, CaseResult, Status
 from crucible_timer.model.round import Tier
 from crucible_timer.stats import likeness
 from crucible_timer.stats.doubts import doubt_stored
@@ -41,6 +41,8 @@ def judge_results(
     """
     if head is None:
         return Judgement(Verdict.INCOMPARABLE, Reason.HEAD_MISSING)
+    if base and base.status is Status.OK and _is_absent(head):
+        return Judgement(Verdict.INCOMPARABLE, Reason.GONE)
     if base and _stopped_running(base, head, paired):
         return Judgement(Verdict.FAILED, Reason.STOPPED_RUNNING)
     if head.status is not Status.OK:
@@ -124,6 +126,10 @@ def _unsteady_swing(base: CaseResult, head: CaseResult) -> float | None:
     return likeness.clock_swing(base.facts, head.facts)
 
 
+def _is_absent(result: CaseResult) -> bool:
+    return bool(result.facts and result.facts.why == ABSENT)
+
+
 def _stopped_running(base: CaseResult, head: CaseResult, paired: bool) -> bool:
     """Whether the head skips a case that the base ran, and only the commit can be the cause."""
     if base.status is not Status.OK or head.status is not Status.SKIPPED:
@@ -143,7 +149,7 @@ def _stopped_running(base: CaseResult, head: CaseResult, paired: bool) -> bool:
 
 def _why_incomparable(base: CaseResult, head: CaseResult) -> Reason | None:
     if base.status is not Status.OK:
-        return _BASE_WITHOUT_VALUE[base.status]
+        return Reason.NEW if _is_absent(base) else _BASE_WITHOUT_VALUE[base.status]
     edited = likeness.differ(base.version, head.version)
     if bool(base.rounds) != bool(head.rounds):
         # With no details file, the rounds of a benchmark's older code are not known for rounds.

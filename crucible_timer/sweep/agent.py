@@ -78,7 +78,7 @@ def _answer(project: Project, request: Request) -> object:
             case Describe():
                 return _describe(project, request)
             case Discover(commits):
-                return list(project.select(commits).entries.values())
+                return list(project.select(commits, to_store=True).entries.values())
             case Measure():
                 return _measure(project, request)
     except (CrucibleError, OSError) as error:

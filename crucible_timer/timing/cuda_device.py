@@ -3,18 +3,20 @@
 import functools
 import itertools
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
-from crucible_timer.timing import driver
+from crucible_timer.timing import driver, streams
 from crucible_timer.timing.cycle_counter import CycleCounter
 from crucible_timer.timing.device import Trace
 from crucible_timer.timing.flush import L2Flush
 from crucible_timer.timing.trace import record_trace
 
 _EVENT_PAIRS = 15
+_DEFAULT_STREAMS = (0, 1)
 
 
 class CudaDevice:
@@ -70,6 +72,14 @@ class CudaDevice:
 
     def on_spare_stream(self, number: int) -> AbstractContextManager[object]:
         return torch.cuda.stream(self._spare_streams[number])
+
+    def stream_of(self, call: Callable[[], object]) -> int | None:
+        return streams.stream_of(call)
+
+    def on_stream(self, stream: int) -> AbstractContextManager[object]:
+        if stream in _DEFAULT_STREAMS:
+            return torch.cuda.stream(torch.cuda.default_stream(self.index))
+        return torch.cuda.stream(torch.cuda.ExternalStream(stream, self.index))
 
     def reserved_bytes(self) -> int:
         return torch.cuda.memory_reserved(self.index)

@@ -72,6 +72,9 @@ class Subscription:
         self._timer_calls = self._numbers_of(b"cuEventCreate", b"cuEventElapsedTime")
         self._listen_to_all(False)
 
+    def close(self) -> None:
+        self._call("cuptiUnsubscribe", self._handle)
+
     def watch_for_tuning(self, before_tuning: Callable[[], None]) -> None:
         """An autotuner makes events that can be timed, and then reads their times."""
         self._before_tuning, self.saw_tuning = before_tuning, False

@@ -80,6 +80,11 @@ class Device(Hashable, Protocol):
 
     def on_spare_stream(self, number: int) -> AbstractContextManager[object]: ...
 
+    def stream_of(self, call: Callable[[], object]) -> int | None:
+        """Make the call, and give the one stream that it uses. Raises NoProfilerError."""
+
+    def on_stream(self, stream: int) -> AbstractContextManager[object]: ...
+
     def reserved_bytes(self) -> int: ...
 
     def tracing(self) -> AbstractContextManager[Trace]:

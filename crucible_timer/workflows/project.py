@@ -11,7 +11,7 @@ from crucible_timer.git import find_commit
 from crucible_timer.model.result import Measured
 from crucible_timer.model.side import EnvironmentSpec
 from crucible_timer.patterns import compile_patterns
-from crucible_timer.sides.side import Environment
+from crucible_timer.sides.side import Environment, Side
 from crucible_timer.sides.snapshot import snapshot_working_tree
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry
@@ -55,11 +55,18 @@ class Project(ABC):
     def branch_tips(self) -> list[str]:
         return [tip for name in self.branches if (tip := find_commit(self.repo, name or "HEAD"))]
 
-    def select(self, commits: Sequence[str], patterns: Sequence[str] = ()) -> Selection:
-        """The benchmarks, imported at the first commit, or else at a branch's tip or the others."""
+    def select(
+        self, commits: Sequence[str], patterns: Sequence[str] = (), *, to_store: bool = False
+    ) -> Selection:
+        """The benchmarks, imported at the first commit, or else at a branch's tip or the others.
+
+        A second commit is the base. `to_store` lists each benchmark whole, as the first has it.
+        """
         compile_patterns(patterns)
         to_try = [*commits[:1], *self.branch_tips(), *commits[1:]]
-        entries, _ = discover(self.engine, self.environments, to_try)
+        base = Side(self.environments[0], commits[1]) if commits[1:] and not to_store else None
+        narrowing = () if to_store else patterns
+        entries, _ = discover(self.engine, self.environments, to_try, base, narrowing)
         return Selection.matching(entries, patterns)
 
     def working_tree(self, outputs: Sequence[Path] = ()) -> str:

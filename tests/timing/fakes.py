@@ -140,6 +140,15 @@ class FakeDevice:
         finally:
             self.stream = previous
 
+    def stream_of(self, call):
+        first = len(self.activities)
+        call()
+        streams = {one.stream for one in self.activities[first:]}
+        return streams.pop() if len(streams) == 1 else None
+
+    def on_stream(self, stream):
+        return self.on_spare_stream(stream - 100)
+
     def reserved_bytes(self):
         return self.reserved
 

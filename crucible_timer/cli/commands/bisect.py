@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import ConfigFile
+from crucible_timer.cli.options import ConfigFile, Scripts, Tests
 
 
 def command(
@@ -17,6 +17,8 @@ def command(
         ),
     ],
     config: ConfigFile = None,
+    script: Scripts = None,
+    pytest: Tests = None,
 ) -> None:
     """Find the commit that made a case slower.
 
@@ -28,7 +30,7 @@ def command(
     from crucible_timer.present.text import show
     from crucible_timer.workflows.bisect import run_bisect
 
-    with open_project(config) as project:
+    with open_project(config, scripts=script, pytest=pytest) as project:
         lines, status = describe(run_bisect(project, good, bad, bench))
     show(lines)
     raise typer.Exit(status)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile
+from crucible_timer.cli.options import Bench, ConfigFile, Scripts, Tests
 
 
 def command(
@@ -13,6 +13,8 @@ def command(
         int, typer.Option(metavar="N", min=1, max=1000, help="How many checks to run.")
     ] = 3,
     config: ConfigFile = None,
+    script: Scripts = None,
+    pytest: Tests = None,
 ) -> None:
     """Show the suite's noise, smallest visible change and false alarms on this machine.
 
@@ -23,7 +25,7 @@ def command(
     from crucible_timer.present.text import show
     from crucible_timer.workflows.calibrate import run_calibrate
 
-    with open_project(config) as project:
+    with open_project(config, scripts=script, pytest=pytest) as project:
         lines, status = describe(run_calibrate(project, bench or [], checks))
     show(lines)
     raise typer.Exit(status)

@@ -4,7 +4,15 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, FailOn, JsonFile, WholeTable
+from crucible_timer.cli.options import (
+    Bench,
+    ConfigFile,
+    FailOn,
+    JsonFile,
+    Scripts,
+    Tests,
+    WholeTable,
+)
 
 
 def command(
@@ -32,6 +40,8 @@ def command(
     watch: Annotated[
         bool, typer.Option("--watch", help="Check the working tree again at each save.")
     ] = False,
+    script: Scripts = None,
+    pytest: Tests = None,
 ) -> None:
     """Measure two commits paired, then judge them.
 
@@ -48,7 +58,7 @@ def command(
         raise CrucibleError("--watch follows the working tree, so leave HEAD out")
     gates = gates_given(fail_on)
     outputs = [json_file.absolute()] if json_file else []
-    with open_project(config) as project:
+    with open_project(config, scripts=script, pytest=pytest) as project:
         gates = gates or project.config.settings.fail_on
 
         def check(earlier: Earlier | None = None) -> Verdicts:

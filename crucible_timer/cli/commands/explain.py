@@ -2,10 +2,15 @@
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile
+from crucible_timer.cli.options import Bench, ConfigFile, Scripts, Tests
 
 
-def command(bench: Bench = None, config: ConfigFile = None) -> None:
+def command(
+    bench: Bench = None,
+    config: ConfigFile = None,
+    script: Scripts = None,
+    pytest: Tests = None,
+) -> None:
     """Show what one call of each case asks of the GPU, in the working tree.
 
     Exits 2 if a case fails, and 3 if none ran.
@@ -15,7 +20,7 @@ def command(bench: Bench = None, config: ConfigFile = None) -> None:
     from crucible_timer.present.text import show
     from crucible_timer.workflows.explain import run_explain
 
-    with open_project(config) as project:
+    with open_project(config, scripts=script, pytest=pytest) as project:
         results = run_explain(project, bench or [])
     lines, status = describe_profiles(results)
     show(lines)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from crucible_timer.model.record import Function, Profile
 from crucible_timer.model.verdicts import Cause
-from crucible_timer.present.causes import launches, steps
+from crucible_timer.present.causes import launches, steps, tuning
 from crucible_timer.present.numbers import format_seconds
 from crucible_timer.stats.differences import Differences
 
@@ -22,6 +22,7 @@ def find_causes(base: Profile, head: Profile, gain_s: float, on_host: bool) -> l
         differences = Differences.between(base, head, gain_s)
         causes = [cause for kind in _KINDS for cause in kind(differences)]
         causes = causes or [*launches.other_data(differences)]
+    causes = [*tuning.other_choices(base, head, gain_s), *causes]
     waits = any(cause.kind in ("sync", "recompile") for cause in causes)
     if on_host and not waits:  # a wait shows as time in whichever function waited
         causes += _host(base.functions, head.functions, gain_s)
