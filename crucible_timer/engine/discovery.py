@@ -33,7 +33,7 @@ def discover(
     """
     for name, suite in engine.suites.items():
         if isinstance(suite, ScriptSuite):
-            engine.suites[name] = suite.between(commits[0], base and base.commit, patterns)
+            engine.suites[name] = suite.between(commits[0], base.commit if base else None, patterns)
     import_failure = build_failure = None
     for environment, commit in itertools.product(environments, dict.fromkeys(commits)):
         if environment.keeps_libraries:

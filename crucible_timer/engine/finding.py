@@ -1,5 +1,6 @@
 """Listing the cases of scripts, which takes a run of each at each side."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Sequence
@@ -38,10 +39,10 @@ def find_cases(
     with take_turn(engine.context(head), _log.warning):
         for name in suite.programs:
             at_head = _run(engine, suite, name, head)
-            try:
-                at_base = base and (at_head if base == head else _run(engine, suite, name, base))
-            except BuildError:
-                at_base = None
+            at_base = at_head if base == head else None
+            if base and not at_base:
+                with contextlib.suppress(BuildError):
+                    at_base = _run(engine, suite, name, base)
             entries += suite.entries(name, at_head, at_base)
     return entries
 

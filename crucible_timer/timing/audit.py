@@ -80,6 +80,8 @@ def _audit_by_profile(device: Device, case: GpuCase, waits: bool) -> Audit:
     if look.early and not audit.escapes_gate and device.can_hold_all_streams:
         audit = replace(audit, hold_all_streams=True)
         look = _look(device, case, audit)
+    if look.early and not waits and (own := _audit_on_its_stream(device, case, look)):
+        return own
     if look.early:
         audit = replace(audit, hold_all_streams=False, escapes_gate=True)
         look = _look(device, case, audit)

@@ -19,7 +19,7 @@ _PER_THREAD_STREAM = 2
 
 def stream_of(call: Callable[[], object]) -> int | None:
     """The handle, if one call queues all its work on one stream. Raises NoProfilerError."""
-    handles = set()
+    handles: set[int] = set()
 
     def hear(heard: cupti.DriverCall) -> None:
         api = heard.api.decode()

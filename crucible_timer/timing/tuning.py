@@ -53,23 +53,30 @@ def _replace(take_card: Callable[[], None] | None, module: Any) -> None:
 
     def prune_to_one(tuner: Any, options: dict[str, Any]) -> list[Any]:
         candidates = list(prune(tuner, options))
-        if sys._getframe(1).f_code.co_name == "warmup":  # which compiles them all
+        if sys._getframe(1).f_code.co_name != "run":  # `warmup` compiles them all
             return candidates
         _tuners.setdefault(tuner, set(tuner.cache))
         tuner.cache_results = False  # Triton's own file is keyed by the kernel's line number
 
+        tuner.crucible_choice = None
+
         def time(config: Any) -> Any:
-            return bench(tuner, *tuner.nargs.values(), config=config, **options)
+            return tuner._bench(*tuner.nargs.values(), config=config, **options)
 
         if take_card:
             choice = _shared_choice(tuner, options, candidates, time, take_card)
         else:
             choice = _first_that_runs(tuner, candidates, time)
         tuner.pre_hook({**tuner.nargs, **options, **choice.all_kwargs()}, reset_only=True)
+        tuner.crucible_choice = choice
         return [choice]
 
+    def bench_unless_chosen(tuner: Any, /, *arguments: Any, config: Any, **options: Any) -> Any:
+        is_chosen = config is getattr(tuner, "crucible_choice", None)
+        return _NO_TIME if is_chosen else bench(tuner, *arguments, config=config, **options)
+
     module.Autotuner.prune_configs = prune_to_one
-    module.Autotuner._bench = lambda *arguments, **options: _NO_TIME
+    module.Autotuner._bench = bench_unless_chosen
 
 
 def _shared_choice(

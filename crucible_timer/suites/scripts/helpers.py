@@ -1,12 +1,14 @@
 """Standing in for the helpers to which scripts hand a callable."""
 
 import functools
+import importlib
 import inspect
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.round import Tier
 from crucible_timer.suites.scripts.naming import Naming, any_text, simple_text
 from crucible_timer.suites.scripts.programs import as_word
 from crucible_timer.suites.scripts.session import Call, Session
@@ -107,25 +109,23 @@ def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
 
 
 def _measure(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
-    from crucible_timer.library import Comparison, Timing
-    from crucible_timer.model.round import Tier
-
+    library = importlib.import_module("crucible_timer.library")  # which lies above us
     given = bound.arguments | bound.arguments.get("options", {})
     options = {
         key: given[key] for key, one in _MEASURE_DEFAULTS.items() if given.get(key, one) != one
     }
     resets = [given["reset"]] if given.get("reset") else []
 
-    def timing(key: str, *labels: str) -> Timing:
+    def timing(key: str, *labels: str) -> Any:
         ms = 1e3 * session.time(Call(given[key], resets, None, Naming(labels, ()), options))
         notes = ("a stand-in, since crucible-timer times this call itself",)
         clock, samples = given.get("clock", "auto"), (ms,) * given.get("samples", 30)
-        return Timing(ms, ms, ms, Tier.B, clock, 0.0, notes, samples)
+        return library.Timing(ms, ms, ms, Tier.B, clock, 0.0, notes, samples)
 
     if "fn" in given:
         return timing("fn")
     candidate, baseline = timing("candidate", "candidate"), timing("baseline", "baseline")
-    return Comparison(*[baseline.median_ms / candidate.median_ms] * 3, candidate, baseline)
+    return library.Comparison(*[baseline.median_ms / candidate.median_ms] * 3, candidate, baseline)
 
 
 def _replace_own(session: Session, timer: str) -> None:
@@ -152,14 +152,14 @@ def _own_timer(
             f'{helper.__name__} is listed in "timers", but its first argument is no callable'
         )
     kinds = {one.kind: one.name for one in bound.signature.parameters.values()}
-    arguments, options = (
-        next((given[name] for name in (kinds.get(kind), *usual) if given.get(name)), nothing)
-        for kind, usual, nothing in (
-            (inspect.Parameter.VAR_POSITIONAL, ("args", "input_args", "fn_args"), ()),
-            (inspect.Parameter.VAR_KEYWORD, ("kwargs", "input_kwargs", "fn_kwargs"), {}),
-        )
-    )
-    options = {name: one for name, one in dict(options).items() if _accepts(function, name)}
+
+    def passed_on(kind: Any, usual: str) -> Any:
+        names = kinds.get(kind, ""), usual, f"input_{usual}", f"fn_{usual}"
+        return next((given[name] for name in names if given.get(name)), ())
+
+    arguments = passed_on(inspect.Parameter.VAR_POSITIONAL, "args")
+    options = dict(passed_on(inspect.Parameter.VAR_KEYWORD, "kwargs"))
+    options = {name: one for name, one in options.items() if _accepts(function, name)}
     call = functools.partial(function, *arguments, **options) if arguments or options else function
     seconds = session.time(Call(call, _gradient_resets(given)))
     if not session.is_thorough:

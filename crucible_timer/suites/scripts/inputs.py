@@ -65,7 +65,9 @@ def _keep(array: Any) -> _Kept:
 
 def _arrays_in(root: object) -> Iterator[tuple[int, Any]]:
     """Each with its address. A tensor's bytes have a version of their own, so autograd is calm."""
-    torch, seen, level = sys.modules.get("torch"), {}, [root]
+    torch = sys.modules.get("torch")
+    seen: dict[int, object] = {}
+    level: list[Any] = [root]
     for _ in range(_DEEPEST):
         level = [one for one in level if id(one) not in seen][: _MOST_OBJECTS - len(seen)]
         seen |= {id(one): one for one in level}

@@ -77,7 +77,8 @@ class Visiting:
             return Workload([call.function], [lambda: [one() for one in resets]] if resets else [])
 
         with contextlib.chdir(folder), call.context():
-            inputs, restores, notes = (call.function, call.inputs), [], self._notes
+            inputs, notes = (call.function, call.inputs), self._notes
+            restores: list[Callable[[], None]] = []
             if not fresh_process_for(case.method.clock):
                 restores, drift = find_overwritten(workload_with(call.resets), inputs)
                 notes += drift

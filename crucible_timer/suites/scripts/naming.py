@@ -32,7 +32,8 @@ class Naming(NamedTuple):
 
 def name_call(frames: Sequence[FrameType], call: object = None) -> Naming:
     """`frames` are the user's, the outermost first."""
-    function, labels, pairs, shapes, names_callable = "", [], [], [], False
+    labels: list[str] = []
+    function, pairs, shapes, names_callable = "", [], [], False
     for frame in frames:
         site, arguments = site_of(frame), _arguments(frame)
         functions = {name: one for name, one in arguments.items() if _function_name(one)}
