@@ -11,10 +11,15 @@ _waiting: dict[str, list[Callable[[Any], object]]] = defaultdict(list)
 
 def on_import(name: str, change: Callable[[Any], object]) -> None:
     """`change` is given the module: now, if it is imported already."""
-    if module := sys.modules.get(name):
-        change(module)
-        return
     _waiting[name].append(change)
+    catch_up()
+
+
+def catch_up() -> None:
+    """Call it again after another import hook has put itself first, as pytest's does."""
+    for name in [name for name in _waiting if sys.modules.get(name)]:
+        for change in _waiting.pop(name):
+            change(sys.modules[name])
     sys.meta_path[:] = [_Finder, *(one for one in sys.meta_path if one is not _Finder)]
 
 

@@ -82,9 +82,10 @@ class ScriptSuite(Suite):
         entries = entries_of([*head.calls, *(base.calls if base else ())])
         if head.death:
             _log.warning(f"{name} dies: {head.death.why}")
-            is_new = bool(base and not base.death)
-            own = {"name": program.title, "param_names": [], "params": [], "is_required": is_new}
-            entries.append(own)
+            # -b leaves it out only where it is an old death, after cases that can be judged.
+            is_required = not head.calls or bool(base and not base.death)
+            own = {"name": program.title, "param_names": [], "params": []}
+            entries.append(own | {"is_required": is_required})
         elif not entries and not self.patterns:
             _log.warning(
                 f"{name} calls no timing helper that crucible-timer knows: {helpers.KNOWN}. To "

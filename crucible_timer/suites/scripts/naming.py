@@ -64,6 +64,10 @@ def name_call(frames: Sequence[FrameType], call: object = None) -> Naming:
     return Naming(tuple(dict.fromkeys(filter(None, [function, *labels]))), tuple(pairs or shapes))
 
 
+def is_given(frame: FrameType, value: object) -> bool:
+    return any(one is value for one in _arguments(frame).values())
+
+
 def simple_pairs(name: str, value: object, depth: int = 0) -> Iterator[tuple[str, str]]:
     if _NOT_THE_CASE.fullmatch(name):
         return

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from crucible_timer.suites.scripts.helpers import replace
-from crucible_timer.suites.scripts.naming import Pairs, any_text, name_call, simple_pairs
+from crucible_timer.suites.scripts.naming import Pairs, any_text, is_given, name_call, simple_pairs
 from crucible_timer.suites.scripts.programs import as_word
 from crucible_timer.suites.scripts.session import Session
 from crucible_timer.timing.on_import import on_import
@@ -37,7 +37,9 @@ def _run(session: Session, run: Any, bound: inspect.BoundArguments) -> Any:
     tables = {key: extra.pop(key) for key in ("diff_col", "save_precision") if key in extra}
     is_single = hasattr(mark.benchmarks, "x_vals")
     benches = [mark.benchmarks] if is_single else list(mark.benchmarks)
-    shared = [*name_call(session.users_frames()).pairs, *simple_pairs("kwargs", extra)]
+    # A function that is handed the report only says how to show it.
+    callers = [one for one in session.users_frames() if not is_given(one, mark)]
+    shared = [*name_call(callers).pairs, *simple_pairs("kwargs", extra)]
     session.has_left_out, frames = True, []
     for bench in benches:
         pairs = tuple(dict.fromkeys([*_telling_arguments(bench, benches), *shared]))

@@ -17,7 +17,7 @@ from crucible_timer.suites.scripts.programs import as_word, dotted
 from crucible_timer.suites.scripts.running import Death
 from crucible_timer.suites.scripts.session import Call, Found, Session
 from crucible_timer.suites.tracebacks import explain
-from crucible_timer.timing.on_import import on_import
+from crucible_timer.timing.on_import import catch_up, on_import
 
 _OPTIONS = ("-s", "-q", "--maxfail=0", "-p", "no:randomly")
 # These would move the tests to other processes, slow them, or end one that waits for the card.
@@ -48,6 +48,9 @@ class _Plugin:
         self._session = session
         self._parts: dict[str, Found | None] = {}
         self.death: Death | None = None
+
+    def pytest_configure(self) -> None:
+        catch_up()
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:

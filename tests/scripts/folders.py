@@ -1,0 +1,63 @@
+"""Plain folders in git, whose scripts take a stated time, and a script's run in a fork."""
+
+import json
+import os
+import textwrap
+import traceback
+
+from crucible_timer.git import git
+from crucible_timer.suites.scripts.entries import entries_of
+from crucible_timer.suites.scripts.listeners import Listing
+from crucible_timer.suites.scripts.programs import Program
+from crucible_timer.suites.scripts.running import run_program
+from crucible_timer.suites.selection import Selection
+from tests.projects import Project
+
+# Imported by a script, it makes the host clock read what `spend` is told, give or take 0.1%.
+STATED = """
+import os, random
+from crucible_timer.timing.clocks import host
+
+now, jitter = [0.0], random.Random(os.getpid())
+host.perf_counter = lambda: now[0]
+
+def spend(ms):
+    now[0] += ms / 1e3 * jitter.uniform(0.999, 1.001)
+
+def log(*words):
+    with open(os.environ["SCRIPT_LOG"], "a") as file:
+        print(*words, file=file)
+"""
+FEW_ROUNDS = {"rounds": 1, "max_rounds": 1, "samples": 3}
+
+
+class Folder(Project):
+    """With no config, no package and no asv benchmark."""
+
+    def __init__(self, root):
+        self.root, self.results_dir = root, root / ".asv" / "results"
+        root.mkdir(parents=True)
+        git(root, "init", "--initial-branch=main")
+        self.write({"stated.py": STATED})
+
+
+def listed(root, text, patterns=(), timers=(), files=None):
+    """The names of a script's cases, its benchmarks, and why it died."""
+    for name, content in {"bench.py": text, **(files or {})}.items():
+        (root / name).write_text(textwrap.dedent(content))
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        try:
+            calls = []
+            program = Program.parse("bench.py", False, root, root)
+            death = run_program(program, root, timers, Listing(patterns, calls.append))
+            os.write(writer, json.dumps([entries_of(calls), death and death.why]).encode())
+        except BaseException:
+            os.write(writer, json.dumps([[], traceback.format_exc()]).encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader) as answer:
+        entries, why = json.load(answer)
+    os.waitpid(child, 0)
+    return [case.name for case in Selection.matching(entries).chosen], entries, why

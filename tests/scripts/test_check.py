@@ -1,0 +1,152 @@
+"""`check --script`, on folders that have no config."""
+
+import pytest
+
+from crucible_timer.git import git
+from tests.scripts.folders import FEW_ROUNDS
+from tests.workflows.suites import run_json, verdicts
+
+REPORT = """
+import pathlib, sys
+import triton
+from stated import log, spend
+from test.helpers import SCALE
+from utils import SIZES
+
+def kernel(size):
+    spend(size * SCALE * %d)
+
+@triton.testing.perf_report(triton.testing.Benchmark(
+    x_names=["size"], x_vals=SIZES + %r, line_arg="provider", line_vals=["ours", "theirs"],
+    line_names=["a", "b"], plot_name="the plot", args={}))
+def benchmark(size, provider):
+    log("set up", size)
+    call = (lambda: kernel(size)) if provider == "ours" else (lambda: spend(size))
+    ms, low, high = triton.testing.do_bench(call, quantiles=[0.5, 0.2, 0.8])
+    return ms, low, high
+
+if __name__ == "__main__":
+    assert sys.argv[1:] == ["--fast"]
+    pathlib.Path(__file__).with_name("results.csv").write_text("overwritten")
+    pathlib.Path("../neighbour").write_text("")
+    benchmark.run(save_path="../plots")
+"""
+NAME = "perf.bench[--fast].the_plot(%d, %r)"
+
+
+def test_a_script_with_its_kernel_is_judged_and_leaves_no_trace(folder, log):
+    helpers = {"perf/utils.py": "SIZES = [2, 99]", "test/helpers.py": "SCALE = 1"}
+    helpers |= {"utils.py": "raise ImportError", "perf/results.csv": "kept"}
+    folder.commit(files={"perf/bench.py": REPORT % (1, [3]), **helpers})
+    folder.write({"perf/bench.py": "# a comment\n" + REPORT % (2, [4])})
+    options = "--script", "perf/bench.py --fast", "-b", r"\([234],"
+    output, _, cases = run_json(folder, "check", *options, status=1)
+    assert {name: (case["verdict"], case["reason"]) for name, case in cases.items()} == {
+        NAME % (2, "ours"): ("slower", "intervals_separate"),
+        NAME % (2, "theirs"): ("same", "within_margin"),
+        **{NAME % (3, line): ("incomparable", "gone") for line in ("ours", "theirs")},
+        **{NAME % (4, line): ("incomparable", "new") for line in ("ours", "theirs")},
+    }
+    assert cases[NAME % (2, "ours")]["ratio"] == pytest.approx(2, rel=0.01)
+    assert "the sides differ in perf/bench.py" in output and "CPU timing" in output
+    assert set(log()) == {"set up 2", "set up 3", "set up 4"}
+    assert git(folder.root, "status", "--porcelain", "--ignored") == " M perf/bench.py"
+    assert {path.name for path in folder.root.parent.iterdir()} == {"repo", "log", "verdicts.json"}
+
+
+PLAIN = """
+import numpy, kern
+from stated import log
+from triton.testing import do_bench
+
+x = numpy.random.rand(3)
+def double():
+    log("given", x.sum())
+    x[:] *= 2
+    return kern.run()
+
+first_ms = do_bench(double)
+log("went on")
+kern.between()
+second_ms = do_bench(kern.run)
+"""
+KERN = "from stated import spend\nrun = lambda: spend(2)\nbetween = lambda: %s"
+
+
+def test_a_script_that_dies_keeps_the_cases_before_and_fails(folder, log):
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"bench.py": PLAIN, "kern.py": KERN % "0"})
+    folder.write({"kern.py": KERN % "1 / 0"})
+    output, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
+    assert verdicts(cases) == {
+        "bench.first": "inconclusive",
+        "bench.second": "failed",
+        "bench": "failed",
+    }
+    assert "ZeroDivisionError" in output and "bench.py:14 in <module>: kern.between()" in output
+
+
+def test_every_call_gets_the_same_input_and_a_run_ends_at_its_last_case(folder, log):
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"kern.py": KERN % "0"})
+    folder.write({"bench.py": PLAIN})
+    output, _, cases = run_json(folder, "check", "--script", "bench.py", "-b", "first")
+    assert cases["bench.first"]["base"]["value"] and "has no bench.py runs the newest" in output
+    assert log().count("went on") == 2  # in the listings alone
+    given = [line for line in log() if line.startswith("given")]
+    # Each of the four workers makes one call more before it knows what is overwritten.
+    assert len(given) > 20 and given.count(given[0]) == len(given) - 4
+
+
+def test_a_case_that_the_same_script_loses_is_a_failure(folder):
+    script = "import kern\nfrom triton.testing import do_bench\nif kern.OK: do_bench(kern.run)"
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"bench.py": script, "kern.py": KERN % "0\nOK = True"})
+    folder.write({"kern.py": KERN % "0\nOK = False"})
+    _, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
+    assert [case["reason"] for case in cases.values()] == ["stopped_running"]
+
+
+def test_what_cannot_be_measured_says_why(folder):
+    crash = "import os\nfrom triton.testing import do_bench\ndo_bench(lambda: abs(1))\nos._exit(7)"
+    folder.commit(files={"plain.py": "print('no helper')", "crash.py": crash})
+    output = folder.crucible("check", "--script", "plain.py", status=3)
+    assert "do_bench" in output and '"timers"' in output
+    assert "no script absent.py" in folder.crucible("check", "--script", "absent.py", status=2)
+    assert "cannot be split" in folder.crucible("check", "--script", "a 'b", status=2)
+    output = folder.crucible("explain", "--script", "crash.py", status=2)
+    assert "crash.abs\n" in output and "exited with status 7" in output
+
+
+TESTS = """
+import pytest, kern
+from stated import log
+
+@pytest.mark.parametrize("size", [1, 99])
+def test_scale(benchmark, size):
+    log("set up", size)
+    assert benchmark(kern.scale, size) == size
+
+def test_fresh(benchmark):
+    benchmark.pedantic(lambda items: kern.scale(items.pop()), setup=lambda: (([1],), {}))
+
+def test_unrelated():
+    assert False
+"""
+SCALE = "from stated import spend\ndef scale(size):\n    spend(2)\n    return %s"
+
+
+def test_pytest_benchmarks_are_cases_and_their_assertions_count(folder, log, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"tests/test_k.py": TESTS, "kern.py": SCALE % "size"})
+    folder.write({"kern.py": SCALE % "-size"})
+    options = "--pytest", "tests", "-b", r"\(1\)|fresh|unrelated"
+    output, _, cases = run_json(folder, "check", *options, status=2)
+    assert verdicts(cases) == {
+        "tests.test_k.test_scale(1)": "inconclusive",
+        "tests.test_k.test_fresh": "inconclusive",
+        "pytest[tests]": "failed",
+    }
+    assert cases["tests.test_k.test_scale(1)"]["answer"] == "changed"
+    assert "assert -1 == 1" in output and set(log()) == {"set up 1"}

@@ -1,0 +1,163 @@
+"""The names that helpers' calls get, and what the script gets back."""
+
+import pytest
+import torch
+import torch.utils.benchmark  # once, and not in each fork
+import triton.testing  # noqa: F401
+
+from crucible_timer.suites.scripts import inputs
+from crucible_timer.timing.workload import Workload
+from tests.scripts.folders import listed
+
+SHARED_SITE = """
+import dataclasses, os, time, torch
+from triton.testing import do_bench as timed
+
+@dataclasses.dataclass
+class Config:
+    shape: tuple
+    dtype: torch.dtype
+
+def in_us(f, *args, warmup=5):
+    return timed(lambda: f(*args)) * 1e3
+
+def run(config, scratch, started):
+    %s
+    eager_time_us = in_us(torch.add)
+    times = {"fused": in_us(torch.mul)}
+
+def each(name, fn):
+    ms = timed(fn)
+
+for number, config in enumerate([%sConfig((1, 2), torch.float16), Config((3, 4), torch.bfloat16)]):
+    run(config, os.getcwd(), time.time())
+each("first", lambda: 1)
+for f in (torch.exp, torch.log):
+    print(in_us(f))
+print(timed(lambda: torch.sin(1)), timed(lambda: torch.sin(2)))
+"""
+
+
+def test_names_are_readable_unique_and_outlast_an_unrelated_edit(tmp_path):
+    names, _, why = listed(tmp_path, SHARED_SITE % ("", ""))
+    assert not why and sorted(names) == [
+        "bench.call(f=exp)",
+        "bench.call(f=log)",
+        "bench.call(name='first')",
+        "bench.run.eager(shape=(1, 2), dtype=float16)",
+        "bench.run.eager(shape=(3, 4), dtype=bfloat16)",
+        "bench.run.fused(shape=(1, 2), dtype=float16)",
+        "bench.run.fused(shape=(3, 4), dtype=bfloat16)",
+        "bench.sin",
+        "bench.sin.2",
+    ]
+    edited = SHARED_SITE % ("new_us = in_us(torch.sub)", "Config((9,), torch.int8), ")
+    assert set(names) < set(listed(tmp_path, edited)[0])
+
+
+SHAPES = """
+import crucible_timer, triton
+from torch.utils.benchmark import Compare, Timer
+
+def never():
+    raise SystemExit("a listing calls nothing")
+
+low, high = triton.testing.do_bench(never, quantiles=[0.2, 0.8])
+one = triton.testing.do_bench(never, 25, 100, None, [0.5]) + 1
+every = triton.testing.do_bench_cudagraph(never, return_mode="all")[3]
+timer = Timer("f()", globals={"f": never}, label="the label", description="eager")
+print(Compare([timer.blocked_autorange()]), 1 / timer.timeit(10).mean)
+warm = crucible_timer.measure(never, l2="warm").median_ms
+print(crucible_timer.compare(never, never).speedup)
+
+def _autotune():
+    return crucible_timer.measure(lambda: 1, samples=1)
+assert "stand-in" not in str(_autotune())
+"""
+
+
+def test_each_helper_gives_back_its_own_shape_and_a_tuners_call_is_no_case(tmp_path):
+    names, entries, why = listed(tmp_path, SHAPES)
+    assert not why and names == [
+        *("bench.baseline", "bench.candidate", "bench.every", "bench.low", "bench.one"),
+        *("bench.the_label(description='eager')", "bench.the_label.2(description='eager')"),
+        "bench.warm.warm",
+    ]
+    assert [entry["name"] for entry in entries if entry.get("l2") == "warm"] == ["bench.warm.warm"]
+
+
+def test_a_script_that_needs_a_calls_effect_or_its_own_helpers_result_gets_it(tmp_path):
+    own = "def bench(fn, *args, reps=3):\n    return {'ms': fn(*args)}"
+    script = """
+        from mylib import bench
+        done = []
+        for size in (1, 2):
+            assert bench(done.append, size).keys() == {"ms"} and done[-1] == size
+    """
+    names, _, why = listed(tmp_path, script, timers=["mylib.bench"], files={"mylib.py": own})
+    assert (names, why) == (["bench.append(size=1)", "bench.append(size=2)"], None)
+
+
+REPORTS = """
+from triton.testing import Benchmark, do_bench, perf_report
+
+def plot(x_names, x_vals, name, **args):
+    return Benchmark(x_names, x_vals, "line", ["a", "b"], ["A", "B"], name, args)
+
+@perf_report([
+    plot(["B", "H", "D"], [(b, h, 8 // h) for b in (1, 2) for h in (2, 4)], "linked"),
+    plot(["M", "N"], [16], "square", mode="fwd", eps=1),
+    plot(["M", "N"], [16], "square", mode="bwd", eps=1),
+])
+def benchmark(line, mode=None, **sizes):
+    if mode == "bwd" and line == "b":
+        do_bench(print)
+    return do_bench(print)
+
+def show(report, visualize):
+    report.run()
+
+show(benchmark, True)
+"""
+
+
+def test_a_reports_axes_become_parameters_with_no_case_that_it_lacks(tmp_path):
+    names, entries, why = listed(tmp_path, REPORTS)
+    assert not why and entries[0] == {
+        "name": "bench.linked",
+        "param_names": ["B", "H, D", "line"],
+        "params": [["1", "2"], ["2, 4", "4, 2"], ["'a'", "'b'"]],
+    }
+    assert set(names[8:]) == {
+        "bench.square(16, 'a', mode='fwd')",
+        "bench.square(16, 'b', mode='fwd')",
+        "bench.square(16, 'a', mode='bwd')",
+        "bench.square.call1(16, 'b', mode='bwd')",
+        "bench.square.call2(16, 'b', mode='bwd')",
+    }
+
+
+def test_overwritten_tensors_are_restored_behind_autograds_back():
+    weight = torch.nn.Parameter(torch.ones(4))
+    state, untouched = {"x": torch.ones(4)}, torch.ones(4)
+    y = (weight * state["x"] * untouched).sum()
+
+    def call():
+        y.backward(retain_graph=True)
+        state["x"].data.mul_(3)
+        return weight, untouched
+
+    restores, notes = inputs.find_overwritten(Workload([call]), call)
+    for restore in restores:
+        restore()
+    call()
+    assert (len(restores), notes) == (2, ())
+    assert (state["x"].tolist(), weight.grad.tolist()) == ([3.0] * 4, [2.0] * 4)
+
+
+@pytest.mark.parametrize(("operation", "drifts"), [(torch.Tensor.exp_, True), (torch.zero_, False)])
+def test_an_input_too_large_to_restore_is_said_to_drift(monkeypatch, operation, drifts):
+    monkeypatch.setattr(inputs, "_MOST_COPIED_BYTES", 8)
+    x = torch.ones(4)
+    found = inputs.find_overwritten(Workload([lambda: operation(x)]), x)
+    assert found == ([], (inputs.DRIFTING,) * drifts)
