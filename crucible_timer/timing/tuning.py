@@ -127,7 +127,7 @@ def _problem(tuner: Any, options: dict[str, Any]) -> list[object]:
         for name, value in given.items()
         if name in tuner.keys or hasattr(value, "dtype") or isinstance(value, bool | str)
     }
-    card = driver.device_name(sampler.timed_device_index()) if driver.is_in_use() else None
+    card = driver.device_name(sampler.timed_device_index()) if sampler.torch_uses_cuda() else None
     return [_text(dict(sorted(described.items()))), card, sys.modules["triton"].__version__]
 
 

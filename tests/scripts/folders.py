@@ -57,7 +57,7 @@ def listed(root, text, patterns=(), timers=(), files=None):
         finally:
             os._exit(0)
     os.close(writer)
-    with open(reader) as answer:
+    with os.fdopen(reader) as answer:
         entries, why = json.load(answer)
     os.waitpid(child, 0)
     return [case.name for case in Selection.matching(entries).chosen], entries, why

@@ -6,7 +6,7 @@ import inspect
 import itertools
 import random
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from crucible_timer.model.round import Note
@@ -64,7 +64,7 @@ def _keep(array: Any) -> _Kept:
 
 
 def _arrays_in(root: object) -> Iterator[tuple[int, Any]]:
-    """Each with its address. A tensor's bytes have a version of their own, so autograd is calm."""
+    """Each with its address, the nearest first."""
     torch = sys.modules.get("torch")
     seen: dict[int, object] = {}
     level: list[Any] = [root]
@@ -72,20 +72,29 @@ def _arrays_in(root: object) -> Iterator[tuple[int, Any]]:
         level = [one for one in level if id(one) not in seen][: _MOST_OBJECTS - len(seen)]
         seen |= {id(one): one for one in level}
         for value in level:
-            if torch and isinstance(value, torch.Tensor):
-                with contextlib.suppress(RuntimeError), torch.inference_mode(False):
-                    storage = value.untyped_storage()  # a sparse one, or a wrapper, has none
-                    if storage.data_ptr():
-                        empty = torch.empty(0, dtype=torch.uint8, device=storage.device)
-                        yield storage.data_ptr(), empty.set_(storage)
+            if torch and issubclass(type(value), torch.Tensor):
+                yield from _bytes_of(value, torch)
             elif type(value).__name__ == "ndarray" and getattr(value.flags, "writeable", True):
                 yield id(value), value  # NumPy's or CuPy's
-        level = [part for one in level for part in itertools.islice(_parts_of(one), _MOST_PARTS)]
+        parents, level = level, []
+        for value in parents:
+            with contextlib.suppress(Exception):  # any object may answer a question so
+                level += itertools.islice(_parts_of(value), _MOST_PARTS)
+
+
+def _bytes_of(tensor: Any, torch: Any) -> list[tuple[int, Any]]:
+    """They have a version of their own, so autograd does not see them restored."""
+    with contextlib.suppress(RuntimeError), torch.inference_mode(False):
+        storage = tensor.untyped_storage()  # a sparse tensor, or a wrapper, has none
+        if storage.data_ptr():
+            empty = torch.empty(0, dtype=torch.uint8, device=storage.device)
+            return [(storage.data_ptr(), empty.set_(storage))]
+    return []
 
 
 def _parts_of(value: Any) -> Iterable[object]:
-    if isinstance(value, Mapping):
-        return value.values()
+    if isinstance(value, dict):
+        return dict.values(value)  # not a lazy one's own, which may import
     if isinstance(value, list | tuple):
         return value
     if isinstance(value, functools.partial):
@@ -98,14 +107,9 @@ def _parts_of(value: Any) -> Iterable[object]:
         return _variables_of(value)
     if inspect.ismodule(value) or isinstance(value, type):
         return ()
-    parts = (
-        list(vars(value).values())
-        if hasattr(type(value), "__weakref__") and hasattr(value, "__dict__")
-        else []
-    )
-    is_leaf = (
-        (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor) and value.is_leaf
-    )
+    parts = list(getattr(value, "__dict__", {}).values())
+    torch = sys.modules.get("torch")
+    is_leaf = torch and isinstance(value, torch.Tensor) and value.is_leaf
     return [*parts, value.grad] if is_leaf else parts
 
 
