@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import ConfigFile
+from crucible_timer.cli.options import ConfigFile, Scripts, Tests
 
 
 def command(
@@ -22,6 +22,8 @@ def command(
         str | None,
         typer.Option(metavar="NAME", help="Search this package's releases from GOOD to BAD."),
     ] = None,
+    script: Scripts = None,
+    pytest: Tests = None,
 ) -> None:
     """Find the commit, or the release of a package, that made a case slower.
 
@@ -35,7 +37,7 @@ def command(
     from crucible_timer.workflows.lines import Commits, Releases
 
     folder = Path.cwd()
-    with open_project(config) as project:
+    with open_project(config, scripts=script, pytest=pytest) as project:
         line = (
             Commits(project.repo, good, bad)
             if package is None

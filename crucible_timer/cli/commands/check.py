@@ -4,8 +4,16 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, FailOn, JsonFile, WholeTable
 from crucible_timer.cli.variations import Env, Python, With, variation_given
+from crucible_timer.cli.options import (
+    Bench,
+    ConfigFile,
+    FailOn,
+    JsonFile,
+    Scripts,
+    Tests,
+    WholeTable,
+)
 
 
 def command(
@@ -39,6 +47,8 @@ def command(
     head_env: Env = None,
     base_python: Python = None,
     head_python: Python = None,
+    script: Scripts = None,
+    pytest: Tests = None,
 ) -> None:
     """Measure two commits paired, then judge them.
 
@@ -62,7 +72,7 @@ def command(
         variation_given("head", head_with, head_env, head_python),
     )
     outputs = ([json_file.absolute()] if json_file else []) + files_named(variations)
-    with open_project(config) as project:
+    with open_project(config, scripts=script, pytest=pytest) as project:
         gates = gates or project.config.settings.fail_on
 
         def check(earlier: Earlier | None = None) -> Verdicts:
