@@ -41,7 +41,9 @@ def run_bisect(project: Project, line: Line, patterns: Sequence[str]) -> Bisecti
     project.engine.prepare([good, bad])
     assert good.commit and bad.commit
     listed_in = [bad.environment, *project.environments[1:]]
-    selection = project.select([bad.commit, good.commit], patterns, listed_in, base_environment=good.environment).with_values()
+    selection = project.select(
+        [bad.commit, good.commit], patterns, listed_in, base_environment=good.environment
+    ).with_values()
     pairing = Pairing(project, selection.cases(project.config))
     ends: list[CaseVerdict] = []
     causes = []

@@ -89,7 +89,9 @@ def run_check(
     }
     heads = [pair.head.environment for pair in pairs.values()]
     first_base = next(iter(pairs.values())).base.environment
-    selection = project.select([head_commit, base_commit], patterns, heads, base_environment=first_base).with_values()
+    selection = project.select(
+        [head_commit, base_commit], patterns, heads, base_environment=first_base
+    ).with_values()
     earlier, chosen = earlier or Earlier(), selection.cases(project.config)
     pairing = Pairing(project, chosen, require_gpu, full, stopwatch, earlier.base_surveys)
     cases: dict[str, CaseVerdict] = {}

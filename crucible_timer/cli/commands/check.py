@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.variations import Env, Python, With, variation_given
 from crucible_timer.cli.options import (
     Bench,
     ConfigFile,
@@ -14,6 +13,7 @@ from crucible_timer.cli.options import (
     Tests,
     WholeTable,
 )
+from crucible_timer.cli.variations import Env, Python, With, variation_given
 
 
 def command(
