@@ -186,8 +186,14 @@ def parse_settings(section: Any, file: str) -> Settings:
         check_option(key, values[key], where)
     if not isinstance(values.get("templates", ""), str):
         raise CrucibleError(f"{where}: templates must be the name of a folder")
-    parsers = {"higher_is_better": _pattern, "accepted": _accepted, "timers": _timer}
-    for key, parse_item in (parsers | dict.fromkeys(("scripts", "pytest"), _command)).items():
+    parsers: dict[str, Callable[[Any, str], object]] = {
+        "higher_is_better": _pattern,
+        "accepted": _accepted,
+        "timers": _timer,
+        "scripts": _command,
+        "pytest": _command,
+    }
+    for key, parse_item in parsers.items():
         items = values.get(key, [])
         if not isinstance(items, list):
             raise CrucibleError(f"{where}: {key} must be a list")

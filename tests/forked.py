@@ -30,7 +30,7 @@ class Forked:
                 target=_main, args=(module, args, folder, environ, theirs)
             )
             self._process.start()
-            self.stdout = open(os.dup(ours.fileno()), encoding="utf-8")  # noqa: SIM115
+            self.stdout = os.fdopen(os.dup(ours.fileno()), encoding="utf-8")
         self.pid, self.kill = self._process.pid, self._process.kill
 
     @property
@@ -59,7 +59,7 @@ def _main(module, args, folder, environ, output):
     with output:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
-    sys.stdout, sys.stderr = (open(stream, "w", 1, "utf-8") for stream in (1, 2))  # noqa: SIM115
+    sys.stdout, sys.stderr = (os.fdopen(stream, "w", 1, "utf-8") for stream in (1, 2))
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environ)
