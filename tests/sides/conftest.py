@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crucible_timer.asv_plugin.project import open_asv_project
+from crucible_timer.asv_plugin import open_project
 from tests.projects import Project
 
 
@@ -15,7 +15,7 @@ class Sides(Project):
 
     def environment(self):
         """As a new run would open it."""
-        with open_asv_project(self.root / "asv.conf.json", None) as opened:
+        with open_project(self.root / "asv.conf.json") as opened:
             self.opened = opened.environments[0]
         return self.opened
 

@@ -72,7 +72,7 @@ def test_what_the_audit_refuses_is_refused(device, kernel):
     with pytest.raises(CannotTimeError, match="no GPU work"):
         measure(lambda: None)
     with pytest.raises(CannotTimeError, match="stream 13"):
-        compare(kernel(50), lambda: device.launch(50 * US, stream=13))
+        compare(kernel(50), lambda: [device.launch(US), device.launch(50 * US, stream=13)])
 
 
 def test_without_a_gpu_it_says_cpu_timing(no_gpu):
