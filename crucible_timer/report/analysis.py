@@ -118,7 +118,7 @@ class Analysis:
         return [
             one
             for one in self.history.series
-            if not (one.cost or one.retired or one.aside.all() or (one.stale and one.behind))
+            if not (one.cost or one.retired or one.aside.all() or one.dormant)
         ]
 
     def _could_hide(self, series: Series) -> float | None:

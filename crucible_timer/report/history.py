@@ -52,6 +52,11 @@ class Series:
         return self.track.line.is_long_ago(self.last_place)
 
     @cached_property
+    def dormant(self) -> bool:
+        """Not even tried for long, unlike a case that fails at every commit."""
+        return self.track.line.is_long_ago(int(self.places[self.newest]))
+
+    @cached_property
     def newest(self) -> int:
         return int(np.flatnonzero(~self.aside).max(initial=0))
 

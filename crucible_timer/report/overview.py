@@ -41,7 +41,7 @@ def case_row(pages: Pages, series: Series) -> CaseRow:
     tags = {state.value for state in pages.analysis.states_of_cases[series.track, series.case]}
     if series.retired:
         tags.add("removed")
-    elif series.stale and series.behind:
+    elif series.dormant:
         tags.add("stale")
     elif result.status in (Status.FAILED, Status.INVALID) or stopped_running(series, pages.points):
         tags.add("failing")

@@ -39,7 +39,8 @@ def tracks_of(runs: Sequence[Source], lines: Sequence[Line]) -> Iterator[tuple[T
         branch = [line.branch] if len(lines) > 1 else []
         for (machine, env_name), numbers in sorted(setups.items()):
             own = [runs[number] for number in numbers]
-            name = hardware_name(own[-1])
+            # A run that has lost its details may not know the GPU that the others name.
+            name = hardware_name(max(reversed(own), key=lambda run: bool(run.gpu)))
             is_one_host = machine == own[0].machine
             hardware = f"{name} ({machine})" if name and is_one_host else machine
             endings = [f" · {line.branch}"] if line is not lines[0] else ["", f" · {line.branch}"]

@@ -30,7 +30,8 @@ HOSTILE = "</script><img src=x onerror=alert(1)><a href='x'>名前</a> | %{x}"
 SLOWED = f"{ADD}(1048576, 'triton')"
 CPU, BROKEN, RATE = "cpu.time_loop", "odd.time_odd", "a.track_rate"
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
-ON_BOTH = pytest.mark.parametrize("device", [{}, PHONE], ids=["desktop", "phone"])
+ON_BOTH = pytest.mark.parametrize("device", ["desktop", "phone"])
+ON_A_PHONE = pytest.mark.parametrize("device", ["phone"])
 
 
 @pytest.fixture(scope="module")
@@ -74,36 +75,46 @@ def stored(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+def tabs(stored):
+    """A desktop that opens the files, and a phone that asks a server for them under a prefix.
 
-
-@pytest.fixture
-def site(request, stored):
-    if getattr(request, "param", "file") == "file":
-        yield (stored.folder / "some" / "prefix").as_uri() + "/"
-        return
+    The tests share these, since a new tab takes far longer to compile Plotly than to run a test.
+    """
     handler = functools.partial(SimpleHTTPRequestHandler, directory=stored.folder)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with sync_playwright() as playwright, ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/some/prefix/"
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        yield {
+            "desktop": (browser.new_page(), stored.folder.as_uri()),
+            "phone": (browser.new_page(**PHONE), f"http://127.0.0.1:{server.server_port}"),
+        }
         server.shutdown()
 
 
 @pytest.fixture
 def device():
-    return {}
+    return "desktop"
 
 
 @pytest.fixture
-def page(browser, site, device):
-    page, faults = browser.new_page(**device), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("request", lambda sent: sent.url.startswith(site) or faults.append(sent.url))
+def site(tabs, device):
+    return f"{tabs[device][1]}/some/prefix/"
+
+
+@pytest.fixture
+def page(tabs, device, site):
+    page, faults = tabs[device][0], []
+    listeners = {
+        "console": lambda message: message.type == "error" and faults.append(message.text),
+        "pageerror": lambda error: faults.append(error),
+        "request": lambda sent: sent.url.startswith(site) or faults.append(sent.url),
+    }
+    page.emulate_media(color_scheme="light")
+    for event, listener in listeners.items():
+        page.on(event, listener)
     yield page
-    page.close()
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
     assert faults == []
 
 
@@ -112,7 +123,7 @@ def traces(page, chart):
     return page.eval_on_selector(chart, "node => node.data")
 
 
-@pytest.mark.parametrize(("site", "device"), [("file", {}), ("http", PHONE)], indirect=["site"])
+@ON_BOTH
 def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, stored):
     page.goto(site + "index.html")
     expect(page.locator("h1")).to_have_text("1 open regression, 1 failing case")
@@ -175,7 +186,7 @@ def test_a_next_step_is_copied_and_back_returns_to_the_same_place(page, site, st
     page.locator("#regressions summary").press("Enter")
     page.get_by_role("button", name="Copy").first.click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
-    command = f"crucible-timer bisect {stored.hash(2)[:8]} {stored.hash(3)[:8]} -b "
+    command = f"crucible-timer check {stored.hash(2)[:8]} {stored.hash(3)[:8]} -b "
     assert page.evaluate("navigator.clipboard.readText()").startswith(command)
     link = page.locator("#failures .hash")
     link.scroll_into_view_if_needed()
@@ -188,7 +199,7 @@ def test_a_next_step_is_copied_and_back_returns_to_the_same_place(page, site, st
     assert link.bounding_box()["y"] == pytest.approx(top, abs=2)
 
 
-def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site):
+def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site, stored):
     page.goto(site + benchmark_url(ADD))
     page.get_by_label("size", exact=False).first.select_option("1048576")
     expect(page).to_have_url(re.compile("1048576"))
@@ -224,7 +235,7 @@ def test_overlays_are_named_by_what_differs_and_kept_in_the_url(page, site):
     page.get_by_role("button", name="Remove").click()
     expect(legend).to_have_count(2)
     page.locator("#pickers select").nth(2).select_option("Test GPU (box)")
-    page.get_by_label("Cost").select_option(label="peak memory in torch's GPU allocator")
+    page.get_by_role("combobox", name="Cost").select_option("peak memory in torch's GPU allocator")
     expect(page.locator("#point-facts .reading")).to_have_text("1 MiB")
 
 
@@ -246,7 +257,7 @@ def test_a_url_opens_what_it_names_or_says_that_it_cannot(page, site, stored):
     expect(page.locator("#rounds-note")).to_have_text("No rounds are stored with this result.")
 
 
-@pytest.mark.parametrize("device", [PHONE])
+@ON_A_PHONE
 def test_a_tap_is_one_click_and_a_reset_fits_the_case_in_view(page, site, stored):
     zoom = f"zoom={stored.hash(2)[:8]}..{stored.hash(5)[:8]}"
     page.goto(f"{site}{benchmark_url(ADD)}?{zoom}")
@@ -290,13 +301,15 @@ def test_zoom_hover_and_click_and_the_zoom_outlives_a_step(page, site, stored):
     page.wait_for_function("byId('history').layout.xaxis.range[1] > 9")
 
 
+@ON_A_PHONE
 def test_every_kind_of_page_fits_a_dark_phone_and_keeps_text_as_text(page, site, stored):
-    page.set_viewport_size({"width": 360, "height": 740})
     page.emulate_media(color_scheme="dark")
     benchmarks = map(benchmark_url, (BROKEN, "mem.peakmem_a"))
     for url in ("index.html", "commits.html", f"commit/{stored.hash(9)}.html", *benchmarks):
         page.goto(site + url)
         expect(page.locator(".brand")).to_have_text(HOSTILE)
+        if url == benchmark_url(BROKEN):  # the widest part of the page comes last
+            expect(page.locator("#records pre")).to_be_visible()
         assert page.locator("img[src=x], a[href=x]").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(15, 18, 24)"

@@ -66,6 +66,8 @@ def test_a_retired_machines_losses_and_failures_are_set_apart(stored):
     stored.measure(60, FAST, on(gpu="New GPU"), machine="new")
     assert (stored.story(), stored.analyse().headline) == ([("stale", 1, 2)], "No open regressions")
     assert "Last measured long ago 1" in text_of(stored.publish() / "index.html")
+    stored.measure(60, None, machine="old")  # it is still in use, and still fails
+    assert stored.analyse().headline == "1 failing case"
 
 
 @pytest.mark.parametrize("params", [["'a b'", "[1, 2]", "3"], ["'('", "[9-1]", '"$x`\'"']])

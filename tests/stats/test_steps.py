@@ -156,13 +156,22 @@ def test_short_stock_histories():
     ("values", "found"),
     [
         ((1.857, 2.285, 2.449, 2.685, 2.649), [(0, 1, "slower")]),
-        ((176, 133, 1079, 371, 453, 540, 352, 399), [(1, 2, "slower")]),
+        ((176, 133, 1079, 371, 453, 540, 352, 399), [(1, 2, "slower"), (2, 3, "faster")]),
         ((1.0, 1.53, 1.66, 1.1, 1.32), []),
         ((1.0, 1.2, 0.85, 1.3, 1.0, 0.8, 1.25, 0.9), []),
     ],
 )
 def test_a_short_stock_historys_own_steps_do_not_pass_for_its_noise(values, found):
     assert marks([stock(value, 0.05) for value in values]) == found
+
+
+def test_a_lasting_step_is_found_behind_a_spike_and_a_wide_interval():
+    values = (176.1, 132.6, 1079, 371.1, 452.9, 540.1, 351.8, 398.8)
+    lows = (168.5, 127.3, 1041, 338.9, 425.9, 416.3, 328.7, 341.2)
+    highs = (952.4, 153.7, 1232, 444.6, 563.7, 581.6, 607.3, 649.0)
+    rows = zip(values, lows, highs, strict=True)
+    (step,) = steps([CaseResult(Status.OK, value, (low, high)) for value, low, high in rows])
+    assert (step.after, step.judgement.ratio) == (2, pytest.approx(2.7, abs=0.1))
 
 
 def test_a_count_that_repeats_exactly_shows_a_small_step():
