@@ -100,7 +100,8 @@ def _finding(
     if len(ratios) > 1:
         change = " to ".join(dict.fromkeys(map(format_change, (ratios[0], ratios[-1]))))
     if len(cases) > 1:
-        values = f"worst: {values} at {worst.name}" if ratios else f"such as {worst.name}"
+        most = "worst" if is_worse else "best"
+        values = f"{most}: {values} at {worst.name}" if ratios else f"such as {worst.name}"
     remarks = _remarks(worst, row, about)
     title = _title(cases, by_benchmark)
     text = "; ".join(filter(None, [f"{word}: {title}", change, values, *remarks[:1]]))
@@ -119,7 +120,9 @@ def _remarks(case: CaseVerdict, row: Row, about: str) -> tuple[str, ...]:
     beyond_the_rule = row.explanation.split("; ")[1:] if case.verdict.is_change else []
     if case.reason == Reason.ANSWER_CHANGED:
         beyond_the_rule = [row.explanation]
-    return (*answer, *row.causes, *others.values(), *beyond_the_rule, *row.labels)
+    is_unsaid = case.verdict.is_change and about in case.costs
+    time = [f"it is {row.word}: {row.base} → {row.head}, {row.change}"] if is_unsaid else []
+    return (*answer, *row.causes, *time, *others.values(), *beyond_the_rule, *row.labels)
 
 
 def _title(cases: Sequence[CaseVerdict], by_benchmark: Mapping[str, Sequence[CaseVerdict]]) -> str:

@@ -60,6 +60,16 @@ def test_a_number_explains_the_code_that_was_specialized_on_it_and_a_size_explai
     assert (cause.kind, cause.text[:40]) == ("input", "_rms is given a tensor of 2 MiB, not 1 M")
 
 
+@pytest.mark.parametrize(("spilt", "kinds"), [(32, ["code", "spills"]), (4096, ["spills"])])
+def test_a_new_constexpr_leads_unless_much_more_or_less_is_spilt(spilt, kinds):
+    switch = Argument("HAS_GRADIENTS", "False", is_constant=True)
+    head = launch(6, arguments=(POINTER, switch), code="b", instructions=120)
+    causes = find_causes(profile(launch(local_bytes=spilt)), profile(head), -4e-6, False)
+    assert [cause.kind for cause in causes] == kinds
+    said = "200 → 120 instructions; it now takes HAS_GRADIENTS=False"
+    assert (said in causes[0].text) == (kinds[0] == "code")
+
+
 def test_the_step_that_gained_most_leads_and_a_gain_of_time_is_explained_too():
     base = profile(launch(name="a"), launch(name="b"), launch(name="c"))
     head = profile(*(launch(t, name, code="b") for t, name in ((20, "a"), (90, "b"), (9, "c"))))

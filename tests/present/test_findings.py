@@ -48,6 +48,18 @@ def test_a_changed_answer_is_never_faster_and_each_gate_fails_on_its_own_cost():
     assert [exit_code([memory], [gate]) for gate in gates] == [0, 0, 1, 0, 1]
 
 
+def test_a_gain_in_time_is_told_beside_the_memory_that_it_cost():
+    base, head = (
+        measured(micros, SAME, [(peak_memory.KIND, gib * 2**30)])
+        for micros, gib in ((10, 1), (5, 2))
+    )
+    (finding,) = findings_of([verdict(base, head)])
+    assert finding.word == "memory"
+    assert any(line.startswith("it is faster: 10.00 µs → 5.000 µs") for line in finding.remarks)
+    gains = [verdict(measured(10, SAME), measured(n, SAME), str(n)) for n in (5, 2)]
+    assert findings_of(gains)[0].worst == "best: 10.00 µs → 2.000 µs at ops.time(2)"
+
+
 def test_memory_must_grow_by_two_percent_and_a_mebibyte():
     def judged(before, after):
         sides = (measured(10, SAME, [(peak_memory.KIND, size)]) for size in (before, after))

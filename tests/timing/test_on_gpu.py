@@ -156,19 +156,15 @@ def on_side_stream(torch, spin, *, fork, join, length_us=SPIN_US, main_us=None):
 
 
 @pytest.mark.parametrize("fork", [True, False])
-def test_an_unjoined_stream_is_refused(torch, spin, fork):
+@pytest.mark.parametrize(("length_us", "main_us"), [(100, None), (100, 5), (2, None)])
+def test_an_unjoined_stream_is_refused(torch, spin, fork, length_us, main_us):
+    """Even with all its work there: here torch's profiler holds CUPTI, which would find it."""
     for _ in range(10):  # streams share the hardware's queues, each in its own way
-        call = on_side_stream(torch, spin, fork=fork, join=False, main_us=5)
+        call = on_side_stream(
+            torch, spin, fork=fork, join=False, length_us=length_us, main_us=main_us
+        )
         with pytest.raises(CannotTimeError, match=r"stream \d+ of cuda:0"):
             timed(call)
-
-
-@pytest.mark.parametrize("fork", [True, False])
-@pytest.mark.parametrize("length_us", [100, 2])
-def test_work_that_is_all_on_one_other_stream_is_timed_there(torch, spin, fork, length_us):
-    for _ in range(5):
-        one = timed(on_side_stream(torch, spin, fork=fork, join=False, length_us=length_us))
-        assert us(one) == near(length_us + 4)
 
 
 @pytest.mark.parametrize("fork", [True, False])

@@ -66,7 +66,7 @@ def _host(base: Sequence[Function], head: Sequence[Function], total_s: float) ->
 _KINDS: tuple[Callable[[Differences], Iterable[Cause]], ...] = (
     *(
         launches.more_input,
-        launches.tensor_cores,
+        launches.rewrites,
         launches.spills,
         launches.arguments,
         launches.shape,

@@ -10,6 +10,7 @@ from crucible_timer.present.words import counted, some_of
 from crucible_timer.stats.differences import Differences, LaunchPair
 
 _RESHAPED_CODE = 1.25  # a change of length that is more than new constants bring
+_SLIGHT_SPILL_BYTES = 64  # any rewrite may bring or end so small a one
 _TENSOR_CORES = "tensor-core instructions"
 
 
@@ -57,9 +58,9 @@ def registers(differences: Differences) -> Iterator[Cause]:
             yield cause_at("registers", text, step, gain_s)
 
 
-def tensor_cores(differences: Differences) -> Iterator[Cause]:
-    """Code that gains or loses them differs in all else too, so this leads."""
-    return (_new_code(pair) for pair in differences.launches if _changes_tensor_cores(pair))
+def rewrites(differences: Differences) -> Iterator[Cause]:
+    """Such code differs in all else too, so this leads."""
+    return (_new_code(pair) for pair in differences.launches if _is_rewritten(pair))
 
 
 def code(differences: Differences) -> Iterator[Cause]:
@@ -68,7 +69,7 @@ def code(differences: Differences) -> Iterator[Cause]:
         follows = _resized(pair) or _shape_changes(pair) or _argument_changes(pair)
         is_said = old.local_bytes != new.local_bytes or _is_limited_by_registers(pair)
         is_new = old.code and new.code and old.code != new.code
-        if is_new and not (follows or is_said or _changes_tensor_cores(pair)):
+        if is_new and not (follows or is_said or _is_rewritten(pair)):
             yield _new_code(pair)
 
 
@@ -76,6 +77,8 @@ def _new_code(pair: LaunchPair) -> Cause:
     old, new, step, gain_s = pair
     counts = [f"{old.instructions:,} → {new.instructions:,} instructions", *_mix_changes(pair)]
     text = f"the machine code of {step.name} changed: {', '.join(counts)}{_constants(pair)}"
+    if added := _added_constants(pair):
+        text += f"; it now takes {some_of(added)}"
     return cause_at("code", text, step, gain_s)
 
 
@@ -126,11 +129,23 @@ def _is_limited_by_registers(pair: LaunchPair) -> bool:
     lengths = sorted((old.instructions, new.instructions))
     is_all = old.local_bytes == new.local_bytes and lengths[1] <= _RESHAPED_CODE * lengths[0]
     moved = (new.registers - old.registers) * (new.blocks_per_sm - old.blocks_per_sm) < 0
-    return (
-        moved
-        and is_all
-        and not (_shape_changes(pair) or _resized(pair) or _changes_tensor_cores(pair))
-    )
+    return moved and is_all and not (_shape_changes(pair) or _resized(pair) or _is_rewritten(pair))
+
+
+def _is_rewritten(pair: LaunchPair) -> bool:
+    old, new = pair.old, pair.new
+    spills_alike = abs(new.local_bytes - old.local_bytes) <= _SLIGHT_SPILL_BYTES
+    has_new_switch = bool(_added_constants(pair)) and old.code != new.code and spills_alike
+    return _changes_tensor_cores(pair) or (has_new_switch and not _resized(pair))
+
+
+def _added_constants(pair: LaunchPair) -> list[str]:
+    known = {argument.name for argument in pair.old.arguments}
+    return [
+        f"{one.name}={one.value}"
+        for one in pair.new.arguments
+        if one.is_constant and one.name not in known
+    ]
 
 
 def _changes_tensor_cores(pair: LaunchPair) -> bool:
