@@ -13,7 +13,7 @@ from measurements.pipeline import asv
 from measurements.workload_repo import make_repo
 
 _COMMITS = 200
-_CASE_COUNTS = (20, 50, 100, 200)
+_CASE_COUNTS = (20, 200, 2000)
 
 # Once a worker: the commit, and the resident memory of the server and of asv, in KiB.
 _SUITE = """\
@@ -27,8 +27,9 @@ def status(pid, key):
     return re.search(key + r":\\s+(\\d+)", open(f"/proc/{{pid}}/status").read())[1]
 
 
-server = os.getppid()
-asv = status(server, "PPid")
+server, asv = os.getppid(), os.getpid()
+while b"\\0asv\\0run" not in open(f"/proc/{{asv}}/cmdline", "rb").read():
+    asv = status(asv, "PPid")
 with open(os.environ["MEMORY_LOG"], "a") as log:
     print(sample.REVISION, status(server, "VmRSS"), status(asv, "VmRSS"), file=log)
 
