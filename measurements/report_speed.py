@@ -1,12 +1,14 @@
 """`crucible-timer report` beside stock `asv publish`, on a generated history.
 
-    python -m measurements.report_speed [--commits 2000] [--keep DIR]
+    python -m measurements.report_speed [--commits 2000] [--costs] [--against CHECKOUT] [--keep DIR]
 
-Every run has 200 cases of 8 rounds, and a details file with 30 raw samples a round.
+Every run has 200 cases of 8 rounds, and a details file with 30 raw samples a round. With `--costs`
+each case also has the four other costs and the answer that a GPU case has.
 """
 
 import argparse
 import gzip
+import hashlib
 import itertools
 import json
 import os
@@ -22,11 +24,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crucible_timer.model.case import case_name
-from crucible_timer.model.result import Facts, Sampling
+from crucible_timer.model.result import Cost, Facts, Sampling
 from crucible_timer.model.round import Telemetry
 from crucible_timer.model.side import Context
 from crucible_timer.store.details import CaseDetails, details_path, write_details
+from crucible_timer.timing.probes import host_time, launches, peak_memory, syncs
 
+CHECKOUT = Path(__file__).parents[1]
 BENCHMARKS = [f"suite.Kernel{index:02}.time_kernel" for index in range(20)]
 AXES = [[str(2**power) for power in range(16, 26, 2)], ["'triton'", "'torch'"]]
 PARAMS = list(itertools.product(*AXES))
@@ -39,15 +43,24 @@ COLUMNS = [
 ]
 CONTEXT = Context("Generated GPU", "GPU-0", "580.0", {"torch": "2.11"}, 4.8e12, "Generated CPU")
 FIRST_DATE_S = 1_700_000_000
+SKETCH = json.dumps([["", [1024], "float32", [0.123] * 16, [0.798] * 8]], separators=(",", ":"))
 
 
-class Cost(NamedTuple):
+class Usage(NamedTuple):
     wall_s: float
     cpu_s: float
     peak_mb: float
+    files: int
+    size_mb: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.wall_s:6.1f} s{self.cpu_s:7.1f} s of CPU{self.peak_mb:6.0f} MB of memory"
+            f"{self.files:7,} files{self.size_mb:5.0f} MB"
+        )
 
 
-def write_project(folder: Path, commits: int) -> None:
+def write_project(folder: Path, commits: int, with_costs: bool) -> None:
     """Each case steps by 10% once in about 1,000 commits, and varies by 1% between rounds."""
     random = np.random.default_rng(0)
     machine_dir = folder / "results" / "generated"
@@ -61,7 +74,7 @@ def write_project(folder: Path, commits: int) -> None:
         rounds = levels[:, None] * random.normal(1, 0.01, (len(NAMES), ROUNDS))
         path = machine_dir / f"{commit[:8]}-overlay-py3.11.json"
         path.write_text(json.dumps(_results(commit, index, rounds)))
-        _write_details(path, rounds, samples, random)
+        _write_details(path, rounds, samples, random, with_costs)
 
 
 def _write_suite(folder: Path) -> None:
@@ -113,7 +126,18 @@ def _samples_line(levels: Any, random: np.random.Generator) -> bytes:
     return gzip.compress(f'"samples":{text}}}\n'.encode())
 
 
-def _write_details(path: Path, rounds: Any, samples: bytes, random: np.random.Generator) -> None:
+def _costs(size: int, random: np.random.Generator) -> list[Cost]:
+    host_seconds = 20e-6 * random.normal(1, 0.05, ROUNDS)
+    exact = ((peak_memory, 4.0 * size), (launches, 1.0), (syncs, 0.0))
+    return [
+        Cost(host_time.KIND, tuple(host_seconds.tolist())),
+        *(Cost(probe.KIND, (reading,)) for probe, reading in exact),
+    ]
+
+
+def _write_details(
+    path: Path, rounds: Any, samples: bytes, random: np.random.Generator, with_costs: bool
+) -> None:
     cases = {}
     for name, value, (size, _) in zip(NAMES, rounds.mean(axis=1).tolist(), itertools.cycle(PARAMS)):
         facts = Facts(
@@ -124,25 +148,33 @@ def _write_details(path: Path, rounds: Any, samples: bytes, random: np.random.Ge
             bytes_moved=12.0 * int(size),
             telemetry=Telemetry(1965, 1980, random.random()),
         )
-        cases[name] = CaseDetails(VERSION, value, facts)
+        costs, answer = (_costs(int(size), random), SKETCH) if with_costs else ([], "")
+        cases[name] = CaseDetails(VERSION, value, facts, costs=costs, answer=answer)
     write_details(path, cases)
     with gzip.open(details_path(path)) as file:
         summary = file.readline()
     details_path(path).write_bytes(gzip.compress(summary, 6) + samples)
 
 
-def cost_of(module: str, command: str, folder: Path) -> Cost:
+def usage_of(module: str, command: str, folder: Path, checkout: Path = CHECKOUT) -> Usage:
     shutil.rmtree(folder / "html", ignore_errors=True)
     started = time.perf_counter()
     arguments = [sys.executable, "-m", module, command]
     cpu_before, peak_mb = sum(os.times()[2:4]), 0.0
-    with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL) as process:
+    environ = {**os.environ, "PYTHONPATH": str(checkout)}
+    with subprocess.Popen(arguments, cwd=folder, env=environ, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             peak_mb = max(peak_mb, _memory_mb(process.pid))
             time.sleep(0.1)
     if process.returncode:
         raise SystemExit(f"{module} {command} failed")
-    return Cost(time.perf_counter() - started, sum(os.times()[2:4]) - cpu_before, peak_mb)
+    wall_s, cpu_s = time.perf_counter() - started, sum(os.times()[2:4]) - cpu_before
+    sizes = [path.stat().st_size for path in _site_files(folder)]
+    return Usage(wall_s, cpu_s, peak_mb, len(sizes), sum(sizes) / 1e6)
+
+
+def _site_files(folder: Path) -> list[Path]:
+    return [path for path in (folder / "html").rglob("*") if path.is_file()]
 
 
 def _memory_mb(pid: int) -> float:
@@ -174,32 +206,52 @@ def overview_seconds(index: Path, chromium: str) -> float:
     return statistics.median(times)
 
 
-def measure(folder: Path, commits: int) -> Cost:
+def changed_by_newest_commit(folder: Path, checkout: Path) -> str:
+    """Compares the site that is there with one written without the newest commit's results."""
+
+    def digests() -> dict[Path, bytes]:
+        return {path: hashlib.sha256(path.read_bytes()).digest() for path in _site_files(folder)}
+
+    after, sizes = digests(), {path: path.stat().st_size for path in _site_files(folder)}
+    newest = subprocess.check_output(["git", "rev-parse", "main"], cwd=folder, text=True)
+    (path,) = folder.glob(f"results/*/{newest[:8]}-*.json")
+    hidden = path.rename(folder / path.name)
+    try:
+        usage_of("crucible_timer", "report", folder, checkout)
+    finally:
+        hidden.rename(path)
+    before = digests()
+    changed = [sizes[path] for path, digest in after.items() if before.get(path) != digest]
+    return f"the newest commit adds or changes {len(changed):,} files, {sum(changed) / 1e6:.1f} MB"
+
+
+def measure(folder: Path, commits: int, with_costs: bool, other: Path | None) -> Usage:
     if not folder.exists():
-        write_project(folder, commits)
-    stock = cost_of("asv", "publish", folder)
-    ours = cost_of("crucible_timer", "report", folder)
+        write_project(folder, commits, with_costs)
     print(f"{len(NAMES)} cases by {commits:,} commits")
-    for name, cost in (("asv publish", stock), ("crucible-timer report", ours)):
-        print(f"  {name:22}{cost.wall_s:6.1f} s{cost.cpu_s:7.1f} s of CPU{cost.peak_mb:6.0f} MB")
-    print(f"  {stock.wall_s / ours.wall_s:.1f} times faster")
-    sizes = [path.stat().st_size for path in (folder / "html").rglob("*") if path.is_file()]
-    print(f"  {len(sizes):,} files, {sum(sizes) / 1e6:.0f} MB")
+    print(f"  {'asv publish':22}{usage_of('asv', 'publish', folder)}")
+    for checkout in filter(None, (other, CHECKOUT)):
+        usage = usage_of("crucible_timer", "report", folder, checkout)
+        print(f"  {'crucible-timer report' if checkout is CHECKOUT else checkout.name:22}{usage}")
+        print(f"    {changed_by_newest_commit(folder, checkout)}")
     if chromium := shutil.which("chromium"):
         seconds = overview_seconds(folder / "html" / "crucible" / "index.html", chromium)
         print(f"  overview searched {seconds:.2f} s after opening")
-    return ours
+    return usage
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--commits", type=int, default=2000)
+    parser.add_argument("--costs", action="store_true", help="store a GPU case's other costs too")
+    parser.add_argument("--against", type=Path, help="also measure this checkout's report")
     parser.add_argument("--keep", type=Path, help="keep the histories here, and reuse them")
     arguments = parser.parse_args()
+    other = arguments.against and arguments.against.absolute()
     with tempfile.TemporaryDirectory() as scratch:
-        root = (arguments.keep or Path(scratch)).absolute()
+        root, ending = (arguments.keep or Path(scratch)).absolute(), "-costs" * arguments.costs
         tenth, whole = (
-            measure(root / str(commits), commits)
+            measure(root / f"{commits}{ending}", commits, arguments.costs, other)
             for commits in (arguments.commits // 10, arguments.commits)
         )
     print(f"ten times the commits take {whole.wall_s / tenth.wall_s:.1f} times as long")

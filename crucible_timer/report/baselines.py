@@ -17,6 +17,9 @@ class Baselines:
         history, self._changes = analysis.history, analysis.changes_by_series
         self._points = history.points
         self._series = {(series.track, series.case.name): series for series in history.series}
+        # Each is on three pages, which different processes write.
+        decided = (change for change in analysis.changes if change.judgement.verdict.is_change)
+        self._movers = {id(change): self._mover(change) for change in decided}
 
     def of(self, series: Series) -> Series | None:
         name = series.benchmark.baseline_of(series.case.params)
@@ -44,6 +47,9 @@ class Baselines:
 
     def mover(self, change: Change) -> str:
         """Whether the baseline moved as well. Empty where the two commits do not show it."""
+        return self._movers.get(id(change), "")
+
+    def _mover(self, change: Change) -> str:
         series, baseline = change.series, self.of(change.series)
         if baseline is None:
             return ""

@@ -11,7 +11,7 @@ from crucible_timer.present.words import cost_words
 from crucible_timer.report.answers import ANSWER
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.findings import findings_of
-from crucible_timer.report.formats import file_stem, pack
+from crucible_timer.report.formats import coarsen, file_stem, pack
 from crucible_timer.report.history import Series
 from crucible_timer.report.moves import step_of, word_for
 from crucible_timer.report.next_steps import settling
@@ -64,7 +64,7 @@ def _parts(pages: Pages, members: Sequence[Series]) -> list[dict[str, dict[str, 
             table = pages.points.table[rows]
             columns = [series.places[is_in], series.aside[is_in]]
             columns += [table[name] for name in _POINT_COLUMNS]
-            packed = [pack(columns), pack(pages.points.rounds_of(rows))]
+            packed = [pack(columns), pack(coarsen(pages.points.rounds_of(rows)))]
             parts[number][series.track.key][series.case.name] = packed
     return parts
 
@@ -104,6 +104,7 @@ def _mark(change: Change) -> dict[str, Any]:
         **{"before": step.before, "after": step.after, "kind": step.kind, "state": change.state},
         "causes": change.reasons,
         "short": move.size,
+        "isOfLevels": (step.start, step.end) != (step.before, step.after),
     }
     if change.state is not State.BREAK:
         return {**mark, "verdict": change.judgement.verdict, "text": f"{word_for(change)}: {move}"}

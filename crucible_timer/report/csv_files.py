@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from crucible_timer.report.formats import format_moment, writable
+from crucible_timer.report.history import Series
 from crucible_timer.report.pages import Pages
 
 MOST_ROWS = 100_000  # about 20 MB
@@ -16,7 +17,7 @@ _HEADER = "case,machine,env,branch,unit,commit,date,value,low,high,rounds,status
 
 def older_files(pages: Pages) -> list[str]:
     """Oldest first. There are none while results.csv can hold everything."""
-    series = pages.analysis.history.series
+    series = _own_series(pages)
     if sum(len(one.rows) for one in series) <= MOST_ROWS:
         return []
     count = max(int(one.places[-1]) for one in series) // COMMITS_IN_A_FILE
@@ -32,11 +33,16 @@ def write_csv(pages: Pages) -> None:
         file.writelines(rows.between(len(older) * COMMITS_IN_A_FILE, np.inf))
 
 
+def _own_series(pages: Pages) -> list[Series]:
+    """A reader takes each row for a case, so the other costs stay out."""
+    return [series for series in pages.analysis.history.series if not series.cost]
+
+
 class _Rows:
     """Joined by hand from pieces quoted once, as there can be a million rows."""
 
     def __init__(self, pages: Pages) -> None:
-        self._series, self._table = pages.analysis.history.series, pages.points.table
+        self._series, self._table = _own_series(pages), pages.points.table
         runs, conditions = pages.points.runs, pages.points.conditions
         self._commits = np.array([f"{r.commit},{format_moment(r.date)}" for r in runs], object)
         self._remarks = np.array(

@@ -11,7 +11,7 @@ from crucible_timer.report.commits import Commit
 from crucible_timer.report.tracks import Track
 
 # As the overview lists them.
-ORDER = (
+_ORDER = (
     *(State.OPEN, State.UNPROVEN, State.BREAK, State.STALE, State.IMPROVED),
     *(State.FIXED, State.ACCEPTED, State.REFUTED, State.RETIRED),
 )
@@ -102,5 +102,5 @@ def _within_a_finding(change: Change) -> tuple[object, ...]:
 def _among_findings(finding: Finding) -> tuple[object, ...]:
     lead, newest_first = finding.lead, -finding.after.date
     if finding.state in (State.FIXED, State.REFUTED, State.BREAK):
-        return ORDER.index(finding.state), not lead.has_moved, newest_first, -lead.size
-    return ORDER.index(finding.state), not lead.is_answer, -_weight(lead), newest_first
+        return _ORDER.index(finding.state), not lead.has_moved, newest_first, -lead.size
+    return _ORDER.index(finding.state), not lead.is_answer, -_weight(lead), newest_first

@@ -7,7 +7,7 @@ import zlib
 from datetime import UTC, datetime
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 # What XML forbids, and half a surrogate pair, which UTF-8 cannot hold.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -28,6 +28,12 @@ def digest(*parts: str) -> str:
 def file_stem(name: str) -> str:
     """Legal everywhere, and distinct even where a file system ignores case."""
     return f"{re.sub('[^A-Za-z0-9_]+', '-', name)[:80].strip('-')}-{digest(name)[:8]}".lstrip("-")
+
+
+def coarsen(numbers: ArrayLike) -> NDArray[np.float64]:
+    """To 16 bits, more than a chart shows. `pack` then stores a byte less for each."""
+    fractions, exponents = np.frexp(np.asarray(numbers, float))
+    return np.ldexp(np.round(fractions * 2**16), exponents - 16)
 
 
 def pack(numbers: ArrayLike) -> str:

@@ -1,9 +1,11 @@
 """Reading a whole results folder, on several cores when it is large."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,11 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import CaseName, cost_name
 from crucible_timer.model.result import CaseResult, Cost, CostKind, Facts, Sampling, Status
 from crucible_timer.report.answers import ANSWER
+from crucible_timer.report.cost_levels import cost_levels
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.points import EXACT, POINT, Condition, Numbering, Points, Source
 from crucible_timer.report.stand_ins import stand_in_facts, without_needless_stand_ins
 from crucible_timer.stats.columns import Columns
-from crucible_timer.stats.interval import estimate
 from crucible_timer.store.asv_file import Axes, cases_of
 from crucible_timer.store.catalog import Catalog
 from crucible_timer.store.details import read_details
@@ -64,7 +66,8 @@ class _Batch:
         self._cases: list[CaseName] = []
         self._case_numbers: dict[str, int] = {}
         self._cost_origins: dict[str, tuple[CaseName, CostKind]] = {}
-        self._cost_facts: dict[tuple[int, bool], tuple[Facts, Facts]] = {}
+        self._cost_numbers: dict[str, dict[str, int]] = defaultdict(dict)  # by cost, then by case
+        self._cost_conditions: dict[tuple[int, bool], int] = {}  # by the case's own condition
         self._conditions = Numbering[Condition]()
         self._sketches = Numbering[str]({"": 0})
         # Holds on to the facts, so that their id is never given to others.
@@ -72,18 +75,17 @@ class _Batch:
 
     def add(self, run: Run) -> None:
         self._number_cases(run)
-        named = {**run.cases, **self._costs_as_cases(run)}
-        results = list(named.values())
+        results = list(run.cases.values())
         columns = Columns.of(results)
         table = np.zeros(len(results), POINT)
         table["run"] = len(self._runs)
-        table["case"] = cases = [self._case_numbers[name] for name in named]
+        table["case"] = cases = [self._case_numbers[name] for name in run.cases]
         table["condition"] = self._number_conditions(run, cases, results)
-        table["sketch"] = [self._sketches[result.answer] for result in results]
         table["round_count"] = columns.rounds
         table["value"], table["low"], table["high"] = columns.value, columns.low, columns.high
         self._rounds.fromlist([one for result in results for one in result.rounds])
         self._tables.append(table)
+        self._add_costs(run, table["condition"].tolist())
         gpus = (result.facts.context.gpu for result in results if result.facts)
         gpu = next(filter(None, gpus), "")
         when = (run.date, run.started_at)
@@ -106,31 +108,52 @@ class _Batch:
                     self._case_numbers[case.name] = len(self._cases)
                     self._cases.append(case)
 
-    def _costs_as_cases(self, run: Run) -> dict[str, CaseResult]:
+    def _add_costs(self, run: Run, conditions: Sequence[int]) -> None:
         """Each further cost gets a history of its own, as if another benchmark had measured it."""
-        found = {}
-        for name, result in run.cases.items():
+        alike: dict[tuple[int, int], list[tuple[str, int, Cost]]] = defaultdict(list)
+        for (name, result), condition in zip(run.cases.items(), conditions, strict=True):
             for cost in (*result.costs, _FIRST_ANSWER) if result.answer else result.costs:
-                title = cost_name(name, cost.kind.name)
-                if title not in self._case_numbers:
-                    whole = self._cases[self._case_numbers[name]]
-                    benchmark = cost_name(whole.benchmark, cost.kind.name)
-                    self._case_numbers[title] = len(self._cases)
-                    self._cases.append(CaseName(title, benchmark, whole.params))
-                    self._cost_origins[title] = whole, cost.kind
-                found[title] = self._result_of(cost, result)
-        return found
+                # The cases of one file share their kinds, which are slow to hash.
+                alike[id(cost.kind), len(cost.readings)].append((name, condition, cost))
+        for (_, count), members in alike.items():
+            names, own_conditions, costs = zip(*members, strict=True)
+            kind, readings = costs[0].kind, [cost.readings for cost in costs]
+            table = np.zeros(len(members), POINT)
+            table["run"] = len(self._runs)
+            table["case"] = self._number_costs(names, kind)
+            numbers = {
+                condition: self._condition_of_cost(condition, run.cases[name], kind.sampled)
+                for condition, name in dict(zip(own_conditions, names, strict=True)).items()
+            }
+            table["condition"] = [numbers[condition] for condition in own_conditions]
+            levels = cost_levels(readings, sampled=kind.sampled)
+            table["value"], table["low"], table["high"] = levels
+            if kind is ANSWER:
+                table["sketch"] = [self._sketches[run.cases[name].answer] for name in names]
+            if kind.sampled:
+                table["round_count"] = count
+                self._rounds.extend(chain.from_iterable(readings))
+            self._tables.append(table)
 
-    def _result_of(self, cost: Cost, whole: CaseResult) -> CaseResult:
-        assert whole.facts  # costs are stored with them
-        sampled = cost.kind.sampled
-        key = id(whole.facts), sampled
-        if key not in self._cost_facts:
-            self._cost_facts[key] = whole.facts, _facts_of_cost(whole.facts, sampled)
-        value, low, high = estimate(cost.readings) if sampled else [cost.readings[0]] * 3
-        ci, rounds = ((low, high), cost.readings) if sampled else (None, ())
-        facts = self._cost_facts[key][1]
-        return CaseResult(Status.OK, value, ci, rounds, whole.version, facts, answer=whole.answer)
+    def _number_costs(self, names: Sequence[str], kind: CostKind) -> list[int]:
+        numbers = self._cost_numbers[kind.name]
+        for name in names:
+            if name not in numbers:
+                whole, title = self._cases[self._case_numbers[name]], cost_name(name, kind.name)
+                numbers[name] = len(self._cases)
+                benchmark = cost_name(whole.benchmark, kind.name)
+                self._cases.append(CaseName(title, benchmark, whole.params))
+                self._cost_origins[title] = whole, kind
+        return [numbers[name] for name in names]
+
+    def _condition_of_cost(self, own: int, whole: CaseResult, sampled: bool) -> int:
+        if (own, sampled) not in self._cost_conditions:
+            assert whole.facts  # costs are stored with them
+            facts = _facts_of_cost(whole.facts, sampled)
+            labels = tuple(facts.labels)
+            condition = Condition(Status.OK, whole.version, labels, True, facts, repr(facts))
+            self._cost_conditions[own, sampled] = self._conditions[condition]
+        return self._cost_conditions[own, sampled]
 
     def _number_conditions(
         self, run: Run, cases: list[int], results: list[CaseResult]

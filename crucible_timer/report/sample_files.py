@@ -3,14 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.present.records import describe_profile
-from crucible_timer.report.findings import ORDER
 from crucible_timer.report.formats import digest, pack
 from crucible_timer.report.history import Series
 from crucible_timer.report.pages import Pages
@@ -20,6 +19,7 @@ from crucible_timer.store.excerpts import Excerpts
 # All the raw samples of a long history would outgrow what a static host accepts. This much goes
 # to the latest commits, and as much again to the two sides of older steps.
 MOST_SAMPLE_BYTES = 4 * 2**20
+MOST_COMMITS_BESIDE_STEPS = 200  # each means decompressing a whole details file
 
 _Place = tuple[Track, int]
 
@@ -58,16 +58,15 @@ def _latest(owners: list[Series]) -> Iterator[tuple[_Place, list[Series]]]:
 
 
 def _beside_steps(pages: Pages, owners: list[Series]) -> Iterable[tuple[_Place, list[Series]]]:
-    """The steps that await someone first."""
+    """In the overview's order."""
     by_case = {(series.track, series.case): series for series in owners}
-    changes = [change for some in pages.analysis.changes_by_series.values() for change in some]
     wanted: dict[_Place, list[Series]] = defaultdict(list)
-    for change in sorted(changes, key=lambda change: ORDER.index(change.state)):
+    for change in (change for finding in pages.analysis.findings for change in finding.changes):
         series = change.series
         for index in (change.step.before, change.step.after) if change.has_moved else ():
             owner = by_case[series.track, series.owner]
             wanted[series.track, int(series.places[index])].append(owner)
-    return wanted.items()
+    return islice(wanted.items(), MOST_COMMITS_BESIDE_STEPS)
 
 
 def _excerpts(pages: Pages, place: int, cases: list[Series]) -> dict[str, Any]:

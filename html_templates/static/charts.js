@@ -19,6 +19,12 @@ function plain(text, longest = 90) {
   return cut.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
+/** Wrapped to the chart's width, and never cut: its end may be all that tells it from another. */
+function legendText(node, text) {
+  const width = Math.max(Math.floor((node.clientWidth - 100) / 7), 20);
+  return (text.match(new RegExp(`.{1,${width}}(?:\\s+|$)|.{1,${width}}`, "gsu")) ?? []).map((line) => plain(line, Infinity)).join("<br>");
+}
+
 function hoverText(...lines) {
   return lines.filter(Boolean).map((line) => plain(line)).join("<br>");
 }

@@ -30,7 +30,12 @@ function urgency(cell) {
   return verdict === "skipped" ? -2 : MORE_AND_MORE_URGENT.indexOf(verdict);
 }
 
+/** The largest first, among those that changed. */
+function size(cell) {
+  return (urgency(cell) >= 0 && Math.abs(Math.log(cell.value / cell.valueBefore))) || 0;
+}
+
 document.querySelectorAll("table.pairs").forEach(async (table) => {
-  const cells = (await unpackRecords(table.dataset.cells, CELL)).sort((a, b) => urgency(b) - urgency(a));
+  const cells = (await unpackRecords(table.dataset.cells, CELL)).sort((a, b) => urgency(b) - urgency(a) || size(b) - size(a));
   for (const cell of cells) table.tBodies[0].append(caseRow(cell, table.dataset.commit));
 });

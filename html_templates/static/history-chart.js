@@ -64,7 +64,7 @@ function valueRange(records, isLog) {
 }
 
 /** The traces of one series. `xOf` gives a record's place on the chart, if it has one. */
-function seriesTraces(series, number, name, { xOf, height, scale, legend }) {
+function seriesTraces(series, number, name, { node, xOf, height, scale, legend }) {
   const { records, marks } = series;
   const tint = seriesColour(number);
   const where = (holds) => [...records.keys()].filter((index) => xOf(series, index) !== undefined && holds(records[index], index));
@@ -84,7 +84,7 @@ function seriesTraces(series, number, name, { xOf, height, scale, legend }) {
     const isSparse = records.length <= MOST_MARKERS || indices.length === 1;
     const group = { legendgroup: `series ${number}` };
     return [band(rows, tint, group), dots(indices, {
-      ...group, ...(name && { name: plain(name, 60) }), showlegend: Boolean(name) && era === 0,
+      ...group, ...(name && { name: legendText(node, name) }), showlegend: Boolean(name) && era === 0,
       mode: isSparse ? "lines+markers" : "lines", marker: { size: 6, symbol: SYMBOLS[number % 2] },
       line: { color: tint, width: isSparse ? 2 : 1, dash: DASHES[Math.floor(number / 7) % DASHES.length], shape: series.isExact ? "hv" : "linear" },
     })];
@@ -114,7 +114,7 @@ function drawHistory(node, shown, names, { index: selected, zoom, heights, isLog
   const floor = isLog ? bottom * (top / bottom) ** 0.03 : bottom + 0.03 * (top - bottom);
   const height = ({ value }) => (Number.isNaN(value) ? floor : value) / scale;
   const onAxis = (y) => (isLog ? Math.log10(y) : y);
-  const context = { xOf, height, scale, legend: new Set() };
+  const context = { node, xOf, height, scale, legend: new Set() };
   const traces = shown.flatMap((one, number) => seriesTraces(one, number, names[number], context));
   traces.push({
     x: [records[selected].place], y: [height(records[selected])], mode: "markers", showlegend: false, hoverinfo: "skip",

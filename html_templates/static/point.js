@@ -5,6 +5,7 @@ function markElements(mark) {
   const { nextStep } = mark;
   return element("div", { className: mark.verdict ?? "" },
     element("p", {}, element("span", { className: "word" }, mark.text)),
+    mark.isOfLevels && mark.verdict ? element("p", { className: "hint" }, "These are levels over several commits.") : "",
     ...mark.causes.map((text) => element("p", { className: "cause" }, text)),
     nextStep ? element("div", { className: "next" }, element("small", {}, nextStep.purpose),
       element("code", {}, nextStep.text), element("button", { type: "button" }, "Copy")) : "");

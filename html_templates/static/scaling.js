@@ -50,7 +50,7 @@ function drawScaling(node, { unit, limit, readings }) {
     const name = [line, hasTwo && rows[0].hash.slice(0, 8)].filter(Boolean).join(" at ");
     const legendgroup = `${number} ${isBase}`;
     return [band(rows.map(({ size, levels: [, low, high] }) => [size, low / scale, high / scale]), seriesColour(number), { legendgroup }), {
-      name: plain(name, 60), legendgroup, showlegend: Boolean(name), mode: "lines+markers", hoverinfo: "text",
+      name: legendText(node, name), legendgroup, showlegend: Boolean(name), mode: "lines+markers", hoverinfo: "text",
       x: rows.map(({ size }) => size), y: rows.map(({ levels }) => levels[0] / scale),
       line: { color: seriesColour(number), width: 2, dash: isBase ? "dot" : "solid" },
       marker: { symbol: SYMBOLS[number % SYMBOLS.length] + (isBase ? "-open" : ""), size: 7 },

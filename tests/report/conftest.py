@@ -1,6 +1,17 @@
+import functools
+
+import jinja2
 import pytest
 
 from tests.report.histories import Stored
+
+
+@pytest.fixture(autouse=True)
+def _compile_templates_once(tmp_path_factory, monkeypatch):
+    """That is most of what writing a small report takes."""
+    cache = jinja2.FileSystemBytecodeCache(str(tmp_path_factory.getbasetemp()))
+    cached = functools.partial(jinja2.Environment, bytecode_cache=cache)
+    monkeypatch.setattr(jinja2, "Environment", cached)
 
 
 @pytest.fixture

@@ -54,6 +54,8 @@ def test_both_sites_are_written_whatever_the_results_hold(project):
     assert steps(site) == [project.hash(3)]
     assert misfit.name in done.stdout
     assert 'href="crucible/index.html"' in (site / "index.html").read_text()
+    (page,) = site.glob("crucible/benchmark/*")
+    assert f'href="../../index.html#{ADD}"' in page.read_text(encoding="utf-8")
     (graph,) = site.glob(f"graphs/branch-main/**/{ADD}.json")
     assert json.loads(graph.read_text())[6:] == [[6, None], [7, None], [8, None], [10, -1.0]]
 
@@ -78,25 +80,20 @@ def test_it_says_so_when_asvs_own_pages_are_empty(project):
     assert steps(project.folder / "html") == [project.hash(3)]
 
 
-def test_a_name_too_long_for_asvs_files_costs_only_its_page_there(project):
+def test_a_name_too_long_for_asv_and_damaged_machine_files_cost_only_themselves(project):
     long = "a.time_" + "語" * 100
     project.measure(6, {ADD: 120e-6, long: 1e-3})
+    for machine, text in (("cut", "{"), ("empty", "{}")):
+        project.measure(0, 100e-6, machine=machine)
+        (project.results / machine / "machine.json").write_text(text)
     done = publish(project)
     assert done.returncode == 0, done.stdout
-    assert "too long" in done.stdout
+    for message in ("too long", "cut/machine.json", "empty/machine.json"):
+        assert message in done.stdout
     site = project.folder / "html"
     assert list(site.glob(f"graphs/branch-main/**/{ADD}.json"))
     assert long in (site / "crucible/index.html").read_text(encoding="utf-8")
-
-
-@pytest.mark.parametrize("text", ["{", "{}"])
-def test_a_damaged_machine_file_is_named_and_the_rest_is_shown(project, text):
-    project.measure(0, 1e-3, machine="other")
-    (project.results / "other" / "machine.json").write_text(text)
-    done = publish(project)
-    assert done.returncode == 0, done.stdout
-    assert "other/machine.json" in done.stdout
-    assert steps(project.folder / "html") == [project.hash(3)]
+    assert steps(site) == [project.hash(3)]
 
 
 def test_seam_publish_run_and_its_source_of_results():

@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Locator, expect, sync_playwright
 
 from crucible_timer.model.result import Cost, Sampling
 from crucible_timer.present.numbers import format_value
@@ -155,8 +155,12 @@ def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, 
     words = page.locator(".pairs").first.locator(".word")
     expect(words).to_have_text(["slower"] + ["same"] * 5)
     expect(page.locator(".pairs tbody a").first).to_have_text(SLOWED)
+    cells = page.locator(".pairs tbody tr").first.locator("td").all_inner_texts()[1:4]
+    before, after, percent = (float(re.match(r"[+\d.]+", text)[0]) for text in cells)
+    assert after / before == pytest.approx(1 + percent / 100, abs=0.002)
 
 
+@ON_BOTH
 def test_search_and_filters_work_by_keyboard_and_stay_in_the_url(page, site, stored):
     page.goto(site + "index.html")
     rows = page.locator(".standing:visible")
@@ -199,6 +203,7 @@ def test_a_next_step_is_copied_and_back_returns_to_the_same_place(page, site, st
     assert link.bounding_box()["y"] == pytest.approx(top, abs=2)
 
 
+@ON_BOTH
 def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site, stored):
     page.goto(site + benchmark_url(ADD))
     page.get_by_label("size", exact=False).first.select_option("1048576")
@@ -229,6 +234,11 @@ def test_overlays_are_named_by_what_differs_and_kept_in_the_url(page, site):
     page.locator("#pickers select").nth(2).select_option("Other GPU (alpha)")
     page.reload()
     expect(legend).to_have_count(3)
+    chart = page.locator("#history").bounding_box()
+    assert all(
+        box["x"] + box["width"] <= chart["x"] + chart["width"]
+        for box in map(Locator.bounding_box, legend.all())
+    )
     expect(legend.last).to_have_text("provider='triton', Test GPU (box)")
     expect(page.locator("#history .ytick")).to_contain_text(["5 µs", "20 µs", "100 µs", "200 µs"])
     assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]

@@ -8,6 +8,8 @@ import pytest
 
 from crucible_timer.model.result import Cost
 from crucible_timer.model.round import Tier
+from crucible_timer.report.cost_levels import cost_levels
+from crucible_timer.stats.interval import estimate
 from crucible_timer.store.confirmations import Confirmation, append_confirmations
 from crucible_timer.timing.probes import host_time, launches, peak_memory
 from tests.present.records import SYNC, launch, profile
@@ -105,6 +107,25 @@ def test_host_time_is_marked_only_beyond_what_load_can_do(stored, micros, story)
         readings = tuple(level * 1e-6 * random.normal(1, 0.03, 8))
         stored.measure(number, FAST, costs=[Cost(host_time.KIND, tuple(map(float, readings)))])
     assert stored.story() == story
+
+
+@pytest.mark.parametrize("count", [1, 8, 24])
+def test_a_historys_host_times_are_those_that_compare_sees(count):
+    readings = 20e-6 * (1 + 0.05 * np.random.default_rng(0).standard_cauchy((100, count)) ** 2)
+    value, low, high = cost_levels(readings.tolist(), sampled=True)
+    expected = np.array([estimate(rounds) for rounds in readings]).T
+    assert value == pytest.approx(expected[0])
+    assert high - low == pytest.approx(expected[2] - expected[1], rel=0.3)
+
+
+def test_costs_may_have_any_number_of_rounds_and_stay_out_of_the_csv(stored):
+    for number, readings in enumerate([(20e-6,) * 8, (20e-6,) * 9, (170e-6,) * 12]):
+        stored.measure(number, FAST, costs=[Cost(host_time.KIND, readings)])
+    analysis = stored.analyse()
+    (change,), points = analysis.changes, analysis.history.points
+    assert [len(points.result(row).rounds) for row in change.series.rows] == [8, 9, 12]
+    assert points.result(change.series.rows[-1]).rounds == [170e-6] * 12
+    assert len((stored.publish() / "results.csv").read_text().splitlines()) == 1 + 3
 
 
 def test_another_cpu_is_a_break_for_host_time_alone(stored):
