@@ -92,6 +92,7 @@ def run_check(
     selection = project.select(
         [head_commit, base_commit], patterns, heads, base_environment=first_base
     ).with_values()
+    stopwatch.lap("building and importing")
     earlier, chosen = earlier or Earlier(), selection.cases(project.config)
     pairing = Pairing(project, chosen, require_gpu, full, stopwatch, earlier.base_surveys)
     cases: dict[str, CaseVerdict] = {}
