@@ -1,6 +1,7 @@
 """Finding and reading asv.conf.json, and its "crucible" section, without importing asv."""
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -163,7 +164,8 @@ def _parse(path: Path) -> dict[str, Any]:
     import json5
 
     try:
-        document = json5.loads(read_text(path, MAX_CONFIG_BYTES))
+        # Through json, which joins an escaped surrogate pair into its one character.
+        document = json.loads(json.dumps(json5.loads(read_text(path, MAX_CONFIG_BYTES))))
     except RecursionError as error:
         raise CrucibleError(f"{path}: nested too deeply") from error
     except ValueError as error:

@@ -75,6 +75,10 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
     assert "asv.conf.json" in str(caught.value)
 
 
+def test_an_escaped_emoji_is_one_character(tmp_path):
+    assert load(tmp_path, json.dumps({"project": "k🚀"})).asv["project"] == "k🚀"
+
+
 def test_the_plugin_s_missing_dot_is_named(tmp_path):
     config = load(tmp_path, '{"plugins": ["crucible_timer.asv_plugin"]}')
     with pytest.raises(CrucibleError, match="leading dot"):
