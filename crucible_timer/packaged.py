@@ -8,6 +8,7 @@ from typing import Any
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_text
 
+VENDORED = re.compile(r"(third|3rd)[-_]?party|_?vendor(ed)?|extern(al)?s?|deps|submodules")
 _NOT_THE_PRODUCT = re.compile(
     r"(bench|test|conftest|setup|noxfile|doc|example|script|tool|tutorial)(mark)?s?(_.*)?"
     r"|build|third_party|_.*"

@@ -6,13 +6,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Settings, find_config
+from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Programs, Settings, find_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError, git, git_path, main_branch
 from crucible_timer.scaffold.config_edit import add_keys, add_to_list
 from crucible_timer.scaffold.layout import Layout, choose_benchmark_dir, find_layout
 
 _PUBLIC_REMOTE = re.compile(r"[@/](github\.com|gitlab\.com)[:/]([\w./-]+?)(?:\.git)?/?$")
+_LONGEST_VALUE = 80
 _BOM_ENCODINGS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
@@ -30,7 +31,8 @@ def find_existing(start: Path, root: Path) -> Path | None:
     return root / found[0] if found else None
 
 
-def new_config(root: Path, project: Layout) -> tuple[Config, bytes]:
+def new_config(root: Path, project: Layout, programs: Programs) -> tuple[Config, bytes]:
+    listed = {key: texts for key, texts in vars(programs).items() if texts}
     values = {
         "version": 1,
         "project": project.name,
@@ -42,12 +44,19 @@ def new_config(root: Path, project: Layout) -> tuple[Config, bytes]:
         "environment_type": "overlay",
         "benchmark_dir": choose_benchmark_dir(root),
         **{f"{name}_dir": f".asv/{name}" for name in ("env", "results", "html")},
-        "crucible": {"fail_on": ["all"]},
+        "crucible": {"fail_on": ["all"], **listed},
     }
     values = {key: value for key, value in values.items() if value}
     # ASCII, so that it reads the same in every locale.
-    lines = ",\n".join(f'    "{key}": {json.dumps(value)}' for key, value in values.items())
-    return Config(root / CONFIG_NAMES[0], values, Settings()), f"{{\n{lines}\n}}\n".encode()
+    lines = ",\n".join(f'    "{key}": {_spelled(value)}' for key, value in values.items())
+    config = Config(root / CONFIG_NAMES[0], values, Settings(**listed))
+    return config, f"{{\n{lines}\n}}\n".encode()
+
+
+def _spelled(value: object) -> str:
+    """A long value has a line for each item, so that one is easily deleted."""
+    is_short = len(text := json.dumps(value)) <= _LONGEST_VALUE
+    return text if is_short else json.dumps(value, indent=4).replace("\n", "\n    ")
 
 
 def implied_config(root: Path) -> Config:

@@ -6,15 +6,18 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crucible_timer.config import Config, load_config
+from crucible_timer.config import Config, Programs, load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import write_atomically
 from crucible_timer.git import find_commit, is_ignored, main_branch, repository_root
 from crucible_timer.scaffold import ci
 from crucible_timer.scaffold.asv_config import completed_config, find_existing, new_config
 from crucible_timer.scaffold.layout import Layout, find_layout, finds_every_package
+from crucible_timer.scaffold.programs import find_programs
 from crucible_timer.scaffold.rendering import render_template
 from crucible_timer.suites.benchmarks import has_benchmarks
+
+_MOST_NAMED = 5
 
 
 @dataclass
@@ -52,8 +55,14 @@ def set_up(start: Path, forge: str | None, install_from: str | None, pages: bool
 def _plan_config(plan: _Plan, start: Path, project: Layout) -> Config:
     path = find_existing(start, plan.root)
     if path is None:
-        config, data = new_config(plan.root, project)
+        programs = find_programs(plan.root)
+        config, data = new_config(plan.root, project, programs)
         plan.writes[config.path] = data
+        if programs:
+            plan.advice.append(
+                f"It lists what calls a timing helper: {_named(programs)}. Remove those that you "
+                "do not want tracked, and add the arguments that a script needs."
+            )
         return config
     config = load_config(path)
     if (data := completed_config(config, plan.root)) != path.read_bytes():
@@ -63,7 +72,19 @@ def _plan_config(plan: _Plan, start: Path, project: Layout) -> Config:
             'To reuse this Python\'s torch instead of downloading it, set "environment_type" to '
             f'"overlay" in {path.name}.'
         )
+    is_listing = config.settings.scripts or config.settings.pytest
+    if plan.writes and not is_listing and (programs := find_programs(plan.root)):
+        plan.advice.append(
+            f"These call a timing helper: {_named(programs)}. To track them, list them as "
+            '"scripts" or "pytest" under "crucible".'
+        )
     return config
+
+
+def _named(programs: Programs) -> str:
+    names = [*programs.scripts, *programs.pytest]
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _plan_example(plan: _Plan, config: Config, project: Layout) -> None:
@@ -71,6 +92,8 @@ def _plan_example(plan: _Plan, config: Config, project: Layout) -> None:
     if has_benchmarks(folder):
         if plan.writes:
             plan.advice.append('Give a benchmark `clock = "cuda"` to have it timed on the GPU.')
+        return
+    if config.settings.scripts or config.settings.pytest:
         return
     plan.create(folder / "__init__.py", "")
     if finds_every_package(config.path.parent / config.asv.get("repo_subdir", ""), folder):

@@ -1,14 +1,11 @@
 """The parts of a commit that its build leaves out, and for which the host's copy could pass."""
 
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.packaged import declared_name, is_packaged, product_paths
-
-_VENDORED = re.compile(r"(third|3rd)[-_]?party|_?vendor(ed)?|extern(al)?s?|deps|submodules")
+from crucible_timer.packaged import VENDORED, declared_name, is_packaged, product_paths
 
 
 @dataclass(frozen=True)
@@ -42,4 +39,4 @@ def find_unbuilt(checkout: Path, subdir: str, project_name: str) -> Unbuilt:
 
 
 def _own_folders(folder: Path) -> list[Path]:
-    return [p for p in product_paths(folder) if p.is_dir() and not _VENDORED.fullmatch(p.name)]
+    return [p for p in product_paths(folder) if p.is_dir() and not VENDORED.fullmatch(p.name)]

@@ -83,6 +83,40 @@ def test_the_package_is_found(repo, layout, project, subdir, module):
     assert f"from {module} import" in (repo.root / "benchmarks" / "example.py").read_text()
 
 
+BENCH = "from triton.testing import do_bench as timed\n"
+PROGRAMS = {
+    "benchmarks/plain.py": BENCH + "ms = timed(abs)",
+    "benchmarks/a report.py": "import triton\n@triton.testing.perf_report([])\ndef f(): 0\nf.run()",
+    "benchmarks/timer.py": "import torch.utils.benchmark as b\nb.Timer('1').timeit(1)",
+    "benchmarks/lent.py": "from utils import us\nif __name__ == '__main__': us(abs)",
+    "tests/test_speed.py": "def test_it(benchmark): benchmark(abs, 1)",
+}
+NO_PROGRAMS = {
+    "benchmarks/utils.py": BENCH + "def us(f): return timed(f)\nALL = [us]",
+    "benchmarks/plot.py": "# do_bench(f)\nfrom timeit import Timer\nTimer().timeit()",
+    "benchmarks/old.py": "print do_bench(f)",
+    "kern/tune.py": BENCH + "from . import x\nif __name__ == '__main__': timed(x)",
+    "tests/test_other.py": "def test_benchmark_names(): pass",
+    "third_party/theirs/bench.py": BENCH + "timed(abs)",
+}
+
+
+def test_scripts_and_tests_that_time_are_listed_in_place_of_an_example(repo):
+    repo.commit(files=PROGRAMS | NO_PROGRAMS)
+    assert "benchmarks/lent.py" in init()
+    settings = load_config().settings
+    listed = [path for text in settings.scripts + settings.pytest for path in shlex.split(text)]
+    assert sorted(listed) == sorted(PROGRAMS) and settings.pytest == ("tests/test_speed.py",)
+    assert files(repo).keys() - PROGRAMS - NO_PROGRAMS.keys() == {".gitignore", "asv.conf.json"}
+    assert init().startswith("Nothing was missing.")
+
+
+def test_an_asv_project_is_told_of_its_scripts_and_does_not_gain_them(repo):
+    repo.commit(files={"asv.conf.json": "{}", "benchmarks/b.py": SUITE, "s.py": BENCH + "timed(1)"})
+    assert "These call a timing helper: s.py" in init()
+    assert load_config().settings.scripts == ()
+
+
 def test_from_a_subfolder_on_a_side_branch_it_sets_up_the_root(repo, monkeypatch):
     repo.commit(files={"kern/x.py": ""})
     git(repo.root, "checkout", "-b", "side")

@@ -1,0 +1,98 @@
+"""Finding the scripts and tests of a repository that call a timing helper."""
+
+import ast
+import re
+import shlex
+import warnings
+from pathlib import Path, PurePosixPath
+
+from crucible_timer.config import Programs
+from crucible_timer.git import git
+from crucible_timer.packaged import VENDORED
+
+_HINT = re.compile(rb"do_bench|benchmark|perf_report|crucible|Timer")
+_HELPERS = re.compile(
+    r"(.*\.)?(do_bench|do_bench_cudagraph|perf_report)"
+    r"|torch\.utils\.benchmark\.Timer|crucible_timer\.(measure|compare)"
+)
+_TEST_FILE = re.compile(r"test_.*|.*_test")
+_FIXTURES = {"benchmark", "crucible"}
+_DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def find_programs(root: Path) -> Programs:
+    """By reading them: none is run. A script may reach a helper through a module beside it."""
+    listed = git(root, "ls-files", "-z", "-co", "--exclude-standard", "--", "*.py")
+    paths = [
+        path
+        for path in sorted(map(PurePosixPath, set(listed.split("\0")) - {""}))
+        if (root / path).is_file()
+        if not any(part[0] == "." or VENDORED.fullmatch(part) for part in path.parts[:-1])
+        if "site-packages" not in path.parts
+    ]
+    sources = {path: (root / path).read_bytes() for path in paths}
+    trees = {path: _parsed(text) for path, text in sources.items() if _HINT.search(text)}
+    timing = {path for path, tree in trees.items() if _calls_a_helper(tree)}
+    tests = [p for p, tree in trees.items() if _TEST_FILE.fullmatch(p.stem) and _has_fixture(tree)]
+    lenders = [path for path in timing if not _is_a_program(trees[path])]
+    for lender in lenders:
+        for path in (one for one in paths if one.parent == lender.parent):
+            tree = trees[path] = trees.get(path) or _parsed(sources[path])
+            if lender.stem in {name.partition(".")[0] for name in _imports(tree).values()}:
+                timing.add(path)
+    scripts = [p for p in sorted(timing) if not _TEST_FILE.fullmatch(p.stem)]
+    scripts = [path for path in scripts if _is_a_program(trees[path])]
+    return Programs(*(tuple(shlex.quote(str(path)) for path in some) for some in (scripts, tests)))
+
+
+def _parsed(source: bytes) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
+
+
+def _imports(tree: ast.Module) -> dict[str, str]:
+    """The full name behind each name that an import binds."""
+    names: dict[str, str] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names |= {one.asname or one.name: one.name for one in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            package = "." * node.level + (node.module or "")
+            names |= {one.asname or one.name: f"{package}.{one.name}" for one in node.names}
+    return names
+
+
+def _calls_a_helper(tree: ast.Module) -> bool:
+    imports = _imports(tree)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute):
+            first, dot, rest = ast.unparse(node.func).partition(".")
+            if _HELPERS.fullmatch(imports.get(first, first) + dot + rest):
+                return True
+    return False
+
+
+def _has_fixture(tree: ast.Module) -> bool:
+    return any(
+        isinstance(node, ast.FunctionDef)
+        and node.name.startswith("test")
+        and any(one.arg in _FIXTURES for one in node.args.args)
+        for node in ast.walk(tree)
+    )
+
+
+def _is_a_program(tree: ast.Module) -> bool:
+    """Whether running it could time anything: it has a main part, or uses what it defines."""
+    if any(name.startswith(".") for name in _imports(tree).values()):
+        return False  # it runs only as part of its package
+    own = {node.name for node in tree.body if isinstance(node, _DECLARATIONS)}
+    top = ast.Module([node for node in tree.body if not isinstance(node, _DECLARATIONS)], [])
+    statements = [node for node in top.body if not isinstance(node, ast.Assign | ast.AnnAssign)]
+    return _calls_a_helper(top) or any(
+        isinstance(node, ast.Name) and node.id in {*own, "__name__"}
+        for statement in statements
+        for node in ast.walk(statement)
+    )
