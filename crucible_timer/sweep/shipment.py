@@ -41,8 +41,8 @@ def pack_project(open_project: Opener, project: Project, commits: Sequence[str])
         refs |= tags(repo, "--merged", tip)
     shallow = git_path(repo, "shallow")
     wanted = "".join(f"{name}\n" for name in refs.values()).encode()
-    benchmarks = project.config.benchmark_dir
-    if not benchmarks.is_dir():
+    benchmarks, settings = project.config.benchmark_dir, project.config.settings
+    if not (benchmarks.is_dir() or settings.scripts or settings.pytest):
         raise CrucibleError(f'{benchmarks}: no such folder; fix "benchmark_dir" in the config')
     outputs = {folder.resolve() for folder in project.output_dirs}
     return Shipment(
@@ -60,7 +60,7 @@ def pack_project(open_project: Opener, project: Project, commits: Sequence[str])
         benchmark_dir=_place(benchmarks, repo, "suite"),
         benchmark_files={
             path.relative_to(benchmarks): (path.read_bytes(), path.stat().st_mode & 0o777)
-            for path in _files_in(benchmarks, outputs)
+            for path in (_files_in(benchmarks, outputs) if benchmarks.is_dir() else ())
         },
     )
 
