@@ -1,7 +1,6 @@
 """asv's discovery and `asv check`, done in our workers, which know about `clock`."""
 
 import contextlib
-import functools
 from typing import Any
 
 from asv.benchmarks import Benchmarks
@@ -12,7 +11,7 @@ from crucible_timer.asv_plugin.conf import engine_of
 from crucible_timer.asv_plugin.environments import adapt
 from crucible_timer.engine.discovery import discover
 from crucible_timer.errors import CrucibleError
-from crucible_timer.suites.benchmarks.listing import check_benchmarks
+from crucible_timer.suites.benchmarks import BenchmarkSuite
 from crucible_timer.suites.suite import Entry
 
 
@@ -34,11 +33,9 @@ def _discover(conf: Any, repo: Any, envs: Any, commits: Any, check: bool) -> lis
     entries, side = discover(
         engine, [adapted[e] for e in envs], [*commits[:1], *tips, *commits[1:]]
     )
-    if check and "benchmarks" in engine.suites:
+    if check and isinstance(suite := engine.suites.get("benchmarks"), BenchmarkSuite):
         log.info("Checking benchmarks")
-        config = engine.config
-        question = functools.partial(check_benchmarks, config.benchmark_dir, config.settings.clock)
-        passes, complaints = engine.ask(side, question, conf.install_timeout)
+        passes, complaints = engine.ask(side, suite.check_benchmarks, conf.install_timeout)
         if not passes:
             raise CrucibleError(f"{complaints}\nBenchmark suite check failed.")
         log.info(f"{complaints}\nNo problems found.".strip())

@@ -7,6 +7,7 @@ import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, Self
 
@@ -25,6 +26,14 @@ _in_use: list[IO[bytes]] = []
 def current_commit() -> str | None:
     """In a worker, the one that its side has installed."""
     return os.environ.get("ASV_COMMIT")
+
+
+def spec_in(folder: Path, name: str) -> ModuleSpec | None:
+    """The module or package of that name in this folder, whatever sys.path holds."""
+    spec = PathFinder.find_spec(name, [str(folder)])
+    if spec and not spec.origin:  # or it would look itself up again, on sys.path
+        spec.submodule_search_locations = [str(folder / name)]
+    return spec
 
 
 @dataclass(frozen=True)

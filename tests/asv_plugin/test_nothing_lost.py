@@ -155,7 +155,7 @@ def test_runs_on_two_cards_share_an_overlay_without_mixing_commits(project, tmp_
 def test_a_full_disk_leaves_the_earlier_results_whole(project):
     project.configure(crucible={"samples": 300})
     commit = project.commit(1e-3)
-    project.asv("run", "-b", "time_", preexec_fn=None)  # not forked, so both runs share an overlay
+    project.asv("run", "-b", "time_", preexec_fn=None)  # not forked, so all runs share an overlay
     path = project.run_of(commit).path
     before = {file: file.read_bytes() for file in project.results_dir.rglob("*") if file.is_file()}
     # Room for asv's file and for one round in the journal, but not for the larger details file.
@@ -170,7 +170,7 @@ def test_a_full_disk_leaves_the_earlier_results_whole(project):
     assert f"{path.name}: cannot be written: File too large" in output
     assert "Traceback" not in output
     assert before == {f: f.read_bytes() for f in project.results_dir.rglob("*") if f.is_file()}
-    assert "Going on from 1 finished" in project.asv(*arguments)
+    assert "Going on from 1 finished" in project.asv(*arguments, preexec_fn=None)
     assert len(project.cases(commit)[ONE].rounds) == 9
 
 

@@ -7,6 +7,7 @@ import pytest
 from crucible_timer.git import git
 from crucible_timer.model.result import Status
 from tests.projects import ONE, PYPROJECT, SCRIPTED, Project
+from tests.workflows.suites import run_json
 
 ROOT = "import pathlib, sys; root = pathlib.Path(__file__).parents[1]; "
 BY_PATH = (
@@ -61,3 +62,31 @@ def test_a_compile_cache_in_the_checkout_is_no_part_of_the_project(tmp_path, fol
     project.write({f"{folder}/kern.py": "SECONDS = 3e-3"})
     project.asv("run", "--quick", environ={"TRITON_CACHE_DIR": str(tmp_path / "compiled")})
     assert project.cases(commit)[ONE].value == pytest.approx(3e-3, rel=1e-2)
+
+
+HELPED = """
+import pathlib, sys
+sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "tools" / "more"))
+import kern, reference, utils
+from test.shapes import ROWS
+
+def time_it(loops):
+    return loops * kern.SECONDS * reference.SCALE * utils.SCALE * ROWS
+time_it.clock, time_it.number = "host", 1
+"""
+
+
+def test_each_commit_has_its_own_helpers_although_they_are_not_built(tmp_path):
+    def helpers(value):
+        scale = f"SCALE = {value}"
+        return {"utils.py": scale, "tools/more/reference.py": scale, "test/shapes.py": "ROWS = 1"}
+
+    project = Project(tmp_path / "repo", HELPED, crucible={"rounds": 2})
+    early = project.commit(1e-3, {"pyproject.toml": PYPROJECT})
+    project.commit(files=helpers(2))
+    project.write(helpers(3) | {"test/shapes.py": "ROWS = 5"})
+    _, _, cases = run_json(project, "check", status=1)
+    assert cases["bench.time_it"]["base"]["value"] == pytest.approx(4e-3)
+    assert cases["bench.time_it"]["head"]["value"] == pytest.approx(45e-3)
+    project.asv("run", f"{early}^!", status=2)
+    assert "belongs in benchmarks/" in project.cases(early)["bench.time_it"].facts.why

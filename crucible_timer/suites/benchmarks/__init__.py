@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from crucible_timer.model.case import Case
 from crucible_timer.suites.benchmarks import listing, loading
+from crucible_timer.suites.benchmarks.helpers import HelperFinder
 from crucible_timer.suites.benchmarks.opening_imports import run_opening_imports
+from crucible_timer.suites.copies import Copies
 from crucible_timer.suites.suite import Entry, Suite, Visitor
 from crucible_timer.timing.state import global_state
 
@@ -23,11 +25,18 @@ _IMPORTING = "importing the benchmark's module (import kernels in setup instead)
 class BenchmarkSuite(Suite):
     root: Path
     default_clock: str | None
+    helpers: HelperFinder | None
 
     def list_benchmarks(self) -> list[Entry]:
+        self._find_helpers()
         return listing.list_benchmarks(self.root, self.default_clock)
 
+    def check_benchmarks(self) -> bool:
+        self._find_helpers()
+        return listing.check_benchmarks(self.root, self.default_clock)
+
     def run(self, cases: Sequence[Case], visitor: Visitor) -> None:
+        self._find_helpers()
         only_module = None
         for case in cases:
             module = loading.module_of(self.root, case)
@@ -42,6 +51,7 @@ class BenchmarkSuite(Suite):
             visitor.visit(case, loading.set_up(self.root, case))
 
     def import_ahead(self, cases: Sequence[Case]) -> None:
+        self._find_helpers()
         for module in (self.root.name, *(loading.module_of(self.root, case) for case in cases)):
             loading.import_module(self.root, module)
         for name in dict.fromkeys(case.benchmark for case in cases):
@@ -52,7 +62,12 @@ class BenchmarkSuite(Suite):
         return sorted(path for path in self.root.rglob("*.py") if path.is_file())
 
     def fill_cache(self, case: Case) -> None:
+        self._find_helpers()
         loading.fill_cache(self.root, case)
+
+    def _find_helpers(self) -> None:
+        if self.helpers:
+            self.helpers.install()
 
 
 def has_benchmarks(folder: Path) -> bool:
@@ -65,4 +80,6 @@ def from_config(config: "Config") -> BenchmarkSuite | None:
     folder, settings = config.benchmark_dir, config.settings
     if config.started_in or ((settings.scripts or settings.pytest) and not has_benchmarks(folder)):
         return None
-    return BenchmarkSuite(config.benchmark_dir, config.settings.clock)
+    has_working_tree = (config.folder("repo", ".") / ".git").exists()
+    helpers = HelperFinder(Copies.of(config), folder.resolve()) if has_working_tree else None
+    return BenchmarkSuite(folder, settings.clock, helpers)

@@ -6,10 +6,11 @@ import re
 import runpy
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
 
+from crucible_timer.suites.copies import spec_in
 from crucible_timer.suites.scripts import helpers, perf_report
 from crucible_timer.suites.scripts.programs import Program
 from crucible_timer.suites.scripts.session import Found, Listener, Session
@@ -89,7 +90,4 @@ class _CopyFinder:
         places = [folder for folder in self._folders if (folder / f"{name}.py").is_file()]
         if NEVER_BUILT.fullmatch(name):
             places += [one for one in (*self._folders, self._root) if (one / name).is_dir()]
-        spec = PathFinder.find_spec(name, [str(places[0])]) if places else None
-        if spec and not spec.origin:  # or it would look itself up again, on sys.path
-            spec.submodule_search_locations = [str(places[0] / name)]
-        return spec
+        return spec_in(places[0], name) if places else None
