@@ -83,6 +83,7 @@ def run_tasks(
         visitor = _Visitor(step, tasks, seat, send)
         if not fresh_process:  # whose one call includes the tuning
             tuning.share_choices(visitor.take_card)
+        gc.freeze()  # or the collection after each case would go through every task
         suite.run([task.case for task in tasks], visitor)
 
 
