@@ -102,7 +102,7 @@ def test_host_time_is_laid_on_the_innermost_function_that_gained_it():
     case = verdict(side(20), side(170))
     assert (case.verdict, case.costs["host_time"].verdict) == ("same", "worse")
     assert [cause.text for cause in case.causes] == [
-        "check takes 170.0 µs on the host, not 20.00 µs (a.py:7)"
+        "check takes 170.0 µs on the host, not 20.00 µs, under the profiler (a.py:7)"
     ]
 
 

@@ -58,7 +58,8 @@ def _host(base: Sequence[Function], head: Sequence[Function], total_s: float) ->
     before, after = (
         format_seconds(side[name].seconds) if name in side else "nothing" for side in (old, new)
     )
-    text = f"{function.name} takes {after} on the host, not {before} ({function.where})"
+    times = f"{after} on the host, not {before}, under the profiler"
+    text = f"{function.name} takes {times} ({function.where})"
     return [Cause("host", text, function.name, function.where, gains[name])]
 
 
