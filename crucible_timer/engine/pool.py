@@ -20,10 +20,12 @@ from crucible_timer.engine.steps import Step, survey, time_round
 from crucible_timer.engine.tally import Tally
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.result import Status
+from crucible_timer.sides.side import Side
 from crucible_timer.timing.clocks import fresh_process_for
 
 WORKERS_VARIABLE = "CRUCIBLE_WORKERS"
 _MOST_WORKERS = 16
+MOST_OF_UNKNOWN_SIZE = 8  # before a survey has shown how much memory each takes
 _MEMORY_SHARE = 0.7
 # How a case fails for want of something that another process holds.
 _CONTENDED = re.compile(
@@ -41,14 +43,19 @@ class Assignment(NamedTuple):
     tallies: Sequence[Tally]
 
 
-def pool_size(sides: Sequence[Measurement], names: Iterable[str]) -> int:
-    """How many workers fit on the machine at once, as far as the surveys have shown."""
-    if len(sides) > 1 and not all(one.side.environment.keeps_sides_apart() for one in sides):
+def most_workers(sides: Sequence[Side]) -> int:
+    """How many may run at once, if memory allows."""
+    if len(sides) > 1 and not all(side.environment.keeps_sides_apart() for side in sides):
         return 1
     stated = os.environ.get(WORKERS_VARIABLE, "")
     if stated and not (stated.isdecimal() and int(stated)):
         raise CrucibleError(f"{WORKERS_VARIABLE} is {stated!r}, but must be a number from 1 up")
-    limits = [int(stated) if stated else min(len(os.sched_getaffinity(0)), _MOST_WORKERS)]
+    return int(stated) if stated else min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+
+
+def pool_size(sides: Sequence[Measurement], names: Iterable[str]) -> int:
+    """How many workers fit on the machine at once, as far as the surveys have shown."""
+    limits = [most_workers([one.side for one in sides])]
     free_bytes = _free_host_bytes()
     for name, side in itertools.product(names, sides):
         surveyed = side.tallies[name].surveyed
@@ -66,9 +73,12 @@ def _free_host_bytes() -> int:
     return free
 
 
-def run_assignments(step: Step, assignments: Iterable[Assignment], size: int) -> None:
+def run_assignments(step: Step, assignments: Sequence[Assignment], size: int) -> None:
     """In each step of a pool, the workers have the card in the order of their assignments."""
-    waiting = [one for one in assignments if one.tallies]
+    waiting = _by_source(assignments)
+    sides = len({id(one.measurement) for one in waiting})
+    if size > sides > 0:
+        size -= size % sides  # so that a round's sides stay together
     while waiting:
         sharing = [one for one in waiting if any(not tally.alone for tally in one.tallies)]
         seated = sharing[:size] or waiting[:1]
@@ -79,6 +89,16 @@ def run_assignments(step: Step, assignments: Iterable[Assignment], size: int) ->
             for one in waiting
             if (left := _left(one.tallies, done.get(id(one), set())))
         ]
+
+
+def _by_source(assignments: Sequence[Assignment]) -> list[Assignment]:
+    """A worker runs one script, so several scripts can get ready at once."""
+    return [
+        Assignment(one.measurement, own)
+        for source in dict.fromkeys(t.case.source for one in assignments for t in one.tallies)
+        for one in assignments
+        if (own := [tally for tally in one.tallies if tally.case.source == source])
+    ]
 
 
 def _company(assignment: Assignment) -> list[Tally]:

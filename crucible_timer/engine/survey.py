@@ -8,24 +8,25 @@ from crucible_timer.engine import steps
 from crucible_timer.engine.inductor import share_inductor_choices
 from crucible_timer.engine.instructions import instruction_mixes, with_mixes
 from crucible_timer.engine.measurement import Measurement
-from crucible_timer.engine.pool import Assignment, pool_size, run_assignments
+from crucible_timer.engine.pool import MOST_OF_UNKNOWN_SIZE, Assignment, pool_size, run_assignments
 from crucible_timer.engine.tally import Tally
 from crucible_timer.model.record import MachineCode
 from crucible_timer.model.verdicts import AnswerVerdict
 from crucible_timer.stats.answers import judge_answers, judge_repeated_answers
 
 _CASES_A_WORKER = 12
-# The cases' memory is not known yet, so few workers share the card.
-_MOST_WORKERS_A_SIDE = 4
+_MOST_SHARES = 4
 
 
 def survey(sides: Sequence[Measurement], names: Collection[str]) -> None:
     due = [Assignment(side, side.prepare(names)) for side in sides]
     if not any(one.tallies for one in due):
         return
-    size = pool_size(sides, ())
+    size = min(pool_size(sides, ()), MOST_OF_UNKNOWN_SIZE)
     longest = max(len(one.tallies) for one in due)
-    shares = max(min(-(-longest // _CASES_A_WORKER), _MOST_WORKERS_A_SIDE, size // len(sides)), 1)
+    sources = len({tally.case.source for one in due for tally in one.tallies})
+    room = size // (len(sides) * sources)
+    shares = max(min(-(-longest // _CASES_A_WORKER), _MOST_SHARES, room), 1)
     parts = [
         Assignment(one.measurement, one.tallies[n::shares]) for n in range(shares) for one in due
     ]

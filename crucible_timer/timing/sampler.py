@@ -96,6 +96,11 @@ def torch_uses_cuda() -> bool:
     return torch is not None and torch.cuda.is_initialized()
 
 
+def has_lacked_memory() -> bool:
+    """Whether torch has raised for want of GPU memory in this process, even if that was caught."""
+    return torch_uses_cuda() and bool(sys.modules["torch"].cuda.memory_stats().get("num_ooms"))
+
+
 def drain() -> None:
     """Wait for all queued GPU work, on every card. Raises CUDA's error if there is one."""
     if torch_uses_cuda():

@@ -98,6 +98,37 @@ def test_every_call_gets_the_same_input_and_a_run_ends_at_its_last_case(folder, 
     assert len(given) > 20 and given.count(given[0]) == len(given) - 4
 
 
+# The first four runs, and the next four, each wait for one another. `b` then dies, once.
+MEETING = """
+import os, pathlib, sys, time
+from stated import log, spend
+from triton.testing import do_bench
+
+def runs():
+    return len(pathlib.Path(os.environ["SCRIPT_LOG"]).read_text().split())
+
+before = runs()
+log(pathlib.Path(__file__).stem)
+while runs() < (4 if before < 4 else 10 if 6 <= before < 10 else 0):
+    time.sleep(0.01)
+if before < 4 and __file__.endswith("b.py"):
+    sys.exit("out of memory")
+took = do_bench(lambda: spend(1))
+"""
+
+
+def test_scripts_start_together_and_one_that_dies_in_company_is_run_alone(folder, log, monkeypatch):
+    monkeypatch.setenv("CRUCIBLE_WORKERS", "4")
+    folder.configure(crucible=FEW_ROUNDS, default_benchmark_timeout=60)
+    folder.commit(files={"a.py": MEETING, "b.py": MEETING})
+    folder.write({"notes.txt": ""})
+    _, _, cases = run_json(folder, "check", "--script", "a.py", "--script", "b.py")
+    assert verdicts(cases) == {"a.took": "inconclusive", "b.took": "inconclusive"}
+    listing, alone, survey, rounds = log()[:4], log()[4:6], log()[6:10], log()[10:]
+    assert sorted(listing) == sorted(survey) == sorted(rounds) == ["a", "a", "b", "b"]
+    assert alone == ["b", "b"]
+
+
 def test_a_case_that_the_same_script_loses_is_a_failure(folder):
     script = "import kern\nfrom triton.testing import do_bench\nif kern.OK: do_bench(kern.run)"
     folder.configure(crucible=FEW_ROUNDS)

@@ -37,6 +37,7 @@ class Run:
 
     calls: list[Found] = field(default_factory=list)
     death: Death | None = None
+    lacked_memory: bool = False  # on the card; a script may pass over what does not fit
 
 
 @dataclass(frozen=True)
