@@ -194,6 +194,8 @@ class _Seat:
             return
         if isinstance(outcome, Stopped) and self._may_be_others_fault(outcome):
             tally.try_alone(outcome.why)
+        elif isinstance(outcome, Stopped) and outcome.is_unreached and tally.may_run_again:
+            tally.deaths.append(outcome.why)
         else:
             tally.add(outcome, self.worker.output.take())
             self.done.add(tally.case.name)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from crucible_timer.engine import steps
+from crucible_timer.engine.deaths import blame_deaths
 from crucible_timer.engine.measurement import Measurement
 from crucible_timer.engine.pool import Assignment, pool_size, run_assignments
 from crucible_timer.engine.survey import survey, treat_alike
@@ -66,6 +67,7 @@ def take_rounds(
         }:
             show_round(finished, finished + max(due.values()))
             taken = _take_batch(sides, due, finished)
+            blame_deaths(sides)
             finished += taken
             due = {
                 name: max(count - taken, 0) + _discard_unsteady(sides, name)
@@ -80,6 +82,7 @@ def take_rounds(
                 name: n for name in lone if (n := lone_rounds_due(side.tallies[name])) > 0
             }:
                 _take_batch([side], due, 0)
+        blame_deaths(sides)
 
 
 def _take_batch(sides: Sequence[Measurement], due: Mapping[str, int], finished: int) -> int:

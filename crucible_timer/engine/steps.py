@@ -66,6 +66,10 @@ def answer_again(ready: Ready, task: Task, take_card: Callable[[], None]) -> Ans
     return Answered(take_answer_with_inputs(ready.workload, ready.inputs))
 
 
+def reach(ready: Ready, task: Task, take_card: Callable[[], None]) -> Answered:
+    return Answered(None)
+
+
 def time_round(ready: Ready, task: Task, take_card: Callable[[], None]) -> Timed:
     workload, method = ready.workload, task.case.method
     if sampler.is_on_gpu(workload, method):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from crucible_timer.engine import steps
+from crucible_timer.engine.deaths import blame_deaths
 from crucible_timer.engine.inductor import share_inductor_choices
 from crucible_timer.engine.instructions import instruction_mixes, with_mixes
 from crucible_timer.engine.measurement import Measurement
@@ -35,6 +36,7 @@ def survey(sides: Sequence[Measurement], names: Collection[str]) -> None:
         for tally in (tally for one in due for tally in one.tallies):
             tally.surveyed = tally.stopped = None
         run_assignments(steps.survey, due, 1)
+    blame_deaths(sides)
     share_inductor_choices(sides)
     fresh = {tally.case.name for one in due for tally in one.tallies}
     groups = [[side.tallies[name] for side in sides] for name in fresh]
@@ -65,6 +67,7 @@ def compare_answers(sides: Sequence[Measurement], names: Iterable[str]) -> dict[
     differing = [name for name, verdict in verdicts.items() if verdict.verdict == "changed"]
     again = [Assignment(side, side.running(differing)) for side in sides]
     run_assignments(steps.answer_again, again, pool_size(sides, differing))
+    blame_deaths(sides)
     for name in differing:
         second = [side.tallies[name].second_answer for side in sides]
         verdicts[name] = judge_repeated_answers(first[name], second)

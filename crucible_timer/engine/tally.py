@@ -43,6 +43,7 @@ class Tally:
     timed: list[Timed] = field(default_factory=list)
     discarded: int = 0  # rounds, for unsteady clocks
     failed_in_company: str | None = None
+    deaths: list[str] = field(default_factory=list)  # of its script, which was then run again
     stopped: Stopped | None = None
     duration_s: float = 0.0
     output: str = ""
@@ -53,6 +54,11 @@ class Tally:
     @property
     def rounds_due(self) -> int:
         return 0 if self.stopped else self.case.budget.rounds - len(self.timed)
+
+    @property
+    def may_run_again(self) -> bool:
+        """After its script has died. More often where it is known to get through at times."""
+        return len(self.deaths) < (self.case.budget.rounds if self.surveyed else 1)
 
     @property
     def profile(self) -> Profile | None:
@@ -138,6 +144,10 @@ class Tally:
         if self.failed_in_company:
             text = f"measured alone, after failing beside others: {self.failed_in_company:.120}"
             notes.append(Note("failed_in_company", text))
+        if self.deaths and not self.stopped:
+            headline = self.deaths[0].partition("\n")[0]
+            text = f"its script dies now and then, and was run again: {headline:.120}"
+            notes.append(Note("script_dies_at_times", text))
         return Facts(
             with_clock_setting(context, rounds),
             sampling,

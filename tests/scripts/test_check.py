@@ -129,6 +129,40 @@ def test_scripts_start_together_and_one_that_dies_in_company_is_run_alone(folder
     assert alone == ["b", "b"]
 
 
+# Each side's own test fails in the stated runs of that side.
+FLAKY = """
+import os, pathlib
+from stated import log, spend
+from triton.testing import do_bench
+
+SIDE, DIES_IN, MS = %r, %r, %r
+log(SIDE)
+assert pathlib.Path(os.environ["SCRIPT_LOG"]).read_text().split().count(SIDE) not in DIES_IN, "off"
+took = do_bench(lambda: spend(MS))
+"""
+
+
+@pytest.mark.parametrize(
+    ("base_dies_in", "head_dies_in", "verdict", "status"),
+    [
+        pytest.param([2, 5], [], "slower", 1, id="the base's deaths hide no slowdown"),
+        pytest.param([7], [4], "slower", 1, id="the head dies no more than the base"),
+        pytest.param([], [4], "failed", 2, id="only the head dies"),
+    ],
+)
+def test_a_script_that_dies_now_and_then(
+    folder, log, monkeypatch, base_dies_in, head_dies_in, verdict, status
+):
+    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
+    folder.commit(files={"bench.py": FLAKY % ("base", base_dies_in, 1)})
+    folder.write({"bench.py": FLAKY % ("head", head_dies_in, 2)})
+    output, _, cases = run_json(folder, "check", "--script", "bench.py", status=status)
+    assert verdicts(cases) == {"bench.took": verdict}
+    assert "AssertionError: off" in output
+    assert ("In other runs it got through" in output) == (verdict == "failed")
+    assert ("dies now and then" in output) == (verdict != "failed")
+
+
 def test_a_case_that_the_same_script_loses_is_a_failure(folder):
     script = "import kern\nfrom triton.testing import do_bench\nif kern.OK: do_bench(kern.run)"
     folder.configure(crucible=FEW_ROUNDS)
