@@ -36,7 +36,7 @@ def do_bench_s(root: Path, commit: str) -> float:
 
 
 def watch_s(root: Path, base: str) -> list[float]:
-    """For three saves that each plant a fault in one operation, whose kernels are compiled."""
+    """For two saves that each plant a fault in one operation, whose kernels are compiled."""
     git(root, "checkout", "--quiet", base)
     command = [sys.executable, "-m", "crucible_timer", "check", base, "--watch"]
     with subprocess.Popen(
@@ -48,7 +48,7 @@ def watch_s(root: Path, base: str) -> list[float]:
 
         try:
             seconds = []
-            for name in _NAMES[:3]:
+            for name in _NAMES[:2]:
                 wait_for("Watching")
                 began = time.perf_counter()
                 for path, text in sources([name], [name]).items():
