@@ -67,6 +67,11 @@ def build_key(recipe: Recipe, host: Host, commit: str) -> BuildKey:
     return BuildKey(method, _build_inputs(recipe, commit))
 
 
+def differ_only_in_documents(repo: Path, commit: str, other: str) -> bool:
+    paths = git(repo, "diff-tree", "-r", "-z", "--name-only", commit, other).split("\0")
+    return all(_READ_BY_PEOPLE.fullmatch(path) for path in paths if path)
+
+
 def _tools(recipe: Recipe, host: Host, commit: str) -> dict[str, str | None]:
     """The host's versions of what takes part in the build."""
     plugins = (entry.dist for group in _PLUGIN_GROUPS for entry in host.entry_points(group))

@@ -1,7 +1,7 @@
 """Two records side by side: the steps that they share, and those that came and went."""
 
 import difflib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -49,7 +49,14 @@ class Differences:
             list(map(TimedStep, one.record.steps, one.step_seconds)) if one.record else []
             for one in (base, head)
         )
-        old_keys, new_keys = [[(step.kind, step.name) for step, _ in side] for side in (old, new)]
+        old_counts, new_counts = (Counter(step.name for step, _ in side) for side in (old, new))
+
+        def key(step: Step) -> object:
+            """Where a step runs more or less often, its size tells which of them came or went."""
+            size = step.bytes, step.kernel and (step.kernel.grid, step.kernel.code)
+            return step.kind, step.name, old_counts[step.name] != new_counts[step.name] and size
+
+        old_keys, new_keys = ([key(step) for step, _ in side] for side in (old, new))
         shared, dropped, added = [], [], []
         for tag, *ends in difflib.SequenceMatcher(
             None, old_keys, new_keys, autojunk=len(new) > 500

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from crucible_timer.model.record import Argument, Function, Profile, Step, StepKind
+from crucible_timer.model.record import Argument, Function, Profile, Step, StepKind, Tuning
 from crucible_timer.present.causes import find_causes
 from crucible_timer.timing.probes import host_time
 from tests.present.records import MIX, POINTER, SYNC, launch, measured, profile, verdict
@@ -68,6 +68,27 @@ def test_a_new_constexpr_leads_unless_much_more_or_less_is_spilt(spilt, kinds):
     assert [cause.kind for cause in causes] == kinds
     said = "200 → 120 instructions; it now takes HAS_GRADIENTS=False"
     assert (said in causes[0].text) == (kinds[0] == "code")
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_one_more_launch_of_a_kernel_is_told_from_its_other_launches(place):
+    def fill(micros, size):
+        return launch(micros, "fill", grid=(size, 1, 1), arguments=(Argument("n", str(size)),))
+
+    before = [fill(1, 2), fill(2, 512)]
+    after = [*before[:place], fill(14, 16384), *before[place:]]
+    (cause,) = find_causes(profile(*before), profile(*after), 14e-6, False)
+    assert cause.text == "it now also runs fill (14.00 µs) (ops/a.py:14)"
+
+
+@pytest.mark.parametrize(("code", "kinds"), [("old", ["tuning"]), ("edited", ["tuning", "code"])])
+def test_what_follows_from_an_autotuners_choice_is_left_out(code, kinds):
+    base = replace(profile(launch()), tunings=(Tuning("_rms", "B=1024", "old", "a", ""),))
+    head = profile(launch(15, grid=(2048, 1, 1), code="b", instructions=900))
+    head = replace(head, tunings=(Tuning("_rms", "B=2048", code, "b", ""),))
+    causes = find_causes(base, head, 5e-6, False)
+    assert [cause.kind for cause in causes] == kinds
+    assert ("200 → 900 instructions" in causes[-1].text) == (code == "edited")
 
 
 def test_the_step_that_gained_most_leads_and_a_gain_of_time_is_explained_too():

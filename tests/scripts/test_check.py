@@ -163,6 +163,16 @@ def test_a_script_that_dies_now_and_then(
     assert ("dies now and then" in output) == (verdict != "failed")
 
 
+def test_a_commit_of_documents_is_not_blamed_for_a_death(folder, log, monkeypatch):
+    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"bench.py": FLAKY % ("both", [6], 1)})  # in the head's round
+    folder.write({"NOTES.md": "A note."})
+    _, _, cases = run_json(folder, "check", "--script", "bench.py")
+    died = [side for side in ("base", "head") if "dies" in str(cases["bench.took"][side]["labels"])]
+    assert died == ["head"] and len(log()) == 7
+
+
 def test_a_case_that_the_same_script_loses_is_a_failure(folder):
     script = "import kern\nfrom triton.testing import do_bench\nif kern.OK: do_bench(kern.run)"
     folder.configure(crucible=FEW_ROUNDS)

@@ -38,7 +38,7 @@ def test_a_common_drift_hides_few_slowdowns():
 
 
 def test_one_card_against_the_other_raises_no_alarm(cards):
-    assert [figure.value for figure in replay.card_figures(*cards, 40, 0)] == [0]
+    assert [figure.value for figure in replay.card_figures(*cards[:2], 40, 0)] == [0]
 
 
 def test_histories_of_recorded_rounds(cards):

@@ -17,12 +17,16 @@ _LEAST_SHARE = 0.1  # of the leading cause's time
 def find_causes(base: Profile, head: Profile, gain_s: float, on_host: bool) -> list[Cause]:
     """The likeliest first. `gain_s` is the change to explain; `on_host`, that it may lie there."""
     sign = -1 if gain_s < 0 else 1
-    causes = []
+    choices, causes = [*tuning.other_choices(base, head, gain_s)], []
     if base.record and head.record:
         differences = Differences.between(base, head, gain_s)
         causes = [cause for kind in _KINDS for cause in kind(differences)]
         causes = causes or [*launches.other_data(differences)]
-    causes = [*tuning.other_choices(base, head, gain_s), *causes]
+        # Another choice brings another shape and other code. An edit of the kernel may have too.
+        retuned = {choice.subject for choice in choices}
+        causes = [c for c in causes if c.subject not in retuned or c.kind not in ("shape", "code")]
+        causes += launches.code_of(retuned & tuning.edited_kernels(base, head), differences)
+    causes = [*choices, *causes]
     waits = any(cause.kind in ("sync", "recompile") for cause in causes)
     if on_host and not waits:  # a wait shows as time in whichever function waited
         causes += _host(base.functions, head.functions, gain_s)

@@ -1,6 +1,6 @@
 """Causes within a launch that both sides make. Each keeps quiet about another's consequences."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from crucible_timer.model.record import Argument
 from crucible_timer.model.verdicts import Cause
@@ -70,6 +70,12 @@ def code(differences: Differences) -> Iterator[Cause]:
         is_said = old.local_bytes != new.local_bytes or _is_limited_by_registers(pair)
         is_new = old.code and new.code and old.code != new.code
         if is_new and not (follows or is_said or _is_rewritten(pair)):
+            yield _new_code(pair)
+
+
+def code_of(kernels: Container[str], differences: Differences) -> Iterator[Cause]:
+    for pair in differences.launches:
+        if pair.step.name in kernels and pair.old.code and pair.new.code not in ("", pair.old.code):
             yield _new_code(pair)
 
 

@@ -18,6 +18,11 @@ def other_choices(base: Profile, head: Profile, gain_s: float) -> Iterator[Cause
                 yield Cause("tuning", _text(old, new) + place, kernel, new.where, seconds)
 
 
+def edited_kernels(base: Profile, head: Profile) -> set[str]:
+    before = {(one.kernel, one.code) for one in base.tunings}
+    return {one.kernel for one in head.tunings if (one.kernel, one.code) not in before}
+
+
 def _text(old: Tuning, new: Tuning) -> str:
     before, after = old.choice.split(", "), new.choice.split(", ")
     now = ", ".join(part for part in after if part not in before) or new.choice
