@@ -19,7 +19,7 @@ from crucible_timer.model.side import Interpreter, Site
 from crucible_timer.sides.binaries import remove_locks
 from crucible_timer.sides.caches import prepare_caches
 from crucible_timer.sides.checkout import check_out
-from crucible_timer.sides.side import BuildError, Environment
+from crucible_timer.sides.side import BuildError, BuildTimeoutError, Environment
 from crucible_timer.sides.targets import KEPT_AT_LEAST
 
 # Asking the environment works for every type, however it is activated.
@@ -92,7 +92,8 @@ class _AsvEnvironment:
         except util.ProcessError as error:
             if Path(error.args[0]).name == "git":
                 raise GitError(f"git could not check out {commit}: {error.stderr}") from error
-            raise BuildError(f"the build failed\n{error}\n{error.stderr or ''}".strip()) from error
+            kind = BuildTimeoutError if error.retcode == util.TIMEOUT_RETCODE else BuildError
+            raise kind(f"the build failed\n{error}\n{error.stderr or ''}".strip()) from error
         except util.UserError as error:
             raise CrucibleError(str(error)) from error
         commit = commit or self._env.installed_commit_hash

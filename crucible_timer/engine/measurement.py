@@ -35,12 +35,17 @@ class Measurement:
             prefix="crucible-cache-", ignore_cleanup_errors=True
         )
         self._side_server: SideServer | None = None
+        self.build_error: BuildError | None = None
         try:
-            self.context, self.is_built = engine.context(side), True
+            self.context = engine.context(side)
         except BuildError as error:
-            self.context, self.is_built = Context(), False
+            self.context, self.build_error = Context(), error
             for tally in self.tallies.values():
                 tally.stopped = Stopped(Status.FAILED, str(error))
+
+    @property
+    def is_built(self) -> bool:
+        return self.build_error is None
 
     @property
     def server(self) -> Server:

@@ -39,7 +39,7 @@ class Overlay:
         self._targets = Targets(venv.folder / "targets", recipe.kept_builds, venv.lock)
         self._other_checkouts = other_checkouts(recipe)
         self._keys: dict[str, BuildKey] = {}
-        self._failures: dict[str, str] = {}
+        self._failures: dict[str, BuildError] = {}
         self._sites: dict[str, Site] = {}
         self.ledger = ledger or venv.folder / "shared-binaries"
         venv.create()
@@ -101,12 +101,12 @@ class Overlay:
         if target := targets.get(name):
             return target
         if name in self._failures:
-            raise BuildError(self._failures[name])
+            raise self._failures[name]
         try:
             # Few names, as a lock's file stays.
             with FileLock(self.folder / f"family-{key.family[:2]}.lock"):
                 return targets.get(name) or targets.add(name, fill)
         except BuildError as error:
-            self._failures[name] = str(error)
+            self._failures[name] = error
             _log.error(f"{commit[:8]}: {error}")
             raise

@@ -15,6 +15,10 @@ class BuildError(CrucibleError):
     """The commit is at fault, and not we or git. Every case fails there."""
 
 
+class BuildTimeoutError(BuildError):
+    """Cold caches or a busy machine may be at fault, so the commit is not known to be broken."""
+
+
 class MissingToolsError(CrucibleError):
     """What the build needs could not be fetched, which says nothing about the commit."""
 

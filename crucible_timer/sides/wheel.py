@@ -16,7 +16,7 @@ from crucible_timer.packaged import read_pyproject
 from crucible_timer.processes import run_tied
 from crucible_timer.sides.build_tools import declared_requirements, lacking, name_of, supply
 from crucible_timer.sides.recipe import Recipe
-from crucible_timer.sides.side import BuildError
+from crucible_timer.sides.side import BuildError, BuildTimeoutError
 from crucible_timer.sides.venv import Venv
 
 # For a project's own commands. To pip, "0" here means that there is no isolation.
@@ -113,7 +113,7 @@ def _run(recipe: Recipe, text: str, environ: dict[str, str], source: Path) -> No
 
 def _require(status: int | None, output: str, good: Container[int] | None) -> None:
     if status is None:
-        raise BuildError(f"the build timed out\n{output}")
+        raise BuildTimeoutError(f'the build timed out; raise "install_timeout"\n{output}')
     if good is not None and status not in good:
         raise BuildError(f"the build failed\n{output}")
 

@@ -9,6 +9,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.git import resolve_commit
 from crucible_timer.model.result import CaseResult, Facts, Status
 from crucible_timer.model.verdicts import CaseVerdict
+from crucible_timer.sides.side import BuildTimeoutError
 from crucible_timer.stats.likeness import why_incomparable
 from crucible_timer.store.confirmations import Confirmation, append_confirmations
 from crucible_timer.timing.card import describe_context
@@ -81,7 +82,11 @@ def _attempt(
     ]
     names = {step.change.name for step in current}
     baselines = {baseline for name in names if (baseline := pairing.cases[name].baseline)}
-    outcome = pairing.measure(env, before, after, names | baselines)
+    try:
+        outcome = pairing.measure(env, before, after, names | baselines)
+    except BuildTimeoutError as error:
+        passed_over += [(name, str(error)) for name in sorted(names)]
+        return Attempt(before, after, env_name, [], passed_over)
     verdicts, entries = [], defaultdict(list)
     for step in current:
         verdict = pairing.verdict(outcome, step.change.name)

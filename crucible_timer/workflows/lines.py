@@ -12,7 +12,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError, commits_between, git, is_bare, resolve_commit
 from crucible_timer.model.side import Contrast, Variation
 from crucible_timer.sides.installer import PipError
-from crucible_timer.sides.side import Environment, MissingToolsError, Side
+from crucible_timer.sides.side import BuildTimeoutError, Environment, MissingToolsError, Side
 from crucible_timer.sides.varied import pip_for
 from crucible_timer.workflows.environments import contrast_of, overlay_of, prove, side_in
 from crucible_timer.workflows.project import Project
@@ -41,7 +41,7 @@ class Line(Protocol):
 class Commits:
     package: str | None = None
     # Such as a submodule's commit that has been lost.
-    stepped_over: tuple[type[CrucibleError], ...] = (GitError, MissingToolsError)
+    stepped_over: tuple[type[CrucibleError], ...] = (GitError, MissingToolsError, BuildTimeoutError)
 
     def __init__(self, repo: Path, good: str, bad: str) -> None:
         self._repo = repo

@@ -22,7 +22,7 @@ from crucible_timer.present.progress import Stopwatch, show_progress
 from crucible_timer.present.text import say
 from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.present.words import name_in
-from crucible_timer.sides.side import Environment, Side
+from crucible_timer.sides.side import BuildTimeoutError, Environment, Side
 from crucible_timer.stats.baseline import mover_of
 from crucible_timer.stats.guard import (
     Guard,
@@ -107,6 +107,9 @@ class Pairing:
                 stack.enter_context(contextlib.closing(Measurement(engine, one, cases.values())))
                 for one in (head, base)
             )
+            # Or any head would pass, as one that fixes the base.
+            if new.is_built and isinstance(old.build_error, BuildTimeoutError):
+                raise BuildTimeoutError(f"nothing to compare with at {base}: {old.build_error}")
             if self._require_gpu and new.is_built and (why := engine.ask(new.side, why_no_gpu)[0]):
                 raise no_gpu(why)
             lap("building and importing")

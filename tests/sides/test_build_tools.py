@@ -47,3 +47,14 @@ def test_the_config_s_own_build_command_is_not_isolated(project):
     project.configure(build_command="python -m build --wheel -o {build_cache_dir}")
     commit = project.commit(3, packaging("setuptools"))
     assert project.printed(commit, "import kern; print(kern.SECONDS)") == "3"
+
+
+def test_a_base_whose_build_times_out_is_not_a_broken_base(project):
+    script = "from crucible_timer import measure\nmeasure(lambda: None)\n"
+    endless = packaging() | {"backend.py": "import threading\nthreading.Event().wait()\n"}
+    base = project.commit(1, endless | {"bench.py": script})
+    head = project.commit(1, packaging())
+    project.crucible("explain", "--script", "bench.py")  # the head is built, with no hurry
+    project.configure(install_timeout=0.5)
+    said = project.crucible("check", base, head, "--script", "bench.py", status=2)
+    assert f'compare with at {base[:8]}: the build timed out; raise "install_timeout"' in said
