@@ -30,6 +30,9 @@ class Engine:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.suites = suites_of(config)
+        # What listing has shown of each side's scripts: by source, and by a death's own case.
+        self.got_through: set[tuple[Side, str]] = set()
+        self.deaths: dict[tuple[Side, str], str] = {}
         self._servers: dict[tuple[Path, str], Server] = {}
 
     def server_for(self, environment: Environment) -> Server:

@@ -8,10 +8,16 @@ from dataclasses import dataclass
 
 from crucible_timer.engine import worker
 from crucible_timer.engine.client import Server
+from crucible_timer.engine.deaths import (
+    RUNS_TO_CLEAR_THE_HEAD,
+    blamed,
+    deaths_unlike,
+    run_the_same_code,
+)
 from crucible_timer.engine.engine import Engine
 from crucible_timer.engine.handles import EXITED_EARLY, Worker, WorkerLostError
 from crucible_timer.engine.messages import Imported, Notice, Send
-from crucible_timer.engine.pool import MOST_OF_UNKNOWN_SIZE, most_workers
+from crucible_timer.engine.pool import MOST_OF_UNKNOWN_SIZE, most_workers, sounds_contended
 from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
@@ -25,6 +31,7 @@ from crucible_timer.timing.tuning import share_choices
 
 _log = logging.getLogger(__name__)
 _KEPT_OUTPUT_LINES = 8
+_MOST_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -46,18 +53,62 @@ def find_cases(
             sides.insert(0, base)
     size = min(most_workers(sides), MOST_OF_UNKNOWN_SIZE)
     wanted = [(name, side) for side in sides for name in suite.programs]
-    runs: dict[tuple[str, Side | None], Run] = {}
+    tries: dict[tuple[str, Side | None], list[Run]] = {}
+    entries = []
     with take_turn(context, _log.warning):
         for start in range(0, len(wanted), size):
             together = wanted[start : start + size]
             for one, run in zip(together, _run_together(engine, suite, together), strict=True):
-                may_be_others_fault = len(together) > 1 and (run.death or run.lacked_memory)
-                runs[one] = _run_together(engine, suite, [one])[0] if may_be_others_fault else run
-    return [
-        entry
-        for name in suite.programs
-        for entry in suite.entries(name, runs[name, head], runs.get((name, base)))
-    ]
+                tries[one] = _until_through(engine, suite, one, run, len(together) > 1)
+        for name, program in suite.programs.items():
+            ours, theirs = tries[name, head], tries.get((name, base), [])
+            run = ours[-1]
+            if not run.death and (deaths := _deaths_in(ours)):
+                if base and theirs and not run_the_same_code(engine.config, base, head):
+                    run.death = _unexcused(engine, suite, (name, base), theirs, deaths, size)
+                if not run.death:
+                    _log.warning(f"{name} dies now and then, and was run again: {deaths[0]}")
+            engine.deaths.pop((head, program.title), None)
+            if run.death:
+                engine.deaths[head, program.title] = run.death.why
+            entries += suite.entries(name, run, theirs[-1] if theirs else None)
+    return entries
+
+
+def _until_through(
+    engine: Engine, suite: ScriptSuite, wanted: tuple[str, Side], first: Run, had_company: bool
+) -> list[Run]:
+    """The runs of one script at one side, but for one that the others may have spoilt."""
+    (name, side), death = wanted, first.death
+    is_spoilt = had_company and (first.lacked_memory or (death and sounds_contended(death.why)))
+    runs = _run_together(engine, suite, [wanted]) if is_spoilt else [first]
+    while (death := runs[-1].death) and not runs[-1].timed_out and len(runs) < _MOST_TRIES:
+        runs += _run_together(engine, suite, [wanted])
+    if not death:
+        engine.got_through.add((side, name))
+    return runs
+
+
+def _unexcused(
+    engine: Engine,
+    suite: ScriptSuite,
+    base: tuple[str, Side],
+    runs: Sequence[Run],
+    deaths: Sequence[str],
+    size: int,
+) -> Death | None:
+    """A death of the head's that the base, which has had `runs`, does not show in more."""
+    if runs[-1].death:
+        return Death(blamed(deaths[0], was_base_tried=False))
+    deaths, runs_left = deaths_unlike(deaths, _deaths_in(runs)), RUNS_TO_CLEAR_THE_HEAD
+    while deaths and runs_left:
+        more = _run_together(engine, suite, [base] * min(size, runs_left))
+        deaths, runs_left = deaths_unlike(deaths, _deaths_in(more)), runs_left - len(more)
+    return Death(blamed(deaths[0], was_base_tried=True)) if deaths else None
+
+
+def _deaths_in(runs: Sequence[Run]) -> list[str]:
+    return [run.death.why for run in runs if run.death]
 
 
 def _run_together(
@@ -91,7 +142,7 @@ def _listen(asked: Worker, server: Server, name: str, timeout_s: float) -> Run:
         else:
             raise CrucibleError(f"{name} has more than the limit of {MAX_CASES:,} cases")
     except WorkerLostError as lost:
-        run.death = Death(f"it {lost}")
+        run.death, run.timed_out = Death(f"it {lost}"), lost.timed_out
     if run.death and "\n" not in run.death.why.partition("SystemExit")[0]:
         printed = asked.output.take().splitlines()[-_KEPT_OUTPUT_LINES:]
         run.death = Death("\n  ".join([run.death.why, *printed]))

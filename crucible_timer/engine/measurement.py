@@ -28,6 +28,10 @@ class Measurement:
     def __init__(self, engine: Engine, side: Side, cases: Iterable[Case]) -> None:
         self.engine, self.side = engine, side
         self.tallies = {case.name: Tally(case) for case in cases}
+        for name, tally in self.tallies.items():
+            tally.gets_through = (side, tally.case.source) in engine.got_through
+            if why := engine.deaths.get((side, name)):
+                tally.stopped = Stopped(Status.FAILED, why)
         self.journal: Journal | None = None
         self._caches: dict[str, Path | Stopped] = {}
         self._skipped_caches: dict[tuple[str, str], Stopped] = {}

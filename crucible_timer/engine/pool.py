@@ -66,6 +66,10 @@ def pool_size(sides: Sequence[Measurement], names: Iterable[str]) -> int:
     return max(min(limits), 1)
 
 
+def sounds_contended(why: str) -> bool:
+    return bool(_CONTENDED.search(why.partition("\n")[0]))
+
+
 def _free_host_bytes() -> int:
     free = psutil.virtual_memory().available
     with contextlib.suppress(OSError, ValueError):  # a container's limit, if it has one
@@ -195,7 +199,7 @@ class _Seat:
         if isinstance(outcome, Stopped) and self._may_be_others_fault(outcome):
             tally.try_alone(outcome.why)
         elif isinstance(outcome, Stopped) and outcome.is_unreached and tally.may_run_again:
-            tally.deaths.append(outcome.why)
+            tally.add_death(outcome.why)
         else:
             tally.add(outcome, self.worker.output.take())
             self.done.add(tally.case.name)
@@ -203,6 +207,5 @@ class _Seat:
     def _may_be_others_fault(self, stopped: Stopped) -> bool:
         if stopped.status is not Status.FAILED or stopped.is_certain:
             return False
-        headline = stopped.why.partition("\n")[0]
         follows_others = self.done and not stopped.is_unreached
-        return bool(follows_others or (not self._is_only and _CONTENDED.search(headline)))
+        return bool(follows_others or (not self._is_only and sounds_contended(stopped.why)))

@@ -29,6 +29,7 @@ from crucible_timer.timing.gpu_case import WARM_L2
 from crucible_timer.timing.plausibility import bandwidth_note
 from crucible_timer.timing.tiers import combine
 
+_MOST_RERUNS = 8
 _FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
 _WILD_ROUNDS = Note("wild_rounds", "the value discounts rounds that read far from the rest")
 
@@ -44,6 +45,8 @@ class Tally:
     discarded: int = 0  # rounds, for unsteady clocks
     failed_in_company: str | None = None
     deaths: list[str] = field(default_factory=list)  # of its script, which was then run again
+    deaths_in_a_row: int = 0
+    gets_through: bool = False  # its script has, in the listing
     stopped: Stopped | None = None
     duration_s: float = 0.0
     output: str = ""
@@ -58,7 +61,7 @@ class Tally:
     @property
     def may_run_again(self) -> bool:
         """After its script has died. More often where it is known to get through at times."""
-        return len(self.deaths) < (self.case.budget.rounds if self.surveyed else 1)
+        return self.deaths_in_a_row < (_MOST_RERUNS if self.surveyed or self.gets_through else 1)
 
     @property
     def profile(self) -> Profile | None:
@@ -74,7 +77,7 @@ class Tally:
         return Task(self.case, self.surveyed.audit, self.cache_dir, tunes, tunes or is_unwatched)
 
     def add(self, outcome: Outcome, output: str = "") -> None:
-        self.output = output or self.output
+        self.output, self.deaths_in_a_row = output or self.output, 0
         match outcome:
             case Surveyed():
                 self.surveyed = outcome
@@ -86,6 +89,10 @@ class Tally:
                 self.timed.append(outcome)
             case Stopped():
                 self.stopped = outcome
+
+    def add_death(self, why: str) -> None:
+        self.deaths.append(why)
+        self.deaths_in_a_row += 1
 
     def try_alone(self, why: str) -> None:
         """Before the commit is blamed for a failure that other cases may have caused."""

@@ -100,8 +100,9 @@ def _unseen(cases: Sequence[CaseVerdict]) -> str:
 
 def _reproduce(run: Verdicts) -> str:
     contrast = run.environments or Contrast()
-    patterns = (word for pattern in run.bench for word in ("-b", pattern))
-    filters = shlex.join([*contrast.flags, *patterns])
+    given = {"--script": run.scripts, "--pytest": run.pytest, "-b": run.bench}
+    chosen = (word for flag, texts in given.items() for text in texts for word in (flag, text))
+    filters = shlex.join([*contrast.flags, *chosen])
     # A line break would let a pattern leave the code block, or hide a second command in it.
     shown = filters.isprintable() and len(filters) <= _MAX_FILTER_CHARS
     words = ["crucible-timer", "compare" if run.paired is False else "check"]
@@ -111,6 +112,6 @@ def _reproduce(run: Verdicts) -> str:
         words.append(run.head[:_HASH_DIGITS])
     if shown and filters:
         words.append(filters)
-    hidden = "flags" if contrast.flags else "filters"
+    hidden = "flags" if contrast.flags or run.scripts or run.pytest else "filters"
     caveat = "" if shown else f" (without the {hidden}, which cannot be shown)"
     return f"To reproduce{caveat}:\n\n```sh\n{' '.join(words)}\n```"

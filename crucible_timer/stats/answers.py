@@ -14,7 +14,7 @@ _TOLERANCES |= {"complex64": _TOLERANCES["float32"], "complex128": _TOLERANCES["
 
 
 def judge_answers(base: Answer | None, head: Answer | None) -> AnswerVerdict:
-    if base is None or head is None:
+    if base is None or head is None or not base.outputs:
         return AnswerVerdict()
     difference = _difference(base, head, base.input_dtypes | head.input_dtypes)
     return AnswerVerdict("changed", difference) if difference else AnswerVerdict("same")
@@ -28,7 +28,7 @@ def judge_repeated_answers(
     base, head = second
     if verdict.verdict == "unknown" or base is None or head is None:
         return verdict
-    if any(judge_answers(*pair).verdict != "same" for pair in zip(first, second, strict=True)):
+    if not all(map(_repeats, first, second)):
         return AnswerVerdict()
     shared = base.inputs.keys() & head.inputs.keys()
     inputs_differ = any(_array_difference(base.inputs[n], head.inputs[n], ()) for n in shared)
@@ -38,10 +38,17 @@ def judge_repeated_answers(
     )
 
 
+def _repeats(first: Answer | None, second: Answer | None) -> bool:
+    if first is None or second is None:
+        return False
+    return not _difference(first, second, first.input_dtypes | second.input_dtypes)
+
+
 def _difference(base: Answer, head: Answer, input_dtypes: Collection[str]) -> str | None:
     if base.outputs.keys() != head.outputs.keys():
         shown = (
-            ", ".join(f"result{place}" for place in list(one.outputs)[:4]) for one in (base, head)
+            ", ".join(f"result{place}" for place in list(one.outputs)[:4]) or "None"
+            for one in (base, head)
         )
         return "the call returned {}, and now returns {}".format(*shown)
     for place, array in base.outputs.items():

@@ -16,7 +16,7 @@ _INPUT_DTYPES = frozenset({"bfloat16"})
 
 def sketch_of(answer: Answer | None) -> str:
     """Empty where there is no answer."""
-    if answer is None:
+    if answer is None or not answer.outputs:
         return ""
     arrays = [
         [place, array.shape, array.dtype, _elements(array), _rounded(_means(array.magnitudes))]

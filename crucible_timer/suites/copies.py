@@ -20,12 +20,19 @@ if TYPE_CHECKING:
 _KEPT = 6
 _LEVELS_ABOVE = ("above", "parent")  # for what a script writes to ../..
 # Locked for as long as this process lives, so that no other one cleans or removes its copy.
-_in_use: list[IO[bytes]] = []
+_in_use: dict[IO[bytes], Path] = {}
 
 
 def current_commit() -> str | None:
     """In a worker, the one that its side has installed."""
     return os.environ.get("ASV_COMMIT")
+
+
+def without_roots(text: str) -> str:
+    """With the paths into this process's copies as paths within the repository."""
+    for root in _in_use.values():
+        text = text.replace(f"{root}{os.sep}", "")
+    return text
 
 
 def spec_in(folder: Path, name: str) -> ModuleSpec | None:
@@ -57,7 +64,8 @@ class Copies:
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / "lock").open("wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            _in_use.append(held := home.with_suffix(".used").open("wb"))
+            held = home.with_suffix(".used").open("wb")
+            _in_use[held] = root
             if _is_unused(held):
                 self._make_clean(commit, home, root)
                 _add(root, added)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import asv_runner
 
+from crucible_timer.suites.copies import without_roots
+
 _MACHINERY = (
     "<frozen ",
     contextlib.__file__,
@@ -19,6 +21,7 @@ _MACHINERY = (
 )
 _OTHERS = re.compile("_crucible_overlay|/_pytest/|/pluggy/")
 _KEPT_FRAMES = 10
+_PLACE = re.compile(r"^  .+:\d+ in (\S+: .*)", re.MULTILINE)
 
 
 def explain(error: BaseException) -> str:
@@ -32,4 +35,9 @@ def explain(error: BaseException) -> str:
         f"  {frame.filename}:{frame.lineno} in {frame.name}: {frame.line}"
         for frame in frames[-_KEPT_FRAMES:]
     ]
-    return "\n".join([headline, *places])
+    return without_roots("\n".join([headline, *places]))
+
+
+def kind_of(why: str) -> tuple[str, ...]:
+    """The exception and the statement that raised it, which outlast an edit elsewhere."""
+    return why.partition("\n")[0].partition(":")[0], *_PLACE.findall(why)[-1:]

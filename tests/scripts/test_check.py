@@ -147,6 +147,8 @@ took = do_bench(lambda: spend(MS))
     [
         pytest.param([2, 5], [], "slower", 1, id="the base's deaths hide no slowdown"),
         pytest.param([7], [4], "slower", 1, id="the head dies no more than the base"),
+        pytest.param([2, 3, 4], [], "slower", 1, id="nor do several in a row"),
+        pytest.param([3], [1], "slower", 1, id="the base dies as the head's listing did"),
         pytest.param([], [4], "failed", 2, id="only the head dies"),
     ],
 )
@@ -161,6 +163,60 @@ def test_a_script_that_dies_now_and_then(
     assert "AssertionError: off" in output
     assert ("In other runs it got through" in output) == (verdict == "failed")
     assert ("dies now and then" in output) == (verdict != "failed")
+
+
+@pytest.mark.parametrize(
+    ("base_dies_in", "head_dies_in", "statement", "failed"),
+    [
+        pytest.param([], [1], '"off"', "bench", id="in the listing alone"),
+        pytest.param([2], [3], '"another fault"', "bench.took", id="otherwise than the base"),
+        pytest.param(range(99), [3], '"off"', "bench.took", id="where the base always does"),
+    ],
+)
+def test_a_head_that_dies_once_fails(
+    folder, log, monkeypatch, base_dies_in, head_dies_in, statement, failed
+):
+    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"bench.py": FLAKY % ("base", base_dies_in, 1)})
+    folder.write({"bench.py": FLAKY.replace('"off"', statement) % ("head", head_dies_in, 1)})
+    output, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
+    assert [name for name, verdict in verdicts(cases).items() if verdict == "failed"] == [failed]
+    assert "In other runs it got through" in output
+
+
+RENAMED = """
+from stated import spend
+from triton.testing import do_bench
+
+def run(block=%d):
+    took = do_bench(lambda: spend(4 / block))
+run()
+other = do_bench(lambda: spend(1))
+"""
+
+
+def test_an_edit_that_renames_every_case_of_a_benchmark_does_not_pass(folder):
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"my bench.py": RENAMED % 4})
+    folder.write({"my bench.py": RENAMED % 1})
+    output, _, cases = run_json(folder, "check", "--script", "my bench.py", status=3)
+    assert verdicts(cases)["my_bench.other"] == "inconclusive"
+    assert "no case of my_bench.run.took has one name on both sides" in output
+    comment = folder.crucible("comment", folder.root.parent / "verdicts.json", "--dry-run")
+    assert "--script 'my bench.py'" in comment
+
+
+def test_a_forgotten_return_is_a_changed_answer_and_a_raise_names_the_user_s_file(folder):
+    script = "from triton.testing import do_bench\nimport sys\na = do_bench(lambda: %s)\n"
+    script += "b = do_bench(lambda: None)\nc = do_bench(lambda: %s)"
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"bench.py": script % ("1.5", "0")})
+    folder.write({"bench.py": script % ("None", "sys.absent")})
+    output, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
+    assert cases["bench.a"]["answer_text"] == "the call returned result, and now returns None"
+    assert cases["bench.b"]["answer"] == "unknown"
+    assert " bench.py:5 in <lambda>" in output
 
 
 def test_a_commit_of_documents_is_not_blamed_for_a_death(folder, log, monkeypatch):

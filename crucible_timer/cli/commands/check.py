@@ -1,5 +1,6 @@
 """`crucible-timer check`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -76,7 +77,7 @@ def command(
         gates = gates or project.config.settings.fail_on
 
         def check(earlier: Earlier | None = None) -> Verdicts:
-            return run_check(
+            verdicts = run_check(
                 project,
                 base,
                 head,
@@ -88,6 +89,7 @@ def command(
                 earlier=earlier,
                 variations=variations if any(variations) else None,
             )
+            return replace(verdicts, scripts=tuple(script or ()), pytest=tuple(pytest or ()))
 
         if watch:
             from crucible_timer.workflows import watch as watching

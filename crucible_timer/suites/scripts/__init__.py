@@ -38,6 +38,7 @@ class Run:
     calls: list[Found] = field(default_factory=list)
     death: Death | None = None
     lacked_memory: bool = False  # on the card; a script may pass over what does not fit
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ class ScriptSuite(Suite):
     def _notes(self, name: str) -> tuple[Note, ...]:
         program = self.programs[name]
         files = ", ".join(map(str, program.paths))
-        if name in self.edited:
+        if name in self.edited and self.head and program.is_in(self.copies.repo, self.head):
             return (Note("script_differs", f"the sides differ in {files}, and each runs its own"),)
         if self.spares[name] and not program.is_in(self.copies.repo, self._commit()):
             return (Note("script_borrowed", f"a commit that has no {files} runs the newest"),)

@@ -1,7 +1,6 @@
 """Inside a worker: running a program in its copy, as Python or pytest would."""
 
 import contextlib
-import os
 import re
 import runpy
 import sys
@@ -69,7 +68,7 @@ def _run_script(session: Session, program: Program) -> Death | None:
             runpy.run_path(file, run_name="__main__")
     except BaseException as error:
         if not session.ended and not (isinstance(error, SystemExit) and not error.code):
-            why = explain(error).replace(f"{session.root}{os.sep}", "")
+            why = explain(error)
             if isinstance(error, AssertionError) and session.calls:
                 why += f"\n{_STAND_INS}"
             return Death(why, session.part)

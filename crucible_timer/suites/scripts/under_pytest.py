@@ -72,7 +72,7 @@ class _Plugin:
         if not self.death and (is_timing or self._session.listener.wants_cases):
             error = call.excinfo.value
             why = explain(error.__cause__ if not part and error.__cause__ else error)
-            self.death = Death(why.replace(f"{self._session.root}{os.sep}", ""), part)
+            self.death = Death(why, part)
 
 
 def _name(item: Any) -> tuple[str, list[str], list[str]]:

@@ -32,7 +32,7 @@ def seed_generators() -> None:
 
 
 def take_answer(workload: Workload) -> Answer | None:
-    """From one more call. None where it returns nothing that can be compared."""
+    """From one more call. None where what it returns cannot be compared."""
     if sampler.torch_uses_cuda():
         from crucible_timer.timing.card_memory import poison_free_blocks
 
@@ -40,7 +40,7 @@ def take_answer(workload: Workload) -> Answer | None:
     result = workload.call_once()
     sampler.drain()
     outputs = _arrays_in(result, with_numbers=True)
-    return Answer(outputs) if outputs else None
+    return Answer(outputs) if outputs or result is None else None
 
 
 def take_answer_with_inputs(workload: Workload, inputs: object) -> Answer | None:
