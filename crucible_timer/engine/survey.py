@@ -67,10 +67,10 @@ def compare_answers(sides: Sequence[Measurement], names: Iterable[str]) -> dict[
     differing = [name for name, verdict in verdicts.items() if verdict.verdict == "changed"]
     again = [Assignment(side, side.running(differing)) for side in sides]
     run_assignments(steps.answer_again, again, pool_size(sides, differing))
-    blame_deaths(sides)
     for name in differing:
         second = [side.tallies[name].second_answer for side in sides]
         verdicts[name] = judge_repeated_answers(first[name], second)
+    blame_deaths(sides)  # only now, since the base's further runs leave it with no answer
     return verdicts
 
 

@@ -185,6 +185,16 @@ def test_a_head_that_dies_once_fails(
     assert "In other runs it got through" in output
 
 
+def test_a_death_that_the_base_shares_hides_no_changed_answer(folder, log, monkeypatch):
+    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
+    folder.configure(crucible=FEW_ROUNDS)
+    script = FLAKY.replace("spend(MS)", "[spend(1), MS]")
+    folder.commit(files={"bench.py": script % ("base", [4], 1)})
+    folder.write({"bench.py": script % ("head", [3], 2)})  # as it answers again
+    _, _, cases = run_json(folder, "check", "--script", "bench.py", "--fail-on", "answer", status=1)
+    assert cases["bench.took"]["answer"] == "changed"
+
+
 RENAMED = """
 from stated import spend
 from triton.testing import do_bench
