@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from crucible_timer.engine import worker
@@ -53,56 +53,61 @@ def find_cases(
             sides.insert(0, base)
     size = min(most_workers(sides), MOST_OF_UNKNOWN_SIZE)
     wanted = [(name, side) for side in sides for name in suite.programs]
-    tries: dict[tuple[str, Side | None], list[Run]] = {}
-    entries = []
+    tries: dict[tuple[str, Side], list[Run]] = {}
     with take_turn(context, _log.warning):
         for start in range(0, len(wanted), size):
             together = wanted[start : start + size]
             for one, run in zip(together, _run_together(engine, suite, together), strict=True):
                 tries[one] = _until_through(engine, suite, one, run, len(together) > 1)
-        for name, program in suite.programs.items():
-            ours, theirs = tries[name, head], tries.get((name, base), [])
-            run = ours[-1]
-            if not run.death and (deaths := _deaths_in(ours)):
-                if base and theirs and not run_the_same_code(engine.config, base, head):
-                    run.death = _unexcused(engine, suite, (name, base), theirs, deaths, size)
-                if not run.death:
-                    _log.warning(f"{name} dies now and then, and was run again: {deaths[0]}")
-            engine.deaths.pop((head, program.title), None)
-            if run.death:
-                engine.deaths[head, program.title] = run.death.why
-            entries += suite.entries(name, run, theirs[-1] if theirs else None)
-    return entries
+        engine.got_through |= {(side, name) for (name, side), t in tries.items() if not t[-1].death}
+        return [
+            entry
+            for name in suite.programs
+            for entry in _entries(engine, suite, name, {s: tries[name, s] for s in sides}, size)
+        ]
 
 
 def _until_through(
     engine: Engine, suite: ScriptSuite, wanted: tuple[str, Side], first: Run, had_company: bool
 ) -> list[Run]:
     """The runs of one script at one side, but for one that the others may have spoilt."""
-    (name, side), death = wanted, first.death
-    is_spoilt = had_company and (first.lacked_memory or (death and sounds_contended(death.why)))
-    runs = _run_together(engine, suite, [wanted]) if is_spoilt else [first]
-    while (death := runs[-1].death) and not runs[-1].timed_out and len(runs) < _MOST_TRIES:
+    is_spoilt = first.lacked_memory or (first.death and sounds_contended(first.death.why))
+    runs = _run_together(engine, suite, [wanted]) if had_company and is_spoilt else [first]
+    while runs[-1].death and not runs[-1].timed_out and len(runs) < _MOST_TRIES:
         runs += _run_together(engine, suite, [wanted])
-    if not death:
-        engine.got_through.add((side, name))
     return runs
 
 
+def _entries(
+    engine: Engine, suite: ScriptSuite, name: str, tries: Mapping[Side, list[Run]], size: int
+) -> list[Entry]:
+    """`tries` holds one script's runs at each side, the head last."""
+    *bases, head = tries
+    run = tries[head][-1]
+    run.death = run.death or _unexcused(engine, suite, name, tries, size)
+    own_case = head, suite.programs[name].title
+    if run.death:
+        engine.deaths[own_case] = run.death.why
+    else:
+        engine.deaths.pop(own_case, None)
+        if deaths := _deaths_in(tries[head]):
+            _log.warning(f"{name} dies now and then, and was run again: {deaths[0]}")
+    return suite.entries(name, run, tries[bases[0]][-1] if bases else None)
+
+
 def _unexcused(
-    engine: Engine,
-    suite: ScriptSuite,
-    base: tuple[str, Side],
-    runs: Sequence[Run],
-    deaths: Sequence[str],
-    size: int,
+    engine: Engine, suite: ScriptSuite, name: str, tries: Mapping[Side, list[Run]], size: int
 ) -> Death | None:
-    """A death of the head's that the base, which has had `runs`, does not show in more."""
-    if runs[-1].death:
+    """A death of the head's that the base does not show, in more runs either."""
+    *bases, head = tries
+    deaths = _deaths_in(tries[head])
+    if not (deaths and bases) or run_the_same_code(engine.config, base := bases[0], head):
+        return None
+    if tries[base][-1].death:
         return Death(blamed(deaths[0], was_base_tried=False))
-    deaths, runs_left = deaths_unlike(deaths, _deaths_in(runs)), RUNS_TO_CLEAR_THE_HEAD
+    deaths, runs_left = deaths_unlike(deaths, _deaths_in(tries[base])), RUNS_TO_CLEAR_THE_HEAD
     while deaths and runs_left:
-        more = _run_together(engine, suite, [base] * min(size, runs_left))
+        more = _run_together(engine, suite, [(name, base)] * min(size, runs_left))
         deaths, runs_left = deaths_unlike(deaths, _deaths_in(more)), runs_left - len(more)
     return Death(blamed(deaths[0], was_base_tried=True)) if deaths else None
 

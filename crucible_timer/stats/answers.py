@@ -16,7 +16,7 @@ _TOLERANCES |= {"complex64": _TOLERANCES["float32"], "complex128": _TOLERANCES["
 def judge_answers(base: Answer | None, head: Answer | None) -> AnswerVerdict:
     if base is None or head is None or not base.outputs:
         return AnswerVerdict()
-    difference = _difference(base, head, base.input_dtypes | head.input_dtypes)
+    difference = _difference(base, head)
     return AnswerVerdict("changed", difference) if difference else AnswerVerdict("same")
 
 
@@ -39,18 +39,17 @@ def judge_repeated_answers(
 
 
 def _repeats(first: Answer | None, second: Answer | None) -> bool:
-    if first is None or second is None:
-        return False
-    return not _difference(first, second, first.input_dtypes | second.input_dtypes)
+    return first is not None and second is not None and not _difference(first, second)
 
 
-def _difference(base: Answer, head: Answer, input_dtypes: Collection[str]) -> str | None:
+def _difference(base: Answer, head: Answer) -> str | None:
     if base.outputs.keys() != head.outputs.keys():
         shown = (
             ", ".join(f"result{place}" for place in list(one.outputs)[:4]) or "None"
             for one in (base, head)
         )
         return "the call returned {}, and now returns {}".format(*shown)
+    input_dtypes = base.input_dtypes | head.input_dtypes
     for place, array in base.outputs.items():
         if found := _array_difference(array, head.outputs[place], input_dtypes):
             return f"result{place} {found}" if place else f"the result {found}"

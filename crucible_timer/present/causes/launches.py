@@ -68,15 +68,18 @@ def code(differences: Differences) -> Iterator[Cause]:
         old, new = pair.old, pair.new
         follows = _resized(pair) or _shape_changes(pair) or _argument_changes(pair)
         is_said = old.local_bytes != new.local_bytes or _is_limited_by_registers(pair)
-        is_new = old.code and new.code and old.code != new.code
-        if is_new and not (follows or is_said or _is_rewritten(pair)):
+        if _has_new_code(pair) and not (follows or is_said or _is_rewritten(pair)):
             yield _new_code(pair)
 
 
 def code_of(kernels: Container[str], differences: Differences) -> Iterator[Cause]:
     for pair in differences.launches:
-        if pair.step.name in kernels and pair.old.code and pair.new.code not in ("", pair.old.code):
+        if pair.step.name in kernels and _has_new_code(pair):
             yield _new_code(pair)
+
+
+def _has_new_code(pair: LaunchPair) -> bool:
+    return bool(pair.old.code and pair.new.code) and pair.old.code != pair.new.code
 
 
 def _new_code(pair: LaunchPair) -> Cause:
