@@ -1,16 +1,15 @@
 """How `check` and `compare` end."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from crucible_timer.config import parse_gates
 from crucible_timer.model.judgement import Reason, Verdict
-from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts, exit_code
+from crucible_timer.model.verdicts import Exit, Verdicts, exit_code
 from crucible_timer.present import terminal
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.text import printable, show
-from crucible_timer.present.words import JUDGED, some_of
+from crucible_timer.present.words import lost_benchmarks
 from crucible_timer.store.verdicts import write_verdicts
 
 
@@ -27,12 +26,9 @@ def conclude(
     if status is Exit.NOTHING_SLOWER and _has_no_base(verdicts):
         status = Exit.FAILED
         lines.append("No case runs in the base's environment")
-    if status is Exit.NOTHING_SLOWER and (lost := _lost_benchmarks(verdicts.cases)):
+    if status is Exit.NOTHING_SLOWER and (lost := lost_benchmarks(verdicts.cases, printable)):
         status = Exit.NOTHING_MEASURED
-        lines.append(
-            f"This does not pass, as no case of {printable(some_of(lost))} has one name on both "
-            "sides; keep one of the base's, or move the changed value out of the arguments"
-        )
+        lines.append(f"This does not pass, as {lost}")
     if status is Exit.NOTHING_SLOWER and exit_code(verdicts.cases, ["all"]) is Exit.SLOWER:
         lines.append(f"This passes, as it fails only on {', '.join(fail_on)}; see --fail-on")
     show(lines)  # first, so that a bad path cannot lose it
@@ -46,16 +42,3 @@ def _has_no_base(verdicts: Verdicts) -> bool:
     reasons = {case.reason for case in verdicts.cases if case.verdict is not Verdict.SKIPPED}
     is_one_commit = verdicts.environments and verdicts.environments.one_commit
     return bool(is_one_commit) and reasons == {Reason.BASE_FAILED}
-
-
-def _lost_benchmarks(cases: Sequence[CaseVerdict]) -> list[str]:
-    """An edited argument, such as a block size, renames the cases that it may have slowed."""
-    reasons = defaultdict(set)
-    for case in cases:
-        reasons[case.benchmark or case.name].add(case.reason)
-    is_judged = any(case.verdict in JUDGED for case in cases)
-    return [
-        name
-        for name, its in reasons.items()
-        if its == {Reason.GONE, Reason.NEW} or (Reason.GONE in its and not is_judged)
-    ]

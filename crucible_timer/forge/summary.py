@@ -14,6 +14,7 @@ from crucible_timer.present.words import (
     environments_of,
     group_word,
     left_out,
+    lost_benchmarks,
     sides_of,
     tally,
     unfinished,
@@ -34,6 +35,9 @@ def opening(run: Verdicts) -> list[str]:
         nothing = f"Nothing was {'compared' if has_values else 'measured'}"
         answer = f"{nothing}: {answer or 'no benchmark was selected'}"
         warnings.append(f"**{nothing}.** This run does not show that the change is safe.")
+    if lost := lost_benchmarks(run.cases, code):
+        answer += "; a benchmark was not compared"
+        warnings.append(f"**A slowdown could go unseen,** as {lost}.")
     if on_cpu := sum(any(side.cpu_timing for side in case.sides) for case in run.cases):
         answer += " (measured on the CPU)"
         warnings.append(

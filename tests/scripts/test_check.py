@@ -215,6 +215,8 @@ def test_an_edit_that_renames_every_case_of_a_benchmark_does_not_pass(folder):
     assert "no case of my_bench.run.took has one name on both sides" in output
     comment = folder.crucible("comment", folder.root.parent / "verdicts.json", "--dry-run")
     assert "--script 'my bench.py'" in comment
+    assert "; a benchmark was not compared" in comment.partition("### ")[2].splitlines()[0]
+    assert "no case of `my_bench.run.took` has one name on both sides" in comment
 
 
 def test_a_forgotten_return_is_a_changed_answer_and_a_raise_names_the_user_s_file(folder):
