@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 # A torch that already imports is reused; otherwise the venv gets a pinned one.
 HAS_TORCH = $(shell $(PYTHON) -c 'import importlib.util as u; print(1 if u.find_spec("torch") else "")')
 HOST_PACKAGES = import site; print("import site; " + "; ".join(f"site.addsitedir({p!r})" for p in site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)))
+# pip compiles on one core. Like pip, pass over shipped files that are not for this Python.
+COMPILE = $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 
 OLDEST = $(VENV)/oldest
 OLDEST_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
@@ -47,13 +49,15 @@ $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
 	$(if $(HAS_TORCH),\
 	  $(PYTHON) -c '$(HOST_PACKAGES)' > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/host.pth",\
-	  $(BIN)/python -m pip install --quiet torch==2.13.0)
+	  $(BIN)/python -m pip install --quiet --no-compile torch==2.13.0)
 	touch $@
 
 $(VENV)/.installed: pyproject.toml $(VENV)/.created
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	$(COMPILE)
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml $(VENV)/.created
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	$(COMPILE)
 	touch $@ $(VENV)/.installed
