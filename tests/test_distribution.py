@@ -41,10 +41,7 @@ def sources(tmp_path_factory):
     return {"wheel": wheel, "sdist": sdist, "git": f"git+{clone.as_uri()}"}
 
 
-@pytest.mark.parametrize(
-    ("kind", "in_the_clone"), [("wheel", False), ("sdist", False), ("git", True)]
-)
-def test_the_installed_command_runs_the_demo(sources, kind, in_the_clone, tmp_path):
+def install(source, tmp_path):
     host = tmp_path / "venv"
     venv.create(host, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": host}))
@@ -54,20 +51,28 @@ def test_the_installed_command_runs_the_demo(sources, kind, in_the_clone, tmp_pa
     ]
     (packages / "borrowed.pth").write_text("\n".join(borrowed))
     offline = ("--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed")
-    run(host / "bin/python", "-m", "pip", "install", *offline, sources[kind], cwd=tmp_path)
+    run(host / "bin/python", "-m", "pip", "install", *offline, source, cwd=tmp_path)
+    return host, packages
+
+
+@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
+def test_every_file_is_shipped(sources, kind, tmp_path):
+    _, packages = install(sources[kind], tmp_path)
     shipped = {path.relative_to(packages) for path in packages.glob("crucible_timer/**/*")}
     assert {
         path.relative_to(ROOT)
         for path in ROOT.glob("crucible_timer/**/*")
         if path.is_file() and path.suffix != ".pyc"
     } <= shipped
+    assert (packages / "crucible_timer/html_templates/index.html").is_file()
 
-    if kind == "sdist":  # it has become the same files as the wheel
-        assert (packages / "crucible_timer/html_templates/index.html").is_file()
-        return
+
+def test_the_installed_command_runs_the_demo_in_a_clone(sources, tmp_path):
+    """`make dist` runs it from the wheel and the sdist, away from any clone."""
+    host, _ = install(sources["wheel"], tmp_path)
     repo = tmp_path / "the demo"
     # In a clone, asv imports the plugin from there and not from where it is installed.
-    cwd = sources["wheel"].with_name("clone") if in_the_clone else tmp_path
+    cwd = sources["wheel"].with_name("clone")
     output = run(host / "bin/crucible-timer", "demo", os.path.relpath(repo, cwd), cwd=cwd)
     report = repo / ".asv/html/crucible"
     assert Path(output.rpartition("Report: ")[2].strip()).samefile(report / "index.html")
