@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from crucible_timer.cli import commands
-from crucible_timer.errors import CrucibleError
+from crucible_timer.errors import CrucibleError, NothingToMeasureError
 from crucible_timer.git import forget_calling_repository
 from crucible_timer.model.verdicts import Exit
 from crucible_timer.processes import heeding_interrupts
@@ -80,6 +80,8 @@ def main() -> None:
         app(prog_name="crucible-timer")
     except KeyboardInterrupt:
         sys.exit(Exit.INTERRUPTED)
+    except NothingToMeasureError as error:
+        _fail(f"error: {error}", Exit.NOTHING_MEASURED)
     except (CrucibleError, OSError) as error:
         _fail(f"error: {error}")
     except ModuleNotFoundError as error:
@@ -93,10 +95,10 @@ def main() -> None:
         )
 
 
-def _fail(message: str) -> NoReturn:
+def _fail(message: str, status: Exit = Exit.FAILED) -> NoReturn:
     for stream, text in ((sys.stdout, ""), (sys.stderr, f"{message}\n")):
         try:
             print(text, end="", file=stream, flush=True)
         except OSError:  # Python would try again as it exits, and change the status
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    sys.exit(Exit.FAILED)
+    sys.exit(status)

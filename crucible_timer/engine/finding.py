@@ -22,7 +22,7 @@ from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
 from crucible_timer.sides.side import BuildError, Side
-from crucible_timer.suites.scripts import Run, ScriptSuite
+from crucible_timer.suites.scripts import Run, ScriptSuite, own_timers
 from crucible_timer.suites.scripts.running import Death
 from crucible_timer.suites.scripts.session import Found
 from crucible_timer.suites.suite import Entry
@@ -60,11 +60,13 @@ def find_cases(
             for one, run in zip(together, _run_together(engine, suite, together), strict=True):
                 tries[one] = _until_through(engine, suite, one, run, len(together) > 1)
         engine.got_through |= {(side, name) for (name, side), t in tries.items() if not t[-1].death}
-        return [
+        entries = [
             entry
             for name in suite.programs
             for entry in _entries(engine, suite, name, {s: tries[name, s] for s in sides}, size)
         ]
+    suite.say_what_is_missing({name: tries[name, head][-1] for name in suite.programs})
+    return entries
 
 
 def _until_through(
@@ -85,6 +87,8 @@ def _entries(
     *bases, head = tries
     run = tries[head][-1]
     run.death = run.death or _unexcused(engine, suite, name, tries, size)
+    if bases:
+        suite.leave_out_unpaired(run, tries[bases[0]][-1])
     own_case = head, suite.programs[name].title
     if run.death:
         engine.deaths[own_case] = run.death.why
@@ -139,8 +143,8 @@ def _listen(asked: Worker, server: Server, name: str, timeout_s: float) -> Run:
                     run.calls.append(found)
                 case Imported() as imported:
                     server.learn(imported)
-                case [(death, lacked_memory)]:
-                    run.death, run.lacked_memory = death, lacked_memory
+                case [(death, lacked_memory, timers)]:
+                    run.death, run.lacked_memory, run.timers = death, lacked_memory, timers
                     break
                 case _:
                     raise WorkerLostError(EXITED_EARLY)
@@ -156,9 +160,9 @@ def _listen(asked: Worker, server: Server, name: str, timeout_s: float) -> Run:
 
 
 def _job(suite: ScriptSuite, name: str, send: Send) -> None:
-    def run() -> tuple[Death | None, bool]:
+    def run() -> tuple[Death | None, bool, frozenset[str]]:
         death = suite.find_cases(name, lambda found: send(_Reached(found)))
-        return death, sampler.has_lacked_memory()
+        return death, sampler.has_lacked_memory(), frozenset(own_timers.found)
 
     share_choices(None)
     worker.answer(run, send)

@@ -4,6 +4,7 @@ import ast
 import re
 import shlex
 import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from crucible_timer.config import Programs
@@ -21,7 +22,7 @@ _DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def find_programs(root: Path) -> Programs:
-    """By reading them: none is run. A script may reach a helper through a module beside it."""
+    """By reading them: none is run. A script may reach a helper through one other module."""
     listed = git(root, "ls-files", "-z", "-co", "--exclude-standard", "--", "*.py")
     paths = [
         path
@@ -39,6 +40,12 @@ def find_programs(root: Path) -> Programs:
         for path in (one for one in paths if one.parent == lender.parent):
             tree = trees[path] = trees.get(path) or _parsed(sources[path])
             if lender.stem in {name.partition(".")[0] for name in _imports(tree).values()}:
+                timing.add(path)
+    lent = {(path, name) for path in lenders for name in _timing_functions(trees[path])}
+    for path in paths:
+        if near := [(lender, name) for lender, name in lent if name.encode() in sources[path]]:
+            tree = trees[path] = trees.get(path) or _parsed(sources[path])
+            if any(_borrows(tree, *one) for one in near):
                 timing.add(path)
     scripts = [p for p in sorted(timing) if not _TEST_FILE.fullmatch(p.stem)]
     scripts = [path for path in scripts if _is_a_program(trees[path])]
@@ -65,14 +72,32 @@ def _imports(tree: ast.Module) -> dict[str, str]:
     return names
 
 
-def _calls_a_helper(tree: ast.Module) -> bool:
-    imports = _imports(tree)
-    for node in ast.walk(tree):
+def _called(code: ast.AST, imports: Mapping[str, str]) -> Iterator[str]:
+    for node in ast.walk(code):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute):
             first, dot, rest = ast.unparse(node.func).partition(".")
-            if _HELPERS.fullmatch(imports.get(first, first) + dot + rest):
-                return True
-    return False
+            yield imports.get(first, first) + dot + rest
+
+
+def _calls_a_helper(tree: ast.Module) -> bool:
+    return any(map(_HELPERS.fullmatch, _called(tree, _imports(tree))))
+
+
+def _timing_functions(tree: ast.Module) -> set[str]:
+    """Those that call a helper, or one another."""
+    imports = _imports(tree)
+    calls = {n.name: set(_called(n, imports)) for n in tree.body if isinstance(n, _DECLARATIONS)}
+    timing = {name for name, called in calls.items() if any(map(_HELPERS.fullmatch, called))}
+    while more := {name for name, called in calls.items() if called & timing} - timing:
+        timing |= more
+    return timing
+
+
+def _borrows(tree: ast.Module, lender: PurePosixPath, function: str) -> bool:
+    """By any package on the way to it, since sys.path and re-exports are not known."""
+    names = (name.split(".") for name in _called(tree, _imports(tree)))
+    packages = lender.with_suffix("").parts
+    return any(words[0] in packages and words[1:][-1:] == [function] for words in names)
 
 
 def _has_fixture(tree: ast.Module) -> bool:

@@ -76,7 +76,7 @@ def _array_difference(base: Array, head: Array, input_dtypes: Collection[str]) -
             worst = int(errors.argmax())
             return (
                 f"differs in {_share(1 - close.mean())} of {what}; "
-                f"the largest error is {new[worst]:.6g} in place of {old[worst]:.6g}"
+                f"at worst it is {new[worst]:.6g} in place of {old[worst]:.6g}"
             )
     return None
 

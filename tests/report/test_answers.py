@@ -48,7 +48,7 @@ def test_a_new_answer_ranks_first_and_is_never_faster(stored):
         stored.measure(number, level, answer=sketch(answer))
     first, second = stored.analyse().findings
     assert (first.lead.is_answer, first.lead.standing_ratio, second.state) == (True, None, "open")
-    assert "the largest error is 0 in place of 2" in (stored.publish() / "index.html").read_text()
+    assert "at worst it is 0 in place of 2" in (stored.publish() / "index.html").read_text()
 
 
 def test_asv_run_stores_what_the_report_needs(tmp_path):

@@ -89,10 +89,12 @@ PROGRAMS = {
     "benchmarks/a report.py": "import triton\n@triton.testing.perf_report([])\ndef f(): 0\nf.run()",
     "benchmarks/timer.py": "import torch.utils.benchmark as b\nb.Timer('1').timeit(1)",
     "benchmarks/lent.py": "from utils import us\nif __name__ == '__main__': us(abs)",
+    "perf/far.py": "from benchmarks.utils import ms\nif __name__ == '__main__': ms(abs)",
     "tests/test_speed.py": "def test_it(benchmark): benchmark(abs, 1)",
 }
 NO_PROGRAMS = {
-    "benchmarks/utils.py": BENCH + "def us(f): return timed(f)\nALL = [us]",
+    "perf/lists.py": "from benchmarks.utils import ALL\nif __name__ == '__main__': us(ALL)",
+    "benchmarks/utils.py": BENCH + "def us(f): return timed(f)\ndef ms(f): us(f)\nALL = [us]",
     "benchmarks/plot.py": "# do_bench(f)\nfrom timeit import Timer\nTimer().timeit()",
     "benchmarks/old.py": "print do_bench(f)",
     "kern/tune.py": BENCH + "from . import x\nif __name__ == '__main__': timed(x)",

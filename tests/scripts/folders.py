@@ -7,10 +7,12 @@ import traceback
 
 from crucible_timer.git import git
 from crucible_timer.suites.scripts.entries import entries_of
+from crucible_timer.suites.scripts.inputs import find_overwritten
 from crucible_timer.suites.scripts.listeners import Listing
 from crucible_timer.suites.scripts.programs import Program
 from crucible_timer.suites.scripts.running import run_program
 from crucible_timer.suites.selection import Selection
+from crucible_timer.timing.workload import Workload
 from tests.projects import Project
 
 # Imported by a script, it makes the host clock read what `spend` is told, give or take 0.1%.
@@ -41,7 +43,18 @@ class Folder(Project):
         self.write({"stated.py": STATED})
 
 
-def listed(root, text, patterns=(), timers=(), files=None):
+class Calling(Listing):
+    """It calls each case twice, and restores what that overwrites."""
+
+    def meet(self, found, call):
+        super().meet(found, call)
+        workload = Workload([call.run])
+        restores, _ = find_overwritten(workload, (call.function, call.inputs))
+        for restore in restores:
+            restore()
+
+
+def listed(root, text, patterns=(), timers=(), files=None, listener=Listing):
     """The names of a script's cases, its benchmarks, and why it died."""
     for name, content in {"bench.py": text, **(files or {})}.items():
         (root / name).write_text(textwrap.dedent(content))
@@ -50,7 +63,7 @@ def listed(root, text, patterns=(), timers=(), files=None):
         try:
             calls = []
             program = Program.parse("bench.py", False, root, root)
-            death = run_program(program, root, timers, Listing(patterns, calls.append))
+            death = run_program(program, root, timers, listener(patterns, calls.append))
             os.write(writer, json.dumps([entries_of(calls), death and death.why]).encode())
         except BaseException:
             os.write(writer, json.dumps([[], traceback.format_exc()]).encode())

@@ -250,6 +250,40 @@ def test_a_case_that_the_same_script_loses_is_a_failure(folder):
     assert [case["reason"] for case in cases.values()] == ["stopped_running"]
 
 
+def test_calls_that_only_their_order_tells_apart_are_not_paired_with_others(folder):
+    script = "from stated import spend\nfrom triton.testing import do_bench\n"
+    script += "other = do_bench(lambda: spend(1))\n%sdo_bench(lambda: spend(%d))"
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"bench.py": script % ("", 2)})
+    folder.write({"bench.py": script % ("do_bench(lambda: spend(1))\n", 9)})
+    output, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
+    assert verdicts(cases) == {"bench.other": "inconclusive", "bench": "failed"}
+    assert "the calls named bench.spend cannot be paired" in output
+
+
+def test_a_test_that_now_skips_fails_unless_its_own_file_was_edited(folder, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")
+    test = "import kern, pytest\ndef test_it(benchmark):\n"
+    test += "    benchmark(kern.run) if kern.OK else pytest.skip()\n"
+    folder.configure(crucible=FEW_ROUNDS)
+    files = {"tests/test_a.py": test, "tests/test_b.py": test, "kern.py": KERN % "0\nOK = True"}
+    folder.commit(files=files)
+    folder.write({"tests/test_b.py": "", "kern.py": KERN % "0\nOK = False"})
+    _, _, cases = run_json(folder, "check", "--pytest", "tests", status=2)
+    assert {name: case["reason"] for name, case in cases.items()} == {
+        "tests.test_a.test_it": "stopped_running",
+        "tests.test_b.test_it": "gone",
+    }
+
+
+def test_a_script_or_a_timer_that_comes_to_nothing_is_not_lost_among_others(folder):
+    folder.configure(crucible={"timers": ["a.own", "a.typo"]})
+    folder.commit(files={"a.py": "def own(f): f()\nown(lambda: abs(1))", "b.py": ""})
+    output = folder.crucible("check", "--script", "a.py", "--script", "b.py", status=3)
+    assert "b.py has no case" in output
+    assert 'a.typo is listed in "timers"' in output and "a.own" not in output
+
+
 def test_what_cannot_be_measured_says_why(folder):
     crash = "import os\nfrom triton.testing import do_bench\ndo_bench(lambda: abs(1))\nos._exit(7)"
     folder.commit(files={"plain.py": "print('no helper')", "crash.py": crash})

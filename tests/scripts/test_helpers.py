@@ -7,7 +7,7 @@ import triton.testing  # noqa: F401
 
 from crucible_timer.suites.scripts import inputs
 from crucible_timer.timing.workload import Workload
-from tests.scripts.folders import listed
+from tests.scripts.folders import Calling, listed
 
 SHARED_SITE = """
 import dataclasses, os, time, torch
@@ -96,6 +96,69 @@ def test_a_script_that_needs_a_calls_effect_or_its_own_helpers_result_gets_it(tm
     """
     names, _, why = listed(tmp_path, script, timers=["mylib.bench"], files={"mylib.py": own})
     assert (names, why) == (["bench.append(size=1)", "bench.append(size=2)"], None)
+
+
+@pytest.mark.parametrize(
+    ("helper", "given"),
+    [
+        ("(fn, inputs, iters=5): fn(*inputs)", "[7]"),
+        ("(fn, x): fn(x)", "7"),
+        ("(fn, count, *rest): fn(*rest)", "3, 7"),
+        ("(fn, **options): fn(size=options['n'])", "n=7"),
+        ("(fn, name): fn(len(fn.__name__) + 1)", "'a name'"),
+        ("(fn, *args, warmup=1, cold=True): raise OSError('no GPU')", "7, warmup=2, cold=False"),
+    ],
+)
+def test_an_own_helpers_callable_gets_what_the_helper_would_give_it(tmp_path, helper, given):
+    script = f"""
+        def bench{helper}
+        def kernel(size=1): sizes.append(size)
+        sizes = []
+        bench(kernel, {given})
+        assert sizes == [7, 7], sizes
+    """
+    names, _, why = listed(tmp_path, script, timers=["bench.bench"], listener=Calling)
+    assert (names, why) == (["bench.kernel"], None)
+
+
+OWN_BACKWARD = """
+import torch
+
+class Timing:
+    @staticmethod
+    def bench(fn, x, backward):
+        y = fn(x)
+        for _ in range(3):
+            y.backward(retain_graph=True) if backward else fn(x)
+
+x = torch.ones((), requires_grad=True)
+forward = Timing.bench(torch.sin, x, False)
+x.cos().backward()
+backward = Timing.bench(torch.sin, x, True)
+"""
+
+
+def test_an_own_helper_is_refused_where_another_call_would_be_timed(tmp_path):
+    names, _, why = listed(tmp_path, OWN_BACKWARD, timers=["__main__.Timing.bench"])
+    assert names == ["bench.forward"] and "it runs a backward pass of its own" in why
+    script = "def bench(fn, inputs): raise OSError('no GPU')\nbench(abs, [1])"
+    names, _, why = listed(tmp_path, script, timers=["bench.bench"])
+    assert not names and "OSError('no GPU')" in why and "`inputs`" in why
+
+
+def test_tensors_of_a_loop_name_its_cases_and_those_of_a_setup_are_restored(tmp_path):
+    script = """
+        import os, pickle, torch
+        from torch.utils.benchmark import Timer
+        assert os.environ["PWD"] == os.getcwd() and __name__ == "__main__"
+        def own(): pass
+        assert pickle.loads(pickle.dumps(own)) is own
+        for like in (torch.ones(2, 3), torch.ones(4, 3)):
+            Timer("x.mul_(2)", "x = torch.kept = torch.ones(1)", label="double").timeit(1)
+            assert torch.kept == 1
+    """
+    names = ["bench.double(like=(2, 3))", "bench.double(like=(4, 3))"]
+    assert listed(tmp_path, script, listener=Calling)[::2] == (names, None)
 
 
 REPORTS = """

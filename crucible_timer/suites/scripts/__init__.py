@@ -3,20 +3,21 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self
 
-from crucible_timer.errors import CrucibleError
-from crucible_timer.model.case import Case
+from crucible_timer.errors import CrucibleError, NothingToMeasureError
+from crucible_timer.git import git
+from crucible_timer.model.case import Case, case_name
 from crucible_timer.model.result import ABSENT
 from crucible_timer.model.round import Note
 from crucible_timer.sides.snapshot import snapshot_working_tree
 from crucible_timer.suites.copies import Copies, current_commit
 from crucible_timer.suites.scripts import helpers
 from crucible_timer.suites.scripts.ahead import import_project
-from crucible_timer.suites.scripts.entries import entries_of
+from crucible_timer.suites.scripts.entries import entries_of, unpaired
 from crucible_timer.suites.scripts.listeners import Listing, Visiting, skipping
-from crucible_timer.suites.scripts.programs import Files, Program
+from crucible_timer.suites.scripts.programs import Files, Program, dotted
 from crucible_timer.suites.scripts.running import Death, run_program
 from crucible_timer.suites.scripts.session import Found, Listener
 from crucible_timer.suites.suite import Entry, Suite, Visitor
@@ -39,6 +40,7 @@ class Run:
     death: Death | None = None
     lacked_memory: bool = False  # on the card; a script may pass over what does not fit
     timed_out: bool = False
+    timers: frozenset[str] = frozenset()  # those of the config that it met
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ class ScriptSuite(Suite):
     timers: Sequence[str]
     defaults: Entry
     spares: Mapping[str, Files]  # for a commit that lacks a program's files
+    is_named_by_flags: bool = False
     head: str | None = None
     edited: frozenset[str] = frozenset()  # the programs that the base has in another version
+    edited_modules: tuple[str, ...] = ()  # as the names of their tests begin
     is_paired: bool = False
     patterns: Sequence[str] = ()
 
@@ -70,27 +74,58 @@ class ScriptSuite(Suite):
             if base and one.is_in(repo, base)
             if one.hashes_at(repo, base) != one.hashes_at(repo, head)
         )
+        changes = "diff-tree", "-r", "-z", "--name-only", "--diff-filter=MD"
+        files = git(repo, *changes, base, head, "--", "*.py").split("\0") if base else []
         return replace(
-            self, spares=spares, head=head, edited=edited, is_paired=bool(base), patterns=patterns
+            self,
+            spares=spares,
+            head=head,
+            edited=edited,
+            edited_modules=tuple(f"{dotted(PurePosixPath(file))}." for file in files if file),
+            is_paired=bool(base),
+            patterns=patterns,
         )
 
     def find_cases(self, name: str, tell: Callable[[Found], object]) -> Death | None:
         """In a worker."""
         return self._run(name, Listing(self.patterns, tell))
 
+    def leave_out_unpaired(self, head: Run, base: Run) -> None:
+        """Otherwise a call would be compared with another one."""
+        calls = [] if head.death or base.death else unpaired(base.calls, head.calls)
+        wanted = next(filter(Listing(self.patterns, print).wants_part, calls), None)
+        if wanted:
+            for run in (head, base):
+                run.calls = [one for one in run.calls if one not in calls]
+            head.death = Death(
+                f"the calls named {case_name(wanted.namesake or wanted.benchmark, wanted.values)} "
+                "cannot be paired, since only their order tells them apart and one side has more"
+            )
+
+    def say_what_is_missing(self, heads: Mapping[str, Run]) -> None:
+        if any(run.death for run in heads.values()):
+            return
+        for timer in self.timers:
+            if not any(timer in run.timers for run in heads.values()):
+                _log.warning(f'{timer} is listed in "timers", but no script imports or defines it')
+        idle = [name for name, run in heads.items() if not run.calls]
+        if self.is_named_by_flags and not self.patterns and 0 < len(idle) < len(heads):
+            raise NothingToMeasureError(f"{idle[0]} has no case; leave it out to check the others")
+
     def entries(self, name: str, head: Run, base: Run | None) -> list[Entry]:
         """A program that dies is a case itself, which fails."""
         program = self.programs[name]
         entries = entries_of([*head.calls, *(base.calls if base else ())])
         if head.death:
-            _log.warning(f"{name} dies: {head.death.why}")
+            _log.warning(f"{name} fails: {head.death.why}")
             # -b leaves it out only where it is an old death, after cases that can be judged.
             is_required = not head.calls or bool(base and not base.death)
             own = {"name": program.title, "param_names": [], "params": []}
             entries.append(own | {"is_required": is_required})
         elif not entries and not self.patterns:
             _log.warning(
-                f"{name} calls no timing helper that crucible-timer knows: {helpers.KNOWN}. To "
+                f"{name} {'runs no test that calls a' if program.is_pytest else 'calls no'} "
+                f"timing helper that crucible-timer knows: {helpers.KNOWN}. To "
                 "name its own, whose first argument is the callable, run `crucible-timer init` "
                 'and put "timers": ["package.module.function"] under "crucible" in asv.conf.json'
             )
@@ -113,8 +148,15 @@ class ScriptSuite(Suite):
         visiting = Visiting(own, visitor, self._notes(name))
         death = self._run(name, visiting)
         if not visiting.has_finished:
-            is_head = self.is_paired and self._commit() == self.head
-            visiting.settle(death, _UNREACHED if is_head and name not in self.edited else ABSENT)
+            visiting.settle(death, self._why_absent)
+
+    def _why_absent(self, case: Case) -> str:
+        if self.programs[case.source].is_pytest:
+            is_edited = case.benchmark.startswith(self.edited_modules)
+        else:
+            is_edited = case.source in self.edited
+        is_head = self.is_paired and self._commit() == self.head
+        return _UNREACHED if is_head and not is_edited else ABSENT
 
     def import_ahead(self, cases: Sequence[Case]) -> None:
         programs = [self.programs[name] for name in {case.source for case in cases}]
@@ -169,4 +211,5 @@ def from_config(config: "Config") -> ScriptSuite | None:
             str(one): {path: file.read_bytes() for path, file in one.files_in(copies.repo).items()}
             for one in programs
         },
+        is_named_by_flags=bool(config.started_in),
     )

@@ -1,6 +1,6 @@
 """From the calls that a script made to benchmarks as asv describes them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from crucible_timer.suites.scripts.session import Found
@@ -18,6 +18,17 @@ def entries_of(calls: Iterable[Found]) -> list[Entry]:
     return [
         {"name": name, **_axes(some), **dict(some[0].options)} for name, some in benchmarks.items()
     ]
+
+
+def unpaired(base: Sequence[Found], head: Sequence[Found]) -> list[Found]:
+    """Calls that only their order tells apart, where one side has more of them."""
+
+    def name(one: Found) -> tuple[str, _Row]:
+        return one.namesake or one.benchmark, one.values
+
+    before, after = (Counter(map(name, set(calls))) for calls in (base, head))
+    unequal = {key for key in before.keys() & after.keys() if before[key] != after[key]}
+    return [one for one in (*head, *base) if name(one) in unequal]
 
 
 def _axes(calls: Sequence[Found]) -> Entry:

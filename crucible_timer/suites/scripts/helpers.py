@@ -7,9 +7,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from crucible_timer.errors import CrucibleError
 from crucible_timer.model.round import Tier
-from crucible_timer.suites.scripts.naming import Naming, any_text, simple_text
+from crucible_timer.suites.scripts.naming import Naming, any_text
 from crucible_timer.suites.scripts.programs import as_word
 from crucible_timer.suites.scripts.session import Call, Session
 from crucible_timer.timing.on_import import on_import
@@ -25,7 +24,7 @@ _MEASURE_DEFAULTS = {"clock": "auto", "l2": "flush"}
 StandIn = Callable[[Any, inspect.BoundArguments], Any]
 
 
-def install(session: Session, timers: Sequence[str]) -> None:
+def install(session: Session) -> None:
     def stand_in_for(module: str, names: Sequence[str], stand_in: Callable[..., Any]) -> None:
         for name in names:
             change = functools.partial(replace, session, name, functools.partial(stand_in, session))
@@ -37,8 +36,6 @@ def install(session: Session, timers: Sequence[str]) -> None:
     stand_in_for("crucible_timer.library", ["measure", "compare"], _measure)
     methods = ["SpeedAssertions.assert_faster", "SpeedAssertions.assert_not_slower"]
     stand_in_for("crucible_timer.pytest_plugin", methods, _measure)
-    for timer in timers:
-        _replace_own(session, timer)
 
 
 def replace(session: Session, name: str, stand_in: StandIn, module: Any) -> None:
@@ -46,7 +43,7 @@ def replace(session: Session, name: str, stand_in: StandIn, module: Any) -> None
     *classes, last = name.split(".")
     owner = functools.reduce(getattr, classes, module)
     helper = getattr(owner, last)
-    replacement = _replacement(session, helper, stand_in)
+    replacement = replacement_for(session, helper, stand_in)
     is_static = isinstance(inspect.getattr_static(owner, last), staticmethod | classmethod)
     setattr(owner, last, staticmethod(replacement) if is_static else replacement)
     # The server may have imported a library that holds the helper under a name of its own.
@@ -56,7 +53,7 @@ def replace(session: Session, name: str, stand_in: StandIn, module: Any) -> None
             names.update({key: replacement for key, value in names.items() if value is helper})
 
 
-def _replacement(session: Session, helper: Any, stand_in: StandIn) -> Callable[..., Any]:
+def replacement_for(session: Session, helper: Any, stand_in: StandIn) -> Callable[..., Any]:
     @functools.wraps(helper)
     def replacement(*arguments: Any, **options: Any) -> Any:
         if not session.is_case():
@@ -69,13 +66,13 @@ def _replacement(session: Session, helper: Any, stand_in: StandIn) -> Callable[.
 def _do_bench(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
     bound.apply_defaults()
     given = bound.arguments
-    ms = 1e3 * session.time(Call(given["fn"], _gradient_resets(given)))
+    ms = 1e3 * session.time(Call(given["fn"], gradient_resets(given)))
     if (quantiles := given["quantiles"]) is not None:
         return ms if len(quantiles) == 1 else [ms] * len(quantiles)
     return [ms] * _STAND_IN_SAMPLES if given["return_mode"] == "all" else ms
 
 
-def _gradient_resets(given: dict[str, Any]) -> list[Callable[[], None]]:
+def gradient_resets(given: dict[str, Any]) -> list[Callable[[], None]]:
     tensors = list(() if given.get("grad_to_none") is None else given["grad_to_none"])
 
     def drop_gradients() -> None:
@@ -102,7 +99,8 @@ def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
     pairs = tuple((key, any_text(value)) for key, value in told.items() if value)
     naming = Naming((as_word(spec.label),) if spec.label else (), pairs)
     threads = functools.partial(common.set_torch_threads, spec.num_threads)
-    seconds = session.time(Call(function, (), timer._globals, naming, context=threads))
+    inputs = {name: value for name, value in names.items() if not name.startswith("__")}
+    seconds = session.time(Call(function, (), inputs, naming, context=threads))
     number = bound.arguments.get("number", 1)
     count = 1 if method.__name__ == "timeit" else _STAND_IN_SAMPLES
     return common.Measurement(number, [seconds * number] * count, spec)
@@ -126,58 +124,3 @@ def _measure(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
         return timing("fn")
     candidate, baseline = timing("candidate", "candidate"), timing("baseline", "baseline")
     return library.Comparison(*[baseline.median_ms / candidate.median_ms] * 3, candidate, baseline)
-
-
-def _replace_own(session: Session, timer: str) -> None:
-    """Which words of its name are the module's shows only as they are imported."""
-    stand_in = functools.partial(_own_timer, session, {})
-    words = timer.split(".")
-
-    def change(rest: list[str], module: Any) -> None:
-        first = vars(module).get(rest[0])
-        if callable(first) and (len(rest) == 1 or hasattr(first, rest[1])):
-            replace(session, ".".join(rest), stand_in, module)
-
-    for length in range(max(len(words) - 2, 1), len(words)):
-        on_import(".".join(words[:length]), functools.partial(change, words[length:]))
-
-
-def _own_timer(
-    session: Session, results: dict[str, Any], helper: Any, bound: inspect.BoundArguments
-) -> Any:
-    given = {name: value for name, value in bound.arguments.items() if name != "self"}
-    function = next(iter(given.values()), None)
-    if not callable(function):
-        raise CrucibleError(
-            f'{helper.__name__} is listed in "timers", but its first argument is no callable'
-        )
-    kinds = {one.kind: one.name for one in bound.signature.parameters.values()}
-
-    def passed_on(kind: Any, usual: str) -> Any:
-        names = kinds.get(kind, ""), usual, f"input_{usual}", f"fn_{usual}"
-        return next((given[name] for name in names if given.get(name)), ())
-
-    arguments = passed_on(inspect.Parameter.VAR_POSITIONAL, "args")
-    options = dict(passed_on(inspect.Parameter.VAR_KEYWORD, "kwargs"))
-    options = {name: one for name, one in options.items() if _accepts(function, name)}
-    call = functools.partial(function, *arguments, **options) if arguments or options else function
-    seconds = session.time(Call(call, _gradient_resets(given)))
-    if not session.is_thorough:
-        return 1e3 * seconds
-    # A number did not do, and only the helper knows what will.
-    key = repr([(name, simple_text(value) or type(value)) for name, value in given.items()][1:])
-    if key not in results:
-        with session.inside():
-            results[key] = helper(*bound.args, **bound.kwargs)
-    return results[key]
-
-
-def _accepts(function: Any, keyword: str) -> bool:
-    """A helper's **kwargs may be meant for the helper that it calls in turn."""
-    try:
-        inspect.signature(function).bind_partial(**{keyword: None})
-    except TypeError:
-        return False
-    except ValueError:  # a builtin
-        pass
-    return True

@@ -87,12 +87,12 @@ class Visiting:
             for restore in restores:  # as the script finds them where this case is passed over
                 restore()
 
-    def settle(self, death: Death | None, why_absent: str) -> None:
+    def settle(self, death: Death | None, why_absent: Callable[[Case], str]) -> None:
         """For the cases that the run did not reach."""
         cases = list(self._pending.values())
         if not death:
             for case in cases:
-                self._visitor.visit(case, skipping(why_absent))
+                self._visitor.visit(case, skipping(why_absent(case)))
         elif not self._has_visited:  # otherwise our calls may be at fault, and a new worker tries
             self._visitor.fail((death.part and self._cases_in(death.part)) or cases, death.why)
 

@@ -50,6 +50,7 @@ def name_call(frames: Sequence[FrameType], call: object = None) -> Naming:
             if name in frame.f_locals:
                 value = frame.f_locals[name]
                 found = list(simple_pairs(name, value))
+                shapes += _shapes({name: value})
                 has_text = any(text[0] in "'\"" for _, text in simple)
                 if _function_name(value):
                     found, names_callable = (
@@ -61,15 +62,22 @@ def name_call(frames: Sequence[FrameType], call: object = None) -> Naming:
         labels += [site.label] if site.label else []
     if not (labels or names_callable):
         labels.append(_callee(call))
-    return Naming(tuple(dict.fromkeys(filter(None, [function, *labels]))), tuple(pairs or shapes))
+    return Naming(
+        tuple(dict.fromkeys(filter(None, [function, *labels]))),
+        tuple(pairs or dict.fromkeys(shapes)),
+    )
 
 
 def is_given(frame: FrameType, value: object) -> bool:
     return any(one is value for one in _arguments(frame).values())
 
 
+def says_how_to_time(name: str) -> bool:
+    return bool(_NOT_THE_CASE.fullmatch(name))
+
+
 def simple_pairs(name: str, value: object, depth: int = 0) -> Iterator[tuple[str, str]]:
-    if _NOT_THE_CASE.fullmatch(name):
+    if says_how_to_time(name):
         return
     if fields := _fields(value):
         for key, part in fields.items() if depth < _DEEPEST else ():

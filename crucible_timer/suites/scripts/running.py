@@ -1,8 +1,8 @@
 """Inside a worker: running a program in its copy, as Python or pytest would."""
 
 import contextlib
+import os
 import re
-import runpy
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crucible_timer.suites.copies import spec_in
-from crucible_timer.suites.scripts import helpers, perf_report
+from crucible_timer.suites.scripts import helpers, own_timers, perf_report
+from crucible_timer.suites.scripts.as_main import run_as_main
 from crucible_timer.suites.scripts.programs import Program
 from crucible_timer.suites.scripts.session import Found, Listener, Session
 from crucible_timer.suites.tracebacks import explain
@@ -38,34 +39,36 @@ def run_program(
     folders = [] if program.is_pytest else [root / program.paths[0].parent]
     sys.path[:0] = map(str, dict.fromkeys([*folders, root]))
     sys.meta_path.insert(0, _CopyFinder(root, folders))
-    helpers.install(session, timers)
+    helpers.install(session)
+    own_timers.install(session, timers)
     perf_report.install(session)
     # A module that is imported later would otherwise seed itself.
     on_import("numpy.random", lambda module: module.seed(0))
     on_import("torch", lambda module: module.manual_seed(0))
     (root / program.folder).mkdir(parents=True, exist_ok=True)
+    os.environ["PWD"] = str(root / program.folder)
     with contextlib.suppress(Finished):
         if program.is_pytest:
             from crucible_timer.suites.scripts.under_pytest import run_pytest
 
             with contextlib.chdir(root / program.folder):
                 return run_pytest(session, program.arguments)
-        death, calls = _run_script(session, program), session.calls
+        death, calls = _run_script(session, program, timers), session.calls
         if death and session.has_left_out:  # it may need what a call does, or a table
             session.start(is_thorough=True)
-            again = _run_script(session, program)
+            again = _run_script(session, program, timers)
             return again if session.calls >= calls or not again else death
         return death
     return None
 
 
-def _run_script(session: Session, program: Program) -> Death | None:
+def _run_script(session: Session, program: Program, timers: Sequence[str]) -> Death | None:
     file = str(session.root / program.paths[0])
     sys.argv = [file, *program.arguments]
     seed_generators()
     try:
         with contextlib.chdir(session.root / program.folder):
-            runpy.run_path(file, run_name="__main__")
+            run_as_main(file, own_timers.decorators_in(program.paths[0], session, timers))
     except BaseException as error:
         if not session.ended and not (isinstance(error, SystemExit) and not error.code):
             why = explain(error)

@@ -33,6 +33,7 @@ class Found(NamedTuple):
     values: tuple[str, ...]
     number: int = 0  # among the calls of one part, from 1
     options: tuple[tuple[str, Any], ...] = ()  # as a benchmark's attributes
+    namesake: str = ""  # the first benchmark of its name, where only a number tells it from that
 
     def benchmark_name(self, is_numbered: bool) -> str:
         """Calls with other options cannot share a benchmark."""
@@ -175,4 +176,6 @@ class Session:
     def _unique(self, benchmark: str, keys: Sequence[str], values: Sequence[str]) -> Found:
         self._seen[benchmark, tuple(values)] += 1
         count = self._seen[benchmark, tuple(values)]
-        return Found(f"{benchmark}.{count}" if count > 1 else benchmark, tuple(keys), tuple(values))
+        found = Found(benchmark, tuple(keys), tuple(values))
+        numbered = found._replace(benchmark=f"{benchmark}.{count}", namesake=benchmark)
+        return numbered if count > 1 else found
