@@ -41,14 +41,15 @@ def find_programs(root: Path) -> Programs:
             tree = trees[path] = trees.get(path) or _parsed(sources[path])
             if lender.stem in {name.partition(".")[0] for name in _imports(tree).values()}:
                 timing.add(path)
-    lent = {(path, name) for path in lenders for name in _timing_functions(trees[path])}
+    lent = {(path, name) for path in timing for name in _timing_functions(trees[path])}
+    flat = set()
     for path in paths:
         if near := [(lender, name) for lender, name in lent if name.encode() in sources[path]]:
             tree = trees[path] = trees.get(path) or _parsed(sources[path])
-            if any(_borrows(tree, *one) for one in near):
-                timing.add(path)
+            timing |= {path for one in near if _borrows(tree, *one)}
+            flat |= {path for one in near if _borrows(_top_of(tree), *one)}
     scripts = [p for p in sorted(timing) if not _TEST_FILE.fullmatch(p.stem)]
-    scripts = [path for path in scripts if _is_a_program(trees[path])]
+    scripts = [path for path in scripts if _is_a_program(trees[path], path in flat)]
     return Programs(*(tuple(shlex.quote(str(path)) for path in some) for some in (scripts, tests)))
 
 
@@ -109,15 +110,23 @@ def _has_fixture(tree: ast.Module) -> bool:
     )
 
 
-def _is_a_program(tree: ast.Module) -> bool:
+def _top_of(tree: ast.Module) -> ast.Module:
+    return ast.Module([node for node in tree.body if not isinstance(node, _DECLARATIONS)], [])
+
+
+def _is_a_program(tree: ast.Module, times_at_top: bool = False) -> bool:
     """Whether running it could time anything: it has a main part, or uses what it defines."""
     if any(name.startswith(".") for name in _imports(tree).values()):
         return False  # it runs only as part of its package
     own = {node.name for node in tree.body if isinstance(node, _DECLARATIONS)}
-    top = ast.Module([node for node in tree.body if not isinstance(node, _DECLARATIONS)], [])
+    top = _top_of(tree)
     statements = [node for node in top.body if not isinstance(node, ast.Assign | ast.AnnAssign)]
-    return _calls_a_helper(top) or any(
-        isinstance(node, ast.Name) and node.id in {*own, "__name__"}
-        for statement in statements
-        for node in ast.walk(statement)
+    return (
+        times_at_top
+        or _calls_a_helper(top)
+        or any(
+            isinstance(node, ast.Name) and node.id in {*own, "__name__"}
+            for statement in statements
+            for node in ast.walk(statement)
+        )
     )

@@ -31,7 +31,7 @@ def _decorate(parent: ast.AST, scope: str, decorators: Mapping[str, object]) -> 
             for part in ast.walk(decorator):
                 ast.copy_location(part, node)
             node.decorator_list.append(decorator)
-        elif isinstance(node, ast.stmt):
+        elif not isinstance(node, ast.expr):
             _decorate(
                 node, f"{node.name}." if isinstance(node, ast.ClassDef) else scope, decorators
             )
