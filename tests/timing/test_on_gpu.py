@@ -283,7 +283,8 @@ def test_an_illegal_address_raises_cudas_message_and_state_is_stable():
     assert "illegal memory access" in python("""
 import ctypes, torch
 from crucible_timer.timing import sampler, state, audit
-from crucible_timer.timing.records import *
+from crucible_timer.model.case import Method
+from crucible_timer.timing.workload import Workload
 before = state.global_state()
 assert not torch.cuda.is_initialized()
 x = torch.ones(64, 64, device="cuda")
