@@ -83,6 +83,11 @@ def try_git(repo: Path, *args: str) -> str | None:
         return None
 
 
+def changed_paths(repo: Path, commit: str, other: str, *options: str) -> list[str]:
+    listed = git(repo, "diff-tree", "-r", "-z", "--name-only", commit, other, *options)
+    return listed.split("\0")[:-1]
+
+
 def forget_calling_repository() -> None:
     """Remove the variables that tie this process, and all it starts, to one repository.
 

@@ -85,10 +85,10 @@ def _entries(
 ) -> list[Entry]:
     """`tries` holds one script's runs at each side, the head last."""
     *bases, head = tries
-    run = tries[head][-1]
+    run, base_run = tries[head][-1], tries[bases[0]][-1] if bases else None
     run.death = run.death or _unexcused(engine, suite, name, tries, size)
-    if bases:
-        suite.leave_out_unpaired(run, tries[bases[0]][-1])
+    if base_run:
+        suite.leave_out_unpaired(run, base_run)
     own_case = head, suite.programs[name].title
     if run.death:
         engine.deaths[own_case] = run.death.why
@@ -96,7 +96,7 @@ def _entries(
         engine.deaths.pop(own_case, None)
         if deaths := _deaths_in(tries[head]):
             _log.warning(f"{name} dies now and then, and was run again: {deaths[0]}")
-    return suite.entries(name, run, tries[bases[0]][-1] if bases else None)
+    return suite.entries(name, run, base_run)
 
 
 def _unexcused(

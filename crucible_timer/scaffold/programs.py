@@ -4,7 +4,7 @@ import ast
 import re
 import shlex
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from crucible_timer.config import Programs
@@ -46,8 +46,10 @@ def find_programs(root: Path) -> Programs:
     for path in paths:
         if near := [(lender, name) for lender, name in lent if name.encode() in sources[path]]:
             tree = trees[path] = trees.get(path) or _parsed(sources[path])
-            timing |= {path for one in near if _borrows(tree, *one)}
-            flat |= {path for one in near if _borrows(_top_of(tree), *one)}
+            if _borrows(tree, near):
+                timing.add(path)
+            if _borrows(_top_of(tree), near):
+                flat.add(path)
     scripts = [p for p in sorted(timing) if not _TEST_FILE.fullmatch(p.stem)]
     scripts = [path for path in scripts if _is_a_program(trees[path], path in flat)]
     return Programs(*(tuple(shlex.quote(str(path)) for path in some) for some in (scripts, tests)))
@@ -94,11 +96,11 @@ def _timing_functions(tree: ast.Module) -> set[str]:
     return timing
 
 
-def _borrows(tree: ast.Module, lender: PurePosixPath, function: str) -> bool:
+def _borrows(tree: ast.Module, lent: Iterable[tuple[PurePosixPath, str]]) -> bool:
     """By any package on the way to it, since sys.path and re-exports are not known."""
+    ends = {(word, function) for lender, function in lent for word in lender.with_suffix("").parts}
     names = (name.split(".") for name in _called(tree, _imports(tree)))
-    packages = lender.with_suffix("").parts
-    return any(words[0] in packages and words[1:][-1:] == [function] for words in names)
+    return any(len(words) > 1 and (words[0], words[-1]) in ends for words in names)
 
 
 def _has_fixture(tree: ast.Module) -> bool:

@@ -7,7 +7,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from crucible_timer.git import git, try_git
+from crucible_timer.git import changed_paths, git, try_git
 from crucible_timer.sides.build_tools import declared_requirements, name_of
 from crucible_timer.sides.checkout import SYMLINK_MODE, TreeEntry, list_tree
 from crucible_timer.sides.host import Host
@@ -68,8 +68,8 @@ def build_key(recipe: Recipe, host: Host, commit: str) -> BuildKey:
 
 
 def differ_only_in_documents(repo: Path, commit: str, other: str) -> bool:
-    paths = git(repo, "diff-tree", "-r", "-z", "--name-only", commit, other).split("\0")
-    return all(_READ_BY_PEOPLE.fullmatch(path) for path in paths if path)
+    paths = changed_paths(repo, commit, other)
+    return all(_READ_BY_PEOPLE.fullmatch(path) for path in paths)
 
 
 def _tools(recipe: Recipe, host: Host, commit: str) -> dict[str, str | None]:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self
 
 from crucible_timer.errors import CrucibleError, NothingToMeasureError
-from crucible_timer.git import git
+from crucible_timer.git import changed_paths
 from crucible_timer.model.case import Case, case_name
 from crucible_timer.model.result import ABSENT
 from crucible_timer.model.round import Note
@@ -16,7 +16,7 @@ from crucible_timer.suites.copies import Copies, current_commit
 from crucible_timer.suites.scripts import helpers
 from crucible_timer.suites.scripts.ahead import import_project
 from crucible_timer.suites.scripts.entries import entries_of, unpaired
-from crucible_timer.suites.scripts.listeners import Listing, Visiting, skipping
+from crucible_timer.suites.scripts.listeners import Listing, Visiting, may_match, skipping
 from crucible_timer.suites.scripts.programs import Files, Program, dotted
 from crucible_timer.suites.scripts.running import Death, run_program
 from crucible_timer.suites.scripts.session import Found, Listener
@@ -74,14 +74,13 @@ class ScriptSuite(Suite):
             if base and one.is_in(repo, base)
             if one.hashes_at(repo, base) != one.hashes_at(repo, head)
         )
-        changes = "diff-tree", "-r", "-z", "--name-only", "--diff-filter=MD"
-        files = git(repo, *changes, base, head, "--", "*.py").split("\0") if base else []
+        files = changed_paths(repo, base, head, "--diff-filter=MD", "--", "*.py") if base else []
         return replace(
             self,
             spares=spares,
             head=head,
             edited=edited,
-            edited_modules=tuple(f"{dotted(PurePosixPath(file))}." for file in files if file),
+            edited_modules=tuple(f"{dotted(PurePosixPath(file))}." for file in files),
             is_paired=bool(base),
             patterns=patterns,
         )
@@ -93,12 +92,12 @@ class ScriptSuite(Suite):
     def leave_out_unpaired(self, head: Run, base: Run) -> None:
         """Otherwise a call would be compared with another one."""
         calls = [] if head.death or base.death else unpaired(base.calls, head.calls)
-        wanted = next(filter(Listing(self.patterns, print).wants_part, calls), None)
-        if wanted:
+        if wanted := next((one for one in calls if may_match(self.patterns, one)), None):
+            left_out = set(calls)
             for run in (head, base):
-                run.calls = [one for one in run.calls if one not in calls]
+                run.calls = [one for one in run.calls if one not in left_out]
             head.death = Death(
-                f"the calls named {case_name(wanted.namesake or wanted.benchmark, wanted.values)} "
+                f"the calls named {case_name(*wanted.unnumbered())} "
                 "cannot be paired, since only their order tells them apart and one side has more"
             )
 

@@ -22,13 +22,9 @@ def entries_of(calls: Iterable[Found]) -> list[Entry]:
 
 def unpaired(base: Sequence[Found], head: Sequence[Found]) -> list[Found]:
     """Calls that only their order tells apart, where one side has more of them."""
-
-    def name(one: Found) -> tuple[str, _Row]:
-        return one.namesake or one.benchmark, one.values
-
-    before, after = (Counter(map(name, set(calls))) for calls in (base, head))
+    before, after = (Counter(map(Found.unnumbered, set(calls))) for calls in (base, head))
     unequal = {key for key in before.keys() & after.keys() if before[key] != after[key]}
-    return [one for one in (*head, *base) if name(one) in unequal]
+    return [one for one in (*head, *base) if one.unnumbered() in unequal]
 
 
 def _axes(calls: Sequence[Found]) -> Entry:

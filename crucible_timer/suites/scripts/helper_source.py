@@ -22,8 +22,9 @@ def refusal(helper: Any, why: str) -> CrucibleError:
 
 def arguments_of_call(helper: Any, bound: inspect.BoundArguments, first: str) -> Arguments:
     """`first` is the parameter that holds the callable."""
-    values = {name: one.default for name, one in bound.signature.parameters.items()}
-    values |= bound.arguments
+    whole = bound.signature.bind(*bound.args, **bound.kwargs)
+    whole.apply_defaults()
+    values = whole.arguments
     switches = [one for name, one in values.items() if _BACKWARD_SWITCH.fullmatch(name)]
     is_switched_off = switches and all(one is False for one in switches)
     if not is_switched_off and _differentiates(helper, set()):
@@ -36,7 +37,7 @@ def arguments_of_call(helper: Any, bound: inspect.BoundArguments, first: str) ->
         # `fn = partial(fn, x)` would hide an argument.
         if call.args or call.keywords or first not in changed:
             with contextlib.suppress(NameError, TypeError):
-                return _evaluate(call, bound, changed)
+                return _evaluate(call, values, changed)
     arguments, unexplained = _by_usual_names(bound, first)
     if calls and all(any(not isinstance(a, ast.Starred) for a in call.args) for call in calls):
         unexplained = [ast.unparse(calls[0])]
@@ -53,11 +54,9 @@ def _nodes_of(helper: Any) -> list[ast.AST]:
         return []
 
 
-def _evaluate(call: ast.Call, bound: inspect.BoundArguments, changed: set[str]) -> Arguments:
+def _evaluate(call: ast.Call, values: dict[str, Any], changed: set[str]) -> Arguments:
     """From the parameters alone, and only those that the helper leaves as they were given."""
-    whole = bound.signature.bind(*bound.args, **bound.kwargs)
-    whole.apply_defaults()
-    names = {name: value for name, value in whole.arguments.items() if name not in changed}
+    names = {name: value for name, value in values.items() if name not in changed}
     listed = ", ".join(map(ast.unparse, [*call.args, *call.keywords]))
     return eval(f"(lambda *given, **named: (given, named))({listed})", names)
 

@@ -20,6 +20,14 @@ from crucible_timer.timing.workload import Workload
 _MOST_CALLS_FORESEEN = 9  # in one part
 
 
+def may_match(patterns: Sequence[str], part: Found) -> bool:
+    names = [
+        case_name(part._replace(number=number).benchmark_name(number > 0), part.values)
+        for number in range(_MOST_CALLS_FORESEEN + 1)
+    ]
+    return not patterns or any(re.search(p, n) for p in patterns for n in names)
+
+
 class Listing:
     """It passes over the parts that no pattern could match."""
 
@@ -29,11 +37,7 @@ class Listing:
         self._patterns, self._tell = patterns, tell
 
     def wants_part(self, part: Found) -> bool:
-        names = [
-            case_name(part._replace(number=number).benchmark_name(number > 0), part.values)
-            for number in range(_MOST_CALLS_FORESEEN + 1)
-        ]
-        return not self._patterns or any(re.search(p, n) for p in self._patterns for n in names)
+        return may_match(self._patterns, part)
 
     def meet(self, found: Found, call: Call) -> None:
         self._tell(found)

@@ -35,6 +35,9 @@ class Found(NamedTuple):
     options: tuple[tuple[str, Any], ...] = ()  # as a benchmark's attributes
     namesake: str = ""  # the first benchmark of its name, where only a number tells it from that
 
+    def unnumbered(self) -> tuple[str, tuple[str, ...]]:
+        return self.namesake or self.benchmark, self.values
+
     def benchmark_name(self, is_numbered: bool) -> str:
         """Calls with other options cannot share a benchmark."""
         options = [str(value) for _, value in self.options]
