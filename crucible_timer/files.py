@@ -1,10 +1,15 @@
-"""Reading JSON within limits, however it was saved, and writing files atomically."""
+"""Reading JSON within limits, writing files atomically, and temporary folders."""
 
+import contextlib
+import fcntl
 import gzip
 import json
 import os
 import secrets
+import shutil
+import tempfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +17,7 @@ from crucible_timer.errors import CrucibleError
 
 MAX_FILE_BYTES = 256 * 2**20  # also once decompressed
 MAX_CASES = 100_000  # in one file or one suite
+_TEMPORARY, _HELD = "crucible-", ".held"  # a temporary folder's prefix, and its lock file's suffix
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, first_line: bool = False) -> str:
@@ -62,3 +68,45 @@ def write_atomically(path: Path, data: bytes) -> None:
         ) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
+    """An empty, private folder in `parent` or the system's, which is removed after the block.
+
+    If this process is killed, the next call with the same parent removes it, once every fork of
+    this process has ended too.
+    """
+    parent = (parent or Path(tempfile.gettempdir())).absolute()
+    parent.mkdir(parents=True, exist_ok=True)
+    remove_abandoned_folders(parent)
+    while True:
+        descriptor, name = tempfile.mkstemp(_HELD, _TEMPORARY, parent)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if (lock := Path(name)).exists():
+            break
+        os.close(descriptor)  # another run swept it up before it was locked
+    maker = os.getpid()
+    try:
+        lock.with_suffix("").mkdir(0o700)
+        yield lock.with_suffix("")
+    finally:
+        if os.getpid() == maker:
+            _remove_temporary(lock)
+        os.close(descriptor)
+
+
+def remove_abandoned_folders(parent: Path) -> None:
+    """Remove this user's temporary folders whose runs were killed."""
+    for lock in parent.glob(f"{_TEMPORARY}*{_HELD}"):
+        with contextlib.suppress(OSError):  # it is in use, or gone
+            if lock.lstat().st_uid == os.getuid():
+                with lock.open("r+b") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    _remove_temporary(lock)
+
+
+def _remove_temporary(lock: Path) -> None:
+    shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+    if not lock.with_suffix("").exists():  # or else a later run tries again
+        lock.unlink(missing_ok=True)
