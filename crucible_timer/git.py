@@ -147,6 +147,25 @@ def merge_base(repo: Path, branch: str, commit: str) -> str:
         raise CrucibleError(f"the head shares no history with {branch}; {cure}") from None
 
 
+def default_base(repo: Path, branch: str, head: str) -> tuple[str, str | None]:
+    """The base of a check that names none, and what to say if it is not the usual merge base.
+
+    A head that is on the main branch would be its own merge base.
+    """
+    if (base := merge_base(repo, branch, head)) != head:
+        return base, None
+    start = f"{head[:8]} is on {branch} and has no edits"
+    upstream = try_git(repo, "rev-parse", "--abbrev-ref", f"{branch}@{{upstream}}")
+    upstream = upstream or f"origin/{branch}"
+    if (pushed := try_git(repo, "merge-base", head, upstream)) and pushed != head:
+        return pushed, f"{start}, so the base is {pushed[:8]}, where it left {upstream}"
+    if parent := find_commit(repo, f"{head}^"):
+        return parent, f"{start}, so the base is its parent, {parent[:8]}"
+    if cure := cure_if_shallow(repo):
+        raise CrucibleError(f"{start}, and its parent is missing; {cure}")
+    return head, f"{start} and no parent, so it is compared with itself"
+
+
 def commits_between(repo: Path, old: str, new: str) -> list[str]:
     """From `old` to `new`, each a parent of the next: the first parent that leads to `old`."""
     listed = git(repo, "rev-list", "--ancestry-path", "--parents", f"{old}..{new}")

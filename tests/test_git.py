@@ -3,6 +3,7 @@ import pytest
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import (
     commits_between,
+    default_base,
     git,
     main_branch,
     merge_base,
@@ -140,3 +141,26 @@ def test_a_branch_is_its_own_main_branch_only_if_it_is_all_there_is(project):
     git(project.root, "switch", "--create", "topic")
     with pytest.raises(CrucibleError, match="cannot tell the main branch"):
         require_main_branch(project.root)
+
+
+def test_a_clean_main_branch_is_compared_with_its_upstream_or_else_its_parent(project):
+    first = project.commit(1)
+    assert default_base(project.root, "main", first)[0] == first
+    second = project.commit(2)
+    copy = clone(project)
+    base, words = default_base(copy, "main", second)
+    assert base == first and "its parent" in words
+    for _ in range(2):
+        git(copy, "commit", "--allow-empty", "-m", "Mine")
+    head = resolve_commit(copy, "HEAD")
+    base, words = default_base(copy, "main", head)
+    assert base == second and "origin/main" in words
+    (copy / "edit.py").touch()
+    assert default_base(copy, "main", snapshot_working_tree(copy)) == (head, None)
+
+
+def test_a_shallow_main_branch_is_not_its_own_base(project):
+    project.commit(1)
+    head = project.commit(2)
+    with pytest.raises(CrucibleError, match="git fetch --unshallow"):
+        default_base(clone(project, "--depth=1"), "main", head)
