@@ -67,7 +67,7 @@ class Settings:
     templates: str | None = None
     higher_is_better: tuple[str, ...] = ()
     accepted: tuple[Accepted, ...] = ()
-    fail_on: tuple[str, ...] = ("time",)
+    fail_on: tuple[str, ...] = ("all",)
     scripts: tuple[str, ...] = ()
     pytest: tuple[str, ...] = ()
     timers: tuple[str, ...] = ()
