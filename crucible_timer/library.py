@@ -11,7 +11,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Round, Tier
 from crucible_timer.options import check_option
-from crucible_timer.present.numbers import format_seconds
+from crucible_timer.phrases import format_seconds
 from crucible_timer.timing.audit import audit_call
 from crucible_timer.timing.sampler import resolve_clock, take_interleaved
 from crucible_timer.timing.workload import Workload

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.result import CaseResult
-from crucible_timer.present.numbers import format_seconds, format_throughput
+from crucible_timer.phrases import format_seconds, format_throughput
 from crucible_timer.stats.baseline import AgainstBaseline, against_baseline
 from measurements.suite_results import Pair, SuiteRun
 

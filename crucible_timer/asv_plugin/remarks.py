@@ -10,7 +10,7 @@ from asv.console import log
 
 from crucible_timer.asv_plugin.rows import Cell, read_rows
 from crucible_timer.asv_plugin.storage import bookkeeping_for
-from crucible_timer.present.words import some_of
+from crucible_timer.phrases import some_of
 from crucible_timer.store.details import read_details
 
 

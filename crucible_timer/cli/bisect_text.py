@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from crucible_timer.model.judgement import Judgement, Verdict
 from crucible_timer.model.verdicts import Exit, exit_code, worst_first
+from crucible_timer.phrases import counted, format_change, format_change_interval
 from crucible_timer.present import text
 from crucible_timer.present.findings import findings_of
-from crucible_timer.present.numbers import format_change, format_change_interval
 from crucible_timer.present.terminal import left_out_note, table
-from crucible_timer.present.words import counted
 from crucible_timer.workflows.bisect import Bisection, Cause, shortened
 from crucible_timer.workflows.search import rising
 

@@ -2,8 +2,8 @@
 
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import Exit, exit_code, is_marked, worst_first
+from crucible_timer.phrases import format_bound, format_seconds
 from crucible_timer.present import text
-from crucible_timer.present.numbers import format_bound, format_seconds
 from crucible_timer.present.terminal import label_remarks, left_out_note, table
 from crucible_timer.workflows.calibrate import Calibration
 

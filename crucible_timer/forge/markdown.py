@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from crucible_timer.present.words import some_of
+from crucible_timer.phrases import some_of
 
 MAX_TEXT_CHARS = 400
 _MAX_LISTED = 4

@@ -7,10 +7,10 @@ from crucible_timer.forge.markdown import code, code_list
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
+from crucible_timer.phrases import counted
 from crucible_timer.present.words import (
     JUDGED,
     could_hide,
-    counted,
     environments_of,
     group_word,
     left_out,

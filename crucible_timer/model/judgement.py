@@ -19,6 +19,11 @@ class Verdict(StrEnum):
     def is_change(self) -> bool:
         return self in (Verdict.SLOWER, Verdict.FASTER)
 
+    @property
+    def is_compared(self) -> bool:
+        """Both sides have readings, which were held against each other."""
+        return self.is_change or self in (Verdict.SAME, Verdict.INCONCLUSIVE)
+
 
 class Reason(StrEnum):
     """Why a verdict was given. The codes are stored in files, so none may change."""

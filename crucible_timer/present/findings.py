@@ -9,9 +9,9 @@ from typing import NamedTuple
 from crucible_timer.model.case import case_name
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Finding
-from crucible_timer.present.numbers import format_change, format_change_interval
+from crucible_timer.phrases import counted, format_change, format_change_interval, some_of
 from crucible_timer.present.rows import Row, cost_step, other_changes, row_of
-from crucible_timer.present.words import counted, some_of
+from crucible_timer.stats.tradeoffs import is_outweighed
 
 # What a finding can be about, the gravest first. Any other cost comes after these.
 GRAVEST_FIRST = ("failure", "answer", "time", "peak_memory", "host_time", "syncs")
@@ -52,14 +52,12 @@ def _gravest_change(case: CaseVerdict) -> _Change | None:
     changes = [
         _Change(cost.verdict == "worse", name, cost.ratio, case)
         for name, cost in case.costs.items()
-        if cost.verdict in ("worse", "better")
+        if cost.verdict in ("worse", "better") and not is_outweighed(name, case.verdict)
     ]
     if case.verdict is Verdict.FAILED:
         changes.append(_Change(True, "failure", None, case))
     if case.answer == "changed":
         changes.append(_Change(True, "answer", None, case))
-    if case.verdict is Verdict.FASTER:  # more launches are no loss where they save time
-        changes = [change for change in changes if change.about in GRAVEST_FIRST]
     if case.verdict.is_change:
         changes.append(_Change(case.verdict is Verdict.SLOWER, "time", case.ratio, case))
     return min(changes, key=lambda change: change.rank, default=None)

@@ -7,8 +7,8 @@ from crucible_timer.engine.tally import Tally
 from crucible_timer.model.record import Profile, Record, Step, StepKind
 from crucible_timer.model.result import Status
 from crucible_timer.model.verdicts import Exit
+from crucible_timer.phrases import format_bytes, format_seconds, format_value
 from crucible_timer.present import text
-from crucible_timer.present.numbers import format_bytes, format_seconds, format_value
 from crucible_timer.present.words import cost_words
 
 _HEADER = (

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from crucible_timer.model.verdicts import CaseVerdict, CostVerdict, Summary
-from crucible_timer.present.numbers import format_change_interval, format_throughput, format_value
+from crucible_timer.phrases import format_change_interval, format_throughput, format_value
 from crucible_timer.present.words import cost_words, verdict_word
 
 

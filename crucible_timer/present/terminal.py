@@ -15,9 +15,9 @@ from crucible_timer.model.verdicts import (
     exit_code,
     worst_first,
 )
+from crucible_timer.phrases import counted, format_bound, some_of
 from crucible_timer.present import text, words
 from crucible_timer.present.findings import findings_of
-from crucible_timer.present.numbers import format_bound
 from crucible_timer.present.rows import other_changes, row_of
 
 _HEADER = ("verdict", "base", "head", "change (99% interval)", "case")
@@ -79,7 +79,7 @@ def label_remarks(cases: Sequence[CaseVerdict]) -> list[str]:
         for label in row_of(case).labels:
             names[label].append(case.name)
     return [
-        text.remark(label if len(some) == len(cases) else f"{label}: {words.some_of(some)}")
+        text.remark(label if len(some) == len(cases) else f"{label}: {some_of(some)}")
         for label, some in names.items()
     ]
 
@@ -106,7 +106,7 @@ def _summary(verdicts: Verdicts, cases: Sequence[CaseVerdict]) -> str:
 
 def _gap(cases: Sequence[CaseVerdict]) -> str:
     count = sum(case.verdict is Verdict.INCOMPARABLE and case.ratio is None for case in cases)
-    unseen = f"\nNot compared, so a slowdown would not show: {words.counted(count, 'case')}"
+    unseen = f"\nNot compared, so a slowdown would not show: {counted(count, 'case')}"
     return unseen if count else ""
 
 
@@ -129,7 +129,7 @@ def _remarks(case: CaseVerdict) -> list[str]:
 
 
 def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
-    opening = f"{words.counted(len(cases), 'case')} {words.group_word(cases[0])}"
+    opening = f"{counted(len(cases), 'case')} {words.group_word(cases[0])}"
     timed = [case.reach for case in cases if case.reason != Reason.SAME_WORK]
     if (reach := max(timed, default=math.inf)) < math.inf:
         opening += f", to within {format_bound(reach)}"
@@ -142,4 +142,4 @@ def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
         names[((case.head and case.head.why) or case.explanation).partition("\n")[0]].append(
             case.name
         )
-    return [opening, *(text.remark(f"{why}: {words.some_of(some)}") for why, some in names.items())]
+    return [opening, *(text.remark(f"{why}: {some_of(some)}") for why, some in names.items())]

@@ -6,19 +6,10 @@ from collections.abc import Callable, Iterable, Sequence, Sized
 
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts
-from crucible_timer.present.numbers import format_bound
+from crucible_timer.phrases import counted, format_bound, some_of
 
 JUDGED = (Verdict.SLOWER, Verdict.FASTER, Verdict.INCONCLUSIVE, Verdict.SAME)
 _MOST_DIFFERENCES = 8
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some_of(names: Sequence[str], most: int = 3) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def name_in(name: str, env_name: str, environments: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.result import Status
-from crucible_timer.present.words import counted
+from crucible_timer.phrases import counted
 from crucible_timer.report.acceptance import Acceptance
 from crucible_timer.report.causes import with_causes
 from crucible_timer.report.changes import Change, State, changes_of, load_confirmations

@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from crucible_timer.causes.cases import causes_of
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.record import Profile
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import Cause, CostVerdict, JudgedPair
-from crucible_timer.present.findings import GRAVEST_FIRST
-from crucible_timer.present.verdicts import causes_of
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.history import Series
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.points import Points
 from crucible_timer.report.tracks import Track
+from crucible_timer.stats.tradeoffs import given_the_answer, is_outweighed
 from crucible_timer.store.excerpts import Excerpts
 
 _EVENTS_IN_A_BATCH = 40
@@ -61,17 +61,22 @@ def with_causes(
 
 
 def _beside_the_point(event: _Event) -> list[Change]:
-    """As in `check`: a new answer is never faster, and more launches that save time are no loss."""
-    gains = [c for c in event if not c.series.cost and c.judgement.verdict is Verdict.FASTER]
-    if any(
+    """The changes that do not stand once the event is taken as a whole, as in `check`."""
+    has_new_answer = any(
         change.is_answer and change.state is not State.BREAK and change.step.worse
         for change in event
-    ):
-        return gains
+    )
+    times = [change for change in event if not change.series.cost]
+    standing = [given_the_answer(time.judgement, has_new_answer).verdict for time in times]
     return [
+        time
+        for time, verdict in zip(times, standing, strict=True)
+        if verdict is not time.judgement.verdict
+    ] + [
         one
-        for one in (event if gains else ())
-        if one.step.worse and one.series.cost and one.series.cost.name not in GRAVEST_FIRST
+        for one in event
+        if one.step.worse and (cost := one.series.cost) and not one.is_answer
+        if any(is_outweighed(cost.name, verdict) for verdict in standing)
     ]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crucible_timer.present.words import counted
+from crucible_timer.phrases import counted
 from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.commits import Commit

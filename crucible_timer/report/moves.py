@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from crucible_timer.model.amounts import SMALLEST
-from crucible_timer.present.numbers import format_change, format_value
+from crucible_timer.phrases import format_change, format_value
 from crucible_timer.present.words import verdict_word
 from crucible_timer.report.changes import LOSSES, Change
 

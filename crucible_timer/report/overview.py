@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crucible_timer.model.result import CaseResult, Status
-from crucible_timer.present.numbers import format_throughput
+from crucible_timer.phrases import format_throughput
 from crucible_timer.report.commits import STALE_DAYS, Commit
 from crucible_timer.report.csv_files import older_files
 from crucible_timer.report.history import Series

@@ -10,8 +10,14 @@ import jinja2
 from markupsafe import Markup
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.present.numbers import format_change, format_change_interval, format_value
-from crucible_timer.present.words import cost_words, counted, some_of, verdict_word
+from crucible_timer.phrases import (
+    counted,
+    format_change,
+    format_change_interval,
+    format_value,
+    some_of,
+)
+from crucible_timer.present.words import cost_words, verdict_word
 from crucible_timer.report import formats, moves
 from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.baselines import Baselines

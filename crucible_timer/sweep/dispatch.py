@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
-from crucible_timer.present.words import some_of
+from crucible_timer.phrases import some_of
 from crucible_timer.sweep.messages import Done, Lost, Measure, Trouble
 from crucible_timer.sweep.plan import Schedule
 from crucible_timer.sweep.roster import Roster

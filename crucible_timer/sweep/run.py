@@ -11,7 +11,7 @@ from crucible_timer.git import try_git
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.model.verdicts import Exit
 from crucible_timer.patterns import compile_patterns
-from crucible_timer.present.words import some_of
+from crucible_timer.phrases import some_of
 from crucible_timer.store.unfinished import note_unfinished
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict
-from crucible_timer.present.numbers import format_change
+from crucible_timer.phrases import format_change
 from crucible_timer.present.text import say
 from crucible_timer.sides.side import Environment
 from crucible_timer.workflows.lines import Line, Suspect

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from crucible_timer.causes import find_causes
+from crucible_timer.causes.environment import put_down_to
 from crucible_timer.engine.measurement import Measurement, Surveys
 from crucible_timer.engine.rounds import take_rounds
 from crucible_timer.engine.survey import compare_answers, survey
@@ -16,8 +18,6 @@ from crucible_timer.model.record import Profile
 from crucible_timer.model.result import Measured
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import AnswerVerdict, CaseVerdict, JudgedPair
-from crucible_timer.present.causes import find_causes
-from crucible_timer.present.causes.environment import put_down_to
 from crucible_timer.present.progress import Stopwatch, show_progress
 from crucible_timer.present.text import say
 from crucible_timer.present.verdicts import case_verdict

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from crucible_timer.causes import find_causes
 from crucible_timer.model.record import Argument, Function, Profile, Step, StepKind, Tuning
-from crucible_timer.present.causes import find_causes
 from crucible_timer.timing.probes import host_time
 from tests.present.records import MIX, POINTER, SYNC, launch, measured, profile, verdict
 

@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import Locator, expect, sync_playwright
 
 from crucible_timer.model.result import Cost, Sampling
-from crucible_timer.present.numbers import format_value
+from crucible_timer.phrases import format_value
 from crucible_timer.report import analyse, write_report
 from crucible_timer.report.pages import benchmark_url
 from crucible_timer.report.setup import ReportSetup

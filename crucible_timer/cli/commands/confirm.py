@@ -17,9 +17,10 @@ def command(
     """Measure the history's unproven steps paired, and store the outcome for the report."""
     from crucible_timer.asv_plugin import open_project
     from crucible_timer.model.verdicts import CaseVerdict, worst_first
+    from crucible_timer.phrases import counted
     from crucible_timer.present import text
     from crucible_timer.present.terminal import table
-    from crucible_timer.present.words import counted, tally
+    from crucible_timer.present.words import tally
     from crucible_timer.workflows.confirm import run_confirm
 
     stored: list[CaseVerdict] = []

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from crucible_timer.model.side import Contrast
-from crucible_timer.model.verdicts import CaseVerdict, Cause
-from crucible_timer.present.rows import other_changes
-from crucible_timer.present.words import some_of
+from crucible_timer.model.verdicts import CaseVerdict, Cause, is_marked
+from crucible_timer.phrases import some_of
 
 
 def put_down_to(contrast: Contrast | None, case: CaseVerdict) -> CaseVerdict:
     """It comes last, since the causes before it say what the difference did."""
-    if not (contrast and contrast.differences and (case.verdict.is_change or other_changes(case))):
+    has_changed = is_marked(case) or case.answer == "changed"
+    if not (contrast and contrast.differences and has_changed):
         return case
     named = some_of(contrast.differences)
     text = (

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from crucible_timer.causes import launches, steps, tuning
+from crucible_timer.causes.differences import Differences
 from crucible_timer.model.record import Function, Profile
 from crucible_timer.model.verdicts import Cause
-from crucible_timer.present.causes import launches, steps, tuning
-from crucible_timer.present.numbers import format_seconds
-from crucible_timer.stats.differences import Differences
+from crucible_timer.phrases import format_seconds
 
 _MOST_CAUSES = 4
 _LEAST_HOST_SHARE = 0.3  # of the change; a smaller gain may be the profile's own noise

@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from crucible_timer.causes.differences import Differences, TimedStep
 from crucible_timer.model.record import Step, StepKind
 from crucible_timer.model.verdicts import Cause
-from crucible_timer.present.numbers import format_bytes, format_seconds
-from crucible_timer.present.words import counted, some_of
-from crucible_timer.stats.differences import Differences, TimedStep
+from crucible_timer.phrases import counted, format_bytes, format_seconds, some_of
 
 
 def cause_at(kind: str, text: str, step: Step, seconds: float, by_kernel: bool = True) -> Cause:

@@ -2,12 +2,11 @@
 
 from collections.abc import Container, Iterator
 
+from crucible_timer.causes.differences import Differences, LaunchPair
+from crucible_timer.causes.steps import cause_at
 from crucible_timer.model.record import Argument
 from crucible_timer.model.verdicts import Cause
-from crucible_timer.present.causes.steps import cause_at
-from crucible_timer.present.numbers import format_bytes
-from crucible_timer.present.words import counted, some_of
-from crucible_timer.stats.differences import Differences, LaunchPair
+from crucible_timer.phrases import counted, format_bytes, some_of
 
 _RESHAPED_CODE = 1.25  # a change of length that is more than new constants bring
 _SLIGHT_SPILL_BYTES = 64  # any rewrite may bring or end so small a one

@@ -1,10 +1,19 @@
-"""Numbers as every table, page and comment writes them."""
+"""Numbers, counts and short lists, as every cause, table, page and comment writes them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 _BYTE_UNITS = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def format_seconds(seconds: float) -> str:
