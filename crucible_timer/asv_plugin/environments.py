@@ -102,7 +102,8 @@ class _AsvEnvironment:
     def _site(self, commit: str) -> Site:
         caches = self.folder / "compiled" / commit
         if commit not in self._sites or not caches.exists():
-            self._sites[commit] = Site(prepare_caches(caches, os.environ | self._env.env_vars))
+            environ = os.environ | self._env.env_vars
+            self._sites[commit] = Site(prepare_caches(caches, environ, has_guard=False))
             caches.touch()
             newest = sorted(caches.parent.iterdir(), key=lambda path: -path.stat().st_mtime)
             for old in newest[max(getattr(self._conf, "build_cache_size", 0), KEPT_AT_LEAST) :]:

@@ -28,17 +28,21 @@ _FILES_LOOKED_AT, _DEEPEST = 2_000, 3
 _DATA_BYTES = 2**20  # beside a binary, a smaller file is taken for a note of its build
 
 
-def prepare_caches(folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+def prepare_caches(
+    folder: Path, environ: Mapping[str, str], has_guard: bool = True
+) -> dict[str, str]:
     """Make the caches in `folder`, and give the variables that send compilers there."""
     home = Path(environ.get("HOME") or Path.home())
     usual = Path(environ.get("XDG_CACHE_HOME") or home / ".cache").absolute()
     shared = {
-        # Keyed by content. Inductor would otherwise move it into its own cache.
+        # The guard keys it by content. Inductor would otherwise move it into its own cache.
         "TRITON_CACHE_DIR": Path(environ.get("TRITON_HOME") or home, ".triton", "cache"),
         "HF_HOME": usual / "huggingface",
         "TORCH_HOME": usual / "torch",
     }
     own = {name: folder / part for name, part in OWN_FOLDERS.items()}
+    if not has_guard:
+        own["TRITON_CACHE_DIR"] = folder / "triton"
     _link_data(usual, own["XDG_CACHE_HOME"], _DEEPEST)
     variables = {name: environ.get(name) or str(path) for name, path in shared.items()}
     return variables | {name: str(path) for name, path in own.items()}

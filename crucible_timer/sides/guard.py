@@ -48,8 +48,31 @@ def start(binaries: Any) -> None:
     # A module can also be reached by its file's path, or through a parent folder on sys.path.
     _vet_before(SourceFileLoader, "exec_module")
     _vet_before(ExtensionFileLoader, "create_module")
+    _key_tritons_cache()
     _load_libraries(_host["layer"]["libraries"])
     activate()
+
+
+def _key_tritons_cache() -> None:
+    """Commits share that cache, which is safe only under our key."""
+    execute = SourceFileLoader.exec_module
+
+    def executed(loader: Any, module: Any) -> None:
+        execute(loader, module)
+        if loader.name == "triton.compiler.compiler":
+            _load_ours("timing", "triton_key").install(module)
+
+    SourceFileLoader.exec_module = executed  # type: ignore[assignment,method-assign]
+
+
+def _load_ours(package: str, name: str) -> Any:
+    """By its path, since this Python may have another crucible_timer, or none."""
+    path = os.path.join(_host["timer"], package, f"{name}.py")
+    loader = SourceFileLoader(f"_crucible_{name}", path)
+    module = sys.modules[loader.name] = type(sys)(loader.name)
+    module.__file__ = path
+    exec(loader.get_code(loader.name), vars(module))  # type: ignore[arg-type]
+    return module
 
 
 def _load_libraries(paths: Sequence[str]) -> None:

@@ -1,8 +1,8 @@
 """Triton's autotuner chooses once for all processes, and for both sides if its kernel is one."""
 
 import contextlib
+import fcntl
 import functools
-import hashlib
 import inspect
 import os
 import re
@@ -15,8 +15,15 @@ from typing import Any
 from crucible_timer.model.record import Tuning
 from crucible_timer.model.round import Note
 from crucible_timer.timing import cupti, driver, sampler
+from crucible_timer.timing.machine_code import code_in
 from crucible_timer.timing.on_import import on_import
 from crucible_timer.timing.source_lines import users_file
+from crucible_timer.timing.triton_key import (
+    UnknownValueError,
+    describe,
+    digest,
+    require_supported_triton,
+)
 
 FOLDER_VARIABLE = "CRUCIBLE_TUNING_DIR"
 UNPINNED = Note(
@@ -24,6 +31,8 @@ UNPINNED = Note(
     "an autotuner other than Triton's ran, such as cuDNN's, so its choices may differ by chance",
 )
 _NO_TIME = [0.0, 0.0, 0.0]
+# A larger argument is a size, which the tensors' shapes give too, or else a seed or an address.
+_LARGEST_COUNT = 2**20
 
 _made: list[Tuning] = []
 # Each tuner that has been given a choice, with the keys that its cache had before.
@@ -52,6 +61,7 @@ def _replace(take_card: Callable[[], None] | None, module: Any) -> None:
     prune, bench = module.Autotuner.prune_configs, module.Autotuner._bench
 
     def prune_to_one(tuner: Any, options: dict[str, Any]) -> list[Any]:
+        require_supported_triton()
         candidates = list(prune(tuner, options))
         if sys._getframe(1).f_code.co_name != "run":  # `warmup` compiles them all
             return candidates
@@ -87,13 +97,19 @@ def _shared_choice(
     take_card: Callable[[], None],
 ) -> Any:
     by_text = {_text(config.all_kwargs()): config for config in reversed(candidates)}
-    code, among = _digest(list(_code_of(tuner.base_fn, set()))), _digest(sorted(by_text))
-    file = Path(os.environ[FOLDER_VARIABLE], _digest([code, among, _problem(tuner, options)]))
+    folder = Path(os.environ[FOLDER_VARIABLE])
+    folder.mkdir(parents=True, exist_ok=True)
+    launches = {text: {**options, **config.all_kwargs()} for text, config in by_text.items()}
+    launches = dict(sorted(launches.items()))
+    try:
+        code, problem = _identity(tuner, list(launches.values()))
+    except UnknownValueError:
+        code, problem = _compiled_identity(tuner, list(launches.values()), folder)
+    card = driver.device_name(sampler.timed_device_index()) if sampler.torch_uses_cuda() else None
+    among = digest(list(launches))
+    file = folder / digest([code, among, problem, card, sys.modules["triton"].__version__])
     if not file.exists():
-        for config in candidates:  # now, while other workers can compile too
-            with contextlib.suppress(Exception):
-                given = {**options, **config.all_kwargs(), "warmup": True}
-                tuner.fn.run(*tuner.nargs.values(), **given)
+        _compile_together(tuner, list(launches.values()), folder, file.name)
         sampler.drain()
         take_card()
     if not file.exists():  # the other side may have had the card first
@@ -117,32 +133,73 @@ def _first_that_runs(tuner: Any, candidates: Sequence[Any], time: Callable[[Any]
     return next((config for config in candidates if time(config) == _NO_TIME), candidates[0])
 
 
-def _problem(tuner: Any, options: dict[str, Any]) -> list[object]:
-    """The tuner's own key, and what else may favour one candidate."""
-    given = {**tuner.nargs, **options}
-    described = {
-        name: (str(value.dtype), tuple(getattr(value, "shape", ())))
-        if hasattr(value, "dtype")
-        else value
-        for name, value in given.items()
-        if name in tuner.keys or hasattr(value, "dtype") or isinstance(value, bool | str)
-    }
-    card = driver.device_name(sampler.timed_device_index()) if sampler.torch_uses_cuda() else None
-    return [_text(dict(sorted(described.items()))), card, sys.modules["triton"].__version__]
+def _identity(tuner: Any, launches: Sequence[dict[str, Any]]) -> tuple[str, object]:
+    """The kernel's digest, and what it is given in each candidate's launch."""
+    kernel, given = _kernel_and_arguments(tuner, launches)
+    constants = {one.name for one in getattr(kernel, "params", ()) if one.is_constexpr}
+    values = [[describe(one[name]) for name in sorted(constants & one.keys())] for one in given]
+    return digest(describe(kernel)), [values, [_problem(tuner, one) for one in given]]
 
 
-def _code_of(function: Any, seen: set[object]) -> Iterator[object]:
-    """With the kernels that it calls and the constants that it reads, but no line numbers."""
-    seen.add(function)
-    code = function.__code__
-    yield code.co_code, code.co_names, [one for one in code.co_consts if not inspect.iscode(one)]
-    named = [function.__globals__.get(name) for name in code.co_names]
-    modules = [vars(one) for one in named if inspect.ismodule(one)]
-    for value in (*named, *(module.get(name) for module in modules for name in code.co_names)):
-        if inspect.isfunction(inner := getattr(value, "fn", None)) and inner not in seen:
-            yield from _code_of(inner, seen)
-        elif type(value).__name__ in ("constexpr", "int", "float", "bool", "str"):
-            yield repr(value)
+def _compiled_identity(
+    tuner: Any, launches: Sequence[dict[str, Any]], folder: Path
+) -> tuple[str, object]:
+    """As `_identity`, for a kernel that only its machine code can tell from another."""
+    problems = [_problem(tuner, one) for one in _kernel_and_arguments(tuner, launches)[1]]
+    kernels = _compile_together(tuner, launches, folder, digest(problems))
+    codes = [code_in(one.asm["cubin"], one.name) for one in kernels if one]
+    if codes and all(codes):
+        return digest([one.hash for one in codes if one]), problems
+    return digest([os.environ.get("ASV_COMMIT"), tuner.base_fn.__qualname__]), problems
+
+
+def _kernel_and_arguments(
+    tuner: Any, launches: Sequence[dict[str, Any]]
+) -> tuple[Any, list[dict[str, Any]]]:
+    """The kernel beneath the tuner, and its arguments once heuristics and defaults are applied."""
+    kernel, given = tuner.fn, [{**tuner.nargs, **launch} for launch in launches]
+    while isinstance(kernel, sys.modules["triton.runtime.autotuner"].Heuristics):
+        for arguments in given:
+            for name, heuristic in kernel.values.items():
+                arguments[name] = heuristic(dict(arguments))
+        kernel = kernel.fn
+    parameters = inspect.signature(tuner.base_fn).parameters.values()
+    defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
+    return kernel, [defaults | arguments for arguments in given]
+
+
+def _problem(tuner: Any, given: dict[str, Any]) -> str:
+    """The tuner's own key, and what else in a launch may favour one candidate."""
+    described = {"grid": given["grid"](given) if callable(given["grid"]) else given["grid"]}
+    for name, value in given.items():
+        if hasattr(value, "dtype"):
+            strides = value.stride() if hasattr(value, "stride") else ()
+            described[name] = str(value.dtype), tuple(getattr(value, "shape", ())), strides
+        elif (
+            name in tuner.keys
+            or isinstance(value, str | None)
+            or (isinstance(value, int) and abs(value) <= _LARGEST_COUNT)
+        ):
+            described[name] = value
+    return _text(dict(sorted(described.items())))
+
+
+def _compile_together(
+    tuner: Any, launches: Sequence[dict[str, Any]], folder: Path, key: str
+) -> list[Any]:
+    """Compile each candidate, or give None for it. Workers that are here at once share them out."""
+
+    def compiled(launch: dict[str, Any]) -> Any:
+        with contextlib.suppress(Exception):  # the tuner meets the error again, and judges it
+            return tuner.fn.run(*tuner.nargs.values(), **launch | {"warmup": True})
+        return None
+
+    with (folder / "claims").open("ab") as claims:
+        for place, launch in enumerate(launches, start=int(key[:15], 16)):
+            with contextlib.suppress(OSError):  # another worker has claimed it
+                fcntl.lockf(claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, place)
+                compiled(launch)
+        return list(map(compiled, launches))
 
 
 def _text(values: dict[str, Any]) -> str:
@@ -150,13 +207,8 @@ def _text(values: dict[str, Any]) -> str:
     return re.sub(" at 0x[0-9a-f]+", "", text)
 
 
-def _digest(parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
-
-
 def _write_once(file: Path, text: str) -> None:
     """Runs on other cards may share the folder, and the first one's choice stands."""
-    file.parent.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=file.parent) as folder,
         contextlib.suppress(FileExistsError),

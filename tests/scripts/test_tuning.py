@@ -8,22 +8,20 @@ from tests.scripts.folders import FEW_ROUNDS
 from tests.workflows.suites import run_json
 
 KERN = """
-import random, types, triton
+import random, triton
 from stated import log, spend
 
+@triton.jit
 def _kernel(n, BLOCK):
-    spend(BLOCK)
+    pass
 
 def by_chance(call, quantiles):
     log("tuned")
     return [random.SystemRandom().random()] * 3
 
-def run(n, BLOCK, warmup=False, **options):
-    warmup or _kernel(n, BLOCK)
-
-jitted = types.SimpleNamespace(fn=_kernel, arg_names=["n", "BLOCK"], run=run)
+_kernel.run = lambda n, BLOCK, warmup=False, **options: warmup or spend(BLOCK)
 configs = [triton.Config({"BLOCK": block}) for block in %r]
-kernel = triton.autotune(configs, key=["n"], do_bench=by_chance)(jitted)
+kernel = triton.autotune(configs, key=["n"], do_bench=by_chance)(_kernel)
 """
 BENCHMARK = """
 def time_it():
