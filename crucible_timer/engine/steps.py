@@ -125,6 +125,6 @@ def _footprint() -> Footprint:
         # Another library may hold any share of the card.
         return Footprint(host_bytes, _CONTEXT_BYTES if driver.is_in_use() else 0)
     cuda = sys.modules["torch"].cuda
-    held = cuda.memory_reserved() + _CONTEXT_BYTES
+    held = sampler.memory_stats().get("reserved_bytes.all.current", 0) + _CONTEXT_BYTES
     is_shared = driver.attribute(cuda.current_device(), driver.Attribute.COMPUTE_MODE) == 0
     return Footprint(host_bytes, held, cuda.mem_get_info()[0] + held if is_shared else 0)

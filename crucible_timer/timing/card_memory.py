@@ -17,13 +17,21 @@ class Block(NamedTuple):
     is_in_use: bool
 
 
+def segments() -> list[dict[str, Any]] | None:
+    """None under cudaMallocAsync or a pluggable allocator, which do not list their memory."""
+    try:
+        return torch.cuda.memory_snapshot()
+    except RuntimeError:
+        return None
+
+
 class Blocks:
     """As they are when this is made."""
 
     def __init__(self) -> None:
         self.all = sorted(
             Block(block["address"], block["requested_size"] if used else block["size"], used)
-            for segment in torch.cuda.memory_snapshot()
+            for segment in segments() or ()
             if segment["device"] == torch.cuda.current_device()
             for block in segment["blocks"]
             for used in [block["state"] != "inactive"]

@@ -82,7 +82,10 @@ class CudaDevice:
         return torch.cuda.stream(torch.cuda.ExternalStream(stream, self.index))
 
     def reserved_bytes(self) -> int:
-        return torch.cuda.memory_reserved(self.index)
+        try:
+            return torch.cuda.memory_reserved(self.index)
+        except RuntimeError:  # a pluggable allocator keeps no figures
+            return 0
 
     def tracing(self) -> AbstractContextManager[Trace]:
         return record_trace(self._marker_stream)

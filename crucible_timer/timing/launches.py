@@ -89,7 +89,11 @@ def read_launch(call: DriverCall, modules: Modules) -> Launch:
     launch: Any = (_LaunchEx if is_extended else _Launch).from_address(call.parameters)
     config = launch.config.contents if is_extended else launch
     function, module, fitting = c_void_p(launch.function), c_void_p(), c_int()
-    if cuda.cuFuncGetParamInfo(function, c_size_t(0), *_two_sizes()[1]) == _INVALID_HANDLE:
+    if is_recent := hasattr(cuda, "cuFuncGetParamInfo"):
+        status = cuda.cuFuncGetParamInfo(function, c_size_t(0), *_two_sizes()[1])
+    else:
+        status = cuda.cuFuncGetAttribute(byref(c_int()), _REGISTERS, function)
+    if status == _INVALID_HANDLE:
         cuda.cuKernelGetFunction(byref(function), c_void_p(launch.function))  # the runtime's kind
 
     def attribute(which: int) -> int:
@@ -118,10 +122,11 @@ def read_launch(call: DriverCall, modules: Modules) -> Launch:
         instructions=code.instructions if code else 0,
     )
     settings, gaps = _launch_attributes(config) if is_extended else (b"", [])
-    if not code or code.has_variables:
-        gaps.append("constant memory" if code else "a kernel whose machine code was not seen")
+    gaps += code.gaps if code else ["a kernel whose machine code was not seen"]
     signature, constants = _signature(symbol)
-    parameters = _parameters(_parameter_bytes(launch, function), signature)
+    parameters = _parameters(_parameter_bytes(launch, function), signature) if is_recent else []
+    if not is_recent:
+        gaps.append("kernels' arguments, which need a driver for CUDA 12.4 or later")
     settings += struct.pack("<i", attribute(_CARVEOUT))
     return Launch(symbol, config.stream or 0, kernel, code, parameters, constants, settings, gaps)
 

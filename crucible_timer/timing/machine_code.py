@@ -4,6 +4,7 @@ import ctypes
 import functools
 import hashlib
 import os
+import re
 import struct
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,13 +15,20 @@ if TYPE_CHECKING:
 _ELF = b"\x7fELF"
 _HEADER = struct.Struct("<40xQ10xHHH")  # the section table's place, row size, rows, and names' row
 _ROW = struct.Struct("<II16xQQ")  # name, type, place and size
+_SYMBOL = struct.Struct("<IBxHQQ")  # name, kind, section, place in that, and size
+_OBJECT = 1
 _INSTRUCTION_BYTES = 16
+# Variables that no user sets: the texts of asserts, which hold paths, and libraries' constants.
+_COMPILERS_OWN = re.compile(
+    rb"\$str|__unnamed_|__cudart_|assert(Message|File|Func)|printf(Format|Prefix)"
+    rb"|_ZN\d+_INTERNAL_\w+(4cuda|6thrust|3cub|4cute)\d"
+)
 
 
 class Code(NamedTuple):
     text: bytes
-    constants: bytes  # the compiler's tables for this kernel
-    has_variables: bool  # its module has __constant__ ones, which the host may have set
+    constants: bytes  # the compiler's tables for this kernel, and variables' initial values
+    gaps: tuple[str, ...]  # what its module has that the host or a kernel may have set
 
     @property
     def hash(self) -> str:
@@ -67,20 +75,44 @@ def code_in(cubin: bytes, symbol: str) -> Code | None:
     text, constants = (
         cubin[sections.get(f"{prefix}.{symbol}", slice(0))] for prefix in (".text", ".nv.constant2")
     )
-    return Code(text, constants, ".nv.constant3" in sections)
+    values = _variables(cubin)
+    gaps = {"constant memory": ".nv.constant3" in sections, "a __device__ variable": bool(values)}
+    return Code(text, constants + b"".join(values), tuple(filter(gaps.get, gaps)))
+
+
+@functools.cache
+def _variables(cubin: bytes) -> list[bytes]:
+    """The initial value of each __device__ variable of the module. It is empty for a zeroed one."""
+    sections = _sections(cubin)
+    data = {".nv.global.init": cubin[sections.get(".nv.global.init", slice(0))], ".nv.global": b""}
+    table = enumerate(_section_table(cubin))
+    by_row = {row: data[name] for row, (name, _) in table if name in data}
+    return [
+        by_row[row][at : at + size]
+        for name, kind, row, at, size in _SYMBOL.iter_unpack(cubin[sections[".symtab"]])
+        if row in by_row
+        and kind & 15 == _OBJECT
+        and not _COMPILERS_OWN.match(_text_at(cubin, sections[".strtab"].start + name))
+    ]
 
 
 @functools.cache
 def _sections(cubin: bytes) -> dict[str, slice]:
+    return dict(_section_table(cubin))
+
+
+def _section_table(cubin: bytes) -> list[tuple[str, slice]]:
     table, row_bytes, count, names_row = _HEADER.unpack_from(cubin)
     rows = [_ROW.unpack_from(cubin, table + number * row_bytes) for number in range(count)]
     names = rows[names_row][2]
-    return {
-        cubin[names + name : cubin.index(0, names + name)].decode(errors="replace"): slice(
-            at, at + size
-        )
+    return [
+        (_text_at(cubin, names + name).decode(errors="replace"), slice(at, at + size))
         for name, _, at, size in rows
-    }
+    ]
+
+
+def _text_at(cubin: bytes, place: int) -> bytes:
+    return cubin[place : cubin.index(0, place)]
 
 
 def _read_image(api: bytes, image: int) -> bytes:

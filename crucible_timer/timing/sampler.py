@@ -96,9 +96,17 @@ def torch_uses_cuda() -> bool:
     return torch is not None and torch.cuda.is_initialized()
 
 
+def memory_stats() -> dict[str, int]:
+    """torch's figures for its GPU allocator. A pluggable allocator has none."""
+    try:
+        return sys.modules["torch"].cuda.memory_stats()
+    except RuntimeError:
+        return {}
+
+
 def has_lacked_memory() -> bool:
     """Whether torch has raised for want of GPU memory in this process, even if that was caught."""
-    return torch_uses_cuda() and bool(sys.modules["torch"].cuda.memory_stats().get("num_ooms"))
+    return torch_uses_cuda() and bool(memory_stats().get("num_ooms"))
 
 
 def drain() -> None:

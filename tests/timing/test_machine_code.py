@@ -1,6 +1,8 @@
 """Real cubins, which Triton compiles without a GPU, and real symbols."""
 
 import runpy
+import shutil
+import subprocess
 
 import pytest
 
@@ -49,6 +51,23 @@ def test_code_is_told_apart_by_its_instructions_and_not_by_its_lines(tmp_path):
     assert modules.code_of("product", 0) == plain
     modules.note_cubin(cubins[2])
     assert modules.code_of("product", 0) is None  # it could be either
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_a_device_variable_is_hashed_and_is_a_gap(tmp_path):
+    def code(name, steps):
+        (source := tmp_path / f"{name}.cu").write_text(
+            f'#include <cassert>\n{steps};\nextern "C" __global__ void k(float* x) '
+            "{ assert(x); for (int i = 0; i < steps; i++) *x = sinf(*x); }"
+        )
+        subprocess.run(["nvcc", "-cubin", source, "-o", tmp_path / "k.cubin"], check=True)
+        return code_in((tmp_path / "k.cubin").read_bytes(), "k")
+
+    two, moved = (code(name, "__device__ int steps = 2") for name in ("a", "b"))
+    many, zeroed = code("a", "__device__ int steps = 32"), code("a", "__device__ int steps")
+    assert two.text == many.text and moved.hash == two.hash != many.hash
+    assert two.gaps == zeroed.gaps == ("a __device__ variable",)
+    assert code("a", "const int steps = 2").gaps == ()
 
 
 def test_symbols_give_short_names_and_their_parameters():

@@ -67,7 +67,7 @@ def _do_bench(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
     bound.apply_defaults()
     given = bound.arguments
     ms = 1e3 * session.time(Call(given["fn"], gradient_resets(given)))
-    if (quantiles := given["quantiles"]) is not None:
+    if (quantiles := given.get("quantiles")) is not None:
         return ms if len(quantiles) == 1 else [ms] * len(quantiles)
     return [ms] * _STAND_IN_SAMPLES if given["return_mode"] == "all" else ms
 

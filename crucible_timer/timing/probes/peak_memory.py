@@ -15,6 +15,8 @@ KIND = CostKind("peak_memory", "bytes", min_difference=2**20)
 def read(workload: Workload, method: Method, record: Record | None) -> float | None:
     if not (sampler.is_on_gpu(workload, method) and sampler.torch_uses_cuda()):
         return None
+    if not sampler.memory_stats():
+        return None
     cuda = sys.modules["torch"].cuda
     for reset in workload.resets[:1]:
         reset()
@@ -22,8 +24,10 @@ def read(workload: Workload, method: Method, record: Record | None) -> float | N
     cuda.synchronize()
     cuda.reset_peak_memory_stats()
     # As requested, since the blocks that hold them are rounded up by what came before.
-    before = cuda.memory_stats().get("requested_bytes.all.current")
+    # cudaMallocAsync counts only what it has allocated.
+    kind = "requested" if cuda.get_allocator_backend() == "native" else "allocated"
+    before = cuda.memory_stats().get(f"{kind}_bytes.all.current")
     workload.calls[0]()
     cuda.synchronize()
-    peak = cuda.memory_stats().get("requested_bytes.all.peak")
+    peak = cuda.memory_stats().get(f"{kind}_bytes.all.peak")
     return peak - before if peak else None

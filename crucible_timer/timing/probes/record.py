@@ -11,7 +11,7 @@ import torch
 
 from crucible_timer.model.record import Argument, Kernel, MachineCode, Record, Step, StepKind
 from crucible_timer.timing import cupti, sampler
-from crucible_timer.timing.card_memory import Block, Blocks, bytes_of, checksums
+from crucible_timer.timing.card_memory import Block, Blocks, bytes_of, checksums, segments
 from crucible_timer.timing.device import Activity, span_s
 from crucible_timer.timing.launches import Launch, is_card_memory, read_launch
 from crucible_timer.timing.source_lines import calling_line
@@ -83,9 +83,10 @@ class _Recorder:
         sampler.drain()
         with self._subscription.timing() as activities, self._subscription.listening(self._hear):
             workload.calls[0]()
+        if (listed := segments()) is None:
+            self._gaps.append("inputs, since torch's own allocator is not in use")
         self._segments = [
-            range(one["address"], one["address"] + one["total_size"] + 1)
-            for one in torch.cuda.memory_snapshot()
+            range(one["address"], one["address"] + one["total_size"] + 1) for one in listed or ()
         ]
         work = defaultdict(list)
         for number, activity in activities:
@@ -115,7 +116,7 @@ class _Recorder:
                 self._gaps.append(f"steps beyond the first {_MOST_STEPS:,}")
             elif not _QUESTION.fullmatch(api):
                 self._understand(api, call)
-        except Exception as error:  # such as a driver too old to describe parameters
+        except Exception as error:  # which must not pass through the driver
             self._gaps.append(f"{api} ({type(error).__name__}: {error})")
 
     def _understand(self, api: str, call: cupti.DriverCall) -> None:
