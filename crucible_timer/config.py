@@ -93,8 +93,13 @@ class Config:
 
     def running(self, programs: Programs) -> "Config":
         """With these in place of its suites. Their paths start at the current folder."""
-        asv = {**self.asv, "crucible": {**self.asv.get("crucible", {}), **vars(programs)}}
-        return Config(self.path, asv, replace(self.settings, **vars(programs)), Path.cwd())
+        return replace(self.with_settings(**vars(programs)), started_in=Path.cwd())
+
+    def with_settings(self, **values: Any) -> "Config":
+        """As if the "crucible" section held these."""
+        written = {key: list(one) if isinstance(one, tuple) else one for key, one in values.items()}
+        asv = {**self.asv, "crucible": {**self.asv.get("crucible", {}), **written}}
+        return replace(self, asv=asv, settings=replace(self.settings, **values))
 
     def folder(self, key: str, default: str) -> Path:
         """A folder named in the file, which asv takes as relative to the file."""
@@ -191,7 +196,7 @@ def parse_settings(section: Any, file: str) -> Settings:
     parsers: dict[str, Callable[[Any, str], object]] = {
         "higher_is_better": _pattern,
         "accepted": _accepted,
-        "timers": _timer,
+        "timers": parse_timer,
         "scripts": _command,
         "pytest": _command,
     }
@@ -237,7 +242,7 @@ def _command(item: Any, where: str) -> str:
     return item
 
 
-def _timer(item: Any, where: str) -> str:
+def parse_timer(item: Any, where: str) -> str:
     if not (isinstance(item, str) and re.fullmatch(r"\w+(\.\w+)+", item)):
         raise CrucibleError(f'{where}: write {item!r:.60} as "package.module.function"')
     return item

@@ -5,6 +5,7 @@ import fcntl
 import gzip
 import json
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -68,6 +69,12 @@ def write_atomically(path: Path, data: bytes) -> None:
         ) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_output(path: Path) -> None:
+    """Remove the file that `write_atomically` would replace, unless it stands for a stream."""
+    if path.is_file() and not re.fullmatch(r"/dev/std\w+|/(dev|proc/\w+)/fd/\d+", str(path)):
+        path.resolve().unlink()
 
 
 @contextlib.contextmanager

@@ -53,3 +53,18 @@ def product_paths(folder: Path) -> list[Path]:
         for path in sorted(folder.glob("[!.]*"))
         if not _NOT_THE_PRODUCT.fullmatch(path.stem) and not (path / "pyvenv.cfg").exists()
     ]
+
+
+def packaged_folder(root: Path) -> Path:
+    """The folder of a repository from which its project is built."""
+    if is_packaged(root):
+        return root
+    # Such as python/. A lone packaged folder beside other Python code is more likely a side tool.
+    packaged = [folder for folder in product_paths(root) if is_packaged(folder)]
+    has_other_code = any(is_module(path) for path in product_paths(root) if path not in packaged)
+    return packaged[0] if len(packaged) == 1 and not has_other_code else root
+
+
+def is_module(path: Path) -> bool:
+    is_package = any(path.glob("*.py")) and not (path / "setup.py").exists()
+    return path.stem.isidentifier() and (path.suffix == ".py" or is_package)

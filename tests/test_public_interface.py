@@ -21,16 +21,16 @@ from tests.forge.samples import run_cli
 
 # An argument in brackets is optional.
 COMMANDS = {
-    "bisect": "good bad --bench -b [--config] [--package] [--script] [--pytest]",
-    "calibrate": "[--bench] [-b] [--checks] [--config] [--script] [--pytest]",
+    "bisect": "good bad --bench -b [--config] [--package] [--script] [--pytest] [--timer]",
+    "calibrate": "[--bench] [-b] [--checks] [--config] [--script] [--pytest] [--timer]",
     "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
     "[--fail-on] [--table] [--full] [--watch] [--base-with] [--head-with] [--base-env] "
-    "[--head-env] [--base-python] [--head-python] [--script] [--pytest]",
+    "[--head-env] [--base-python] [--head-python] [--script] [--pytest] [--timer]",
     "comment": "file [--pr] [--key] [--dry-run]",
     "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table]",
     "confirm": "[--machine] [--config]",
     "demo": "[folder]",
-    "explain": "[--bench] [-b] [--config] [--script] [--pytest]",
+    "explain": "[--bench] [-b] [--config] [--script] [--pytest] [--timer]",
     "init": "[--ci] [--install-from] [--pages]",
     "probe": "[--quick] [--json] [--label] [--lock-clocks]",
     "report": "[--results] [--output] [--config]",

@@ -1,15 +1,15 @@
 """The adapter: asv's commands call the engine, and asv's environments are one kind of side."""
 
 import importlib.metadata
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from packaging.specifiers import SpecifierSet
 
-from crucible_timer.config import Programs
+from crucible_timer.config import Config, load_config
 from crucible_timer.errors import CrucibleError
+from crucible_timer.git import forget_calling_repository
 
 if TYPE_CHECKING:
     from crucible_timer.workflows.project import Project
@@ -38,19 +38,15 @@ def setup() -> None:
 
 
 def open_project(
-    config_path: Path | None,
-    working_tree: Path | None = None,
-    *,
-    scripts: Sequence[str] | None = None,
-    pytest: Sequence[str] | None = None,
+    config: Config | Path | None, working_tree: Path | None = None
 ) -> AbstractContextManager["Project"]:
-    """Load the project that the config describes.
+    """Load the project that a config describes, through asv. None means the nearest config.
 
     `working_tree` is a folder to keep out of the measurements, where "repo" is a copy of it.
-    `scripts` and `pytest` take the place of the config's suites, and need no config.
     """
     require_supported_asv()  # before the next line imports it
     from crucible_timer.asv_plugin.project import open_asv_project
 
-    programs = Programs(tuple(scripts or ()), tuple(pytest or ()))
-    return open_asv_project(config_path, working_tree, programs)
+    forget_calling_repository()
+    config = config if isinstance(config, Config) else load_config(config)
+    return open_asv_project(config, working_tree)

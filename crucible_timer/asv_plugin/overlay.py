@@ -4,19 +4,20 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from asv import environment, util
 
+from crucible_timer.asv_plugin.conf import config_of
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.side import EnvironmentSpec, Site
 from crucible_timer.sides.host import Host
 from crucible_timer.sides.overlay import Overlay
 from crucible_timer.sides.recipe import Command, Recipe
-from crucible_timer.sides.shelf import hashed
 from crucible_timer.sides.side import BuildError, MissingToolsError
-from crucible_timer.sides.venv import Venv
+from crucible_timer.sides.venv import Venv, venv_name
 
 _THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -54,10 +55,8 @@ class OverlayType(environment.Environment):
 
     @property
     def dir_name(self) -> str:
-        """Another host, or another torch, gets another folder: builds may be compiled for them."""
-        host, guarded = self._host, (str(self._tree), self._not_the_project, __file__)
-        identity = host.path, host.prefixes, host.version_of("torch"), sys.version
-        return hashed(super().dir_name, identity, guarded)
+        matrix = self.requirements, self.build_env_vars
+        return venv_name(self._host, self._tree, self._not_the_project, matrix)
 
     def overlay(self, conf: Any, repo: Any) -> Overlay:
         if self._overlay is None:
@@ -120,20 +119,11 @@ def spec_of(env: environment.Environment) -> EnvironmentSpec:
 
 
 def _recipe(conf: Any, repo: Any) -> Recipe:
-    return Recipe(
-        name=conf.project,
-        repo=Path(repo._path),
-        subdir=conf.repo_subdir or "",
-        benchmark_dir=Path(conf.benchmark_dir).absolute(),
-        results_dir=Path(conf.results_dir).absolute(),
-        timeout_s=conf.install_timeout,
-        kept_builds=getattr(conf, "build_cache_size", 2),
+    return replace(
+        Recipe.of(config_of(conf), Path(repo._path)),
         parse_command=_parse_command,
         build_commands=None if conf.build_command is None else _listed(conf.build_command),
         install_commands=_listed(conf.install_command or []),
-        runs_scripts=any(
-            (getattr(conf, "crucible", None) or {}).get(k) for k in ("scripts", "pytest")
-        ),
         check_out=None if repo.dvcs == "git" else repo.checkout,
     )
 

@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import logging
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -18,17 +16,15 @@ from asv.results import Results
 from crucible_timer.asv_plugin import setup
 from crucible_timer.asv_plugin.conf import name_default_branch, naming_a_broken_pyproject
 from crucible_timer.asv_plugin.environments import adapt
-from crucible_timer.asv_plugin.machine import machine_from_hardware, registered_machine
 from crucible_timer.asv_plugin.recording import record
-from crucible_timer.config import PLUGIN, Config, Programs, find_config, load_config
+from crucible_timer.config import PLUGIN, Config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import forget_calling_repository, repository_root
+from crucible_timer.git import repository_root
 from crucible_timer.model.result import Measured
 from crucible_timer.model.side import EnvironmentSpec
-from crucible_timer.scaffold.asv_config import implied_config
 from crucible_timer.sides.side import Environment
 from crucible_timer.suites.suite import Entry
-from crucible_timer.workflows.project import Project
+from crucible_timer.workflows.project import Project, opened
 
 
 class AsvProject(Project):
@@ -69,9 +65,6 @@ class AsvProject(Project):
             'set "environment_type": "overlay"'
         )
 
-    def describe_machine(self, name: str | None, by_hardware: bool = False) -> dict[str, str]:
-        return (None if by_hardware else registered_machine(name)) or machine_from_hardware(name)
-
     def save_catalog(self, entries: Iterable[Entry]) -> None:
         setup()
         Benchmarks(self._conf, entries).save()
@@ -99,30 +92,11 @@ class AsvProject(Project):
         results.save(self._conf.results_dir)
 
 
-def _config_for(path: Path | None, programs: Programs) -> Config:
-    config = load_config(path) if path or find_config(Path.cwd()) else None
-    if not config or not (path or PLUGIN in config.asv.get("plugins", ())):
-        config = implied_config(repository_root(Path.cwd()))
-    return config.running(programs)
-
-
 @contextlib.contextmanager
-def open_asv_project(
-    config_path: Path | None, working_tree: Path | None, programs: Programs
-) -> Iterator[Project]:
-    """It changes to the config's folder, as asv does, so make the user's paths absolute first."""
-    forget_calling_repository()
-    config = _config_for(config_path, programs) if programs else load_config(config_path)
-    config.require_plugin()
-    warnings = logging.StreamHandler(sys.stderr)
-    warnings.setLevel(logging.WARNING)
-    logging.getLogger().addHandler(warnings)
+def open_asv_project(config: Config, working_tree: Path | None) -> Iterator[Project]:
+    make = functools.partial(AsvProject, working_tree=working_tree)
     try:
-        with contextlib.chdir(config.path.parent), naming_a_broken_pyproject():
-            project = AsvProject(config, working_tree=working_tree)
-            with contextlib.closing(project.engine):
-                yield project
+        with naming_a_broken_pyproject(), opened(config, make) as project:
+            yield project
     except (util.UserError, util.ProcessError, environment.EnvironmentUnavailable) as error:
         raise CrucibleError(str(error)) from error
-    finally:
-        logging.getLogger().removeHandler(warnings)

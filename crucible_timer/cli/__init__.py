@@ -3,17 +3,20 @@
 import functools
 import importlib
 import io
+import itertools
 import os
 import pkgutil
 import sys
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from crucible_timer.cli import commands
 from crucible_timer.errors import CrucibleError, NothingToMeasureError
+from crucible_timer.files import remove_output
 from crucible_timer.git import forget_calling_repository
 from crucible_timer.model.verdicts import Exit
 from crucible_timer.processes import heeding_interrupts
@@ -69,12 +72,21 @@ def _overview(
     """Tell whether a commit made GPU code slower."""
 
 
+def _remove_older_verdicts(words: list[str]) -> None:
+    """A failed run's reader would take them for its own. Even parsing the words may fail."""
+    if words[:1] in (["check"], ["compare"]) and "--help" not in words:
+        for before, word in itertools.pairwise(words):
+            if before == "--json" or word.startswith("--json="):
+                remove_output(Path(word.removeprefix("--json=")))
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         with heeding_interrupts():
+            _remove_older_verdicts(sys.argv[1:])
             forget_calling_repository()
             app = build_app(*sys.argv[1:2])
         app(prog_name="crucible-timer")

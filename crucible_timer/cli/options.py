@@ -33,6 +33,14 @@ Tests = Annotated[
         "--pytest", metavar='"ARGS"', help="Take the cases from these tests. May be repeated."
     ),
 ]
+Timers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--timer",
+        metavar="NAME",
+        help="A timing helper of your own, as package.module.function. May be repeated.",
+    ),
+]
 FailOn = Annotated[
     str | None,
     typer.Option(

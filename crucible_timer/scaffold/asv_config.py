@@ -8,9 +8,9 @@ from typing import Any
 
 from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Programs, Settings, find_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import GitError, git, git_path, main_branch
+from crucible_timer.git import GitError, git, main_branch
 from crucible_timer.scaffold.config_edit import add_keys, add_to_list
-from crucible_timer.scaffold.layout import Layout, choose_benchmark_dir, find_layout
+from crucible_timer.scaffold.layout import Layout, choose_benchmark_dir
 
 _PUBLIC_REMOTE = re.compile(r"[@/](github\.com|gitlab\.com)[:/]([\w./-]+?)(?:\.git)?/?$")
 _LONGEST_VALUE = 80
@@ -57,21 +57,6 @@ def _spelled(value: object) -> str:
     """A long value has a line for each item, so that one is easily deleted."""
     is_short = len(text := json.dumps(value)) <= _LONGEST_VALUE
     return text if is_short else json.dumps(value, indent=4).replace("\n", "\n    ")
-
-
-def implied_config(root: Path) -> Config:
-    """For a repository that has none. What is built is kept under .git, so no file appears."""
-    project, own = find_layout(root), git_path(root, "crucible-timer")
-    values = {
-        "version": 1,
-        "project": project.name,
-        "repo": ".",
-        "repo_subdir": project.subdir,
-        "plugins": [PLUGIN],
-        "environment_type": "overlay",
-        **{f"{name}_dir": str(own / name) for name in ("benchmark", "env", "results", "html")},
-    }
-    return Config(root / CONFIG_NAMES[0], values, Settings(fail_on=("all",)))
 
 
 def completed_config(config: Config, root: Path) -> bytes:

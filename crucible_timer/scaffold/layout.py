@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from crucible_timer.packaged import declared_name, is_packaged, product_paths
+from crucible_timer.packaged import declared_name, is_module, packaged_folder, product_paths
 from crucible_timer.suites.benchmarks import has_benchmarks
 
 
@@ -16,7 +16,7 @@ class Layout:
 
 
 def find_layout(root: Path) -> Layout:
-    folder = _packaged_folder(root)
+    folder = packaged_folder(root)
     name = declared_name(folder) or root.name
     return Layout(name, "" if folder == root else folder.name, _module(folder, name))
 
@@ -39,24 +39,10 @@ def finds_every_package(project_folder: Path, folder: Path) -> bool:
     return bool(searches and not is_narrowed and folder.parent == project_folder)
 
 
-def _packaged_folder(root: Path) -> Path:
-    if is_packaged(root):
-        return root
-    # Such as python/. A lone packaged folder beside other Python code is more likely a side tool.
-    packaged = [folder for folder in product_paths(root) if is_packaged(folder)]
-    has_other_code = any(_is_module(path) for path in product_paths(root) if path not in packaged)
-    return packaged[0] if len(packaged) == 1 and not has_other_code else root
-
-
 def _module(folder: Path, project_name: str) -> str | None:
-    modules = [path for path in product_paths(folder / "src") if _is_module(path)] or [
-        path for path in product_paths(folder) if _is_module(path)
+    modules = [path for path in product_paths(folder / "src") if is_module(path)] or [
+        path for path in product_paths(folder) if is_module(path)
     ]
     namesake = re.sub(r"[-.]", "_", project_name).lower()
     modules.sort(key=lambda path: (path.stem.lower() != namesake, not path.is_dir()))
     return modules[0].stem if modules else None
-
-
-def _is_module(path: Path) -> bool:
-    is_package = any(path.glob("*.py")) and not (path / "setup.py").exists()
-    return path.stem.isidentifier() and (path.suffix == ".py" or is_package)

@@ -132,6 +132,8 @@ def distributions_in(path: Iterable[Path | str]) -> dict[str, importlib.metadata
 
 def other_checkouts(recipe: Recipe) -> list[str]:
     """Where "repo" is a URL, the suite may still stand in a checkout of the project."""
+    if not recipe.benchmark_dir.is_dir():
+        return []
     try:
         root = repository_root(recipe.benchmark_dir)
     except CrucibleError:

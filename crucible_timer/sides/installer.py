@@ -72,7 +72,7 @@ class Pip:
 
     def _run(self, *words: str) -> str:
         pip = [self.python, "-P", "-m", "pip"]
-        if not self.host.version_of("pip"):  # as in a venv that uv made
+        if not self.host.version_of("pip"):  # as in a side's own venv, if uv made it
             pip = [sys.executable, "-P", "-m", "pip", "--python", self.python]
         environ = {**self.environ, **_SETTINGS}
         status, output = run_tied([*pip, *words], environ, self.folder, self.timeout_s)

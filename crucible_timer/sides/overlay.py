@@ -37,7 +37,6 @@ class Overlay:
     ) -> None:
         self.spec, self.folder, self.venv, self.recipe = spec, venv.folder, venv, recipe
         self._targets = Targets(venv.folder / "targets", recipe.kept_builds, venv.lock)
-        self._other_checkouts = other_checkouts(recipe)
         self._keys: dict[str, BuildKey] = {}
         self._failures: dict[str, BuildError] = {}
         self._sites: dict[str, Site] = {}
@@ -62,6 +61,10 @@ class Overlay:
         if commit not in self._sites or not self._targets.is_held(key.name):
             self._sites[commit] = self._site(commit, self._build(commit, key))
         return self._sites[commit]
+
+    @functools.cached_property
+    def _other_checkouts(self) -> list[str]:
+        return other_checkouts(self.recipe)
 
     def _key(self, commit: str) -> BuildKey:
         if commit not in self._keys:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from crucible_timer.config import Config
+
 
 class Command(NamedTuple):
     words: list[str]
@@ -23,11 +25,26 @@ class Recipe:
     timeout_s: float
     kept_builds: int
     # Turns one of the project's own commands, given its {variables}, into what to run.
-    parse_command: Callable[[str, Mapping[str, str]], Command]
+    parse_command: Callable[[str, Mapping[str, str]], Command] | None = None
     build_commands: Sequence[str] | None = None  # None: build a wheel
     install_commands: Sequence[str] = ()
     check_out: Callable[[str, str], None] | None = None  # (folder, commit), where it is not git
     runs_scripts: bool = False  # each commit's own, which may lie in `benchmark_dir`
+
+    @classmethod
+    def of(cls, config: Config, repo: Path) -> "Recipe":
+        """Without asv's own commands, which only its adapter can read. The defaults are asv's."""
+        settings = config.settings
+        return cls(
+            name=config.asv.get("project", "project"),
+            repo=repo,
+            subdir=config.asv.get("repo_subdir") or "",
+            benchmark_dir=config.benchmark_dir,
+            results_dir=config.folder("results_dir", "results"),
+            timeout_s=config.asv.get("install_timeout", 600),
+            kept_builds=config.asv.get("build_cache_size", 2),
+            runs_scripts=bool(settings.scripts or settings.pytest),
+        )
 
     @property
     def has_own_commands(self) -> bool:

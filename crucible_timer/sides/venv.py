@@ -5,7 +5,8 @@ import logging
 import os
 import shlex
 import shutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,15 @@ from crucible_timer.sides import binaries, guard, tracer
 from crucible_timer.sides.host import Host
 from crucible_timer.sides.layer import Layer
 from crucible_timer.sides.scripts import write_entry_points
+from crucible_timer.sides.shelf import hashed
 
 _log = logging.getLogger(__name__)
+
+
+def venv_name(host: Host, tree: Path, not_the_project: Sequence[str], matrix: object) -> str:
+    """Another host, or another torch, gets another folder: builds may be compiled for them."""
+    identity = host.path, host.prefixes, host.version_of("torch"), sys.version
+    return hashed(matrix, identity, str(tree), not_the_project, __file__)
 
 
 @dataclass(frozen=True)

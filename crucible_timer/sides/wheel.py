@@ -104,6 +104,7 @@ def _run(recipe: Recipe, text: str, environ: dict[str, str], source: Path) -> No
     variables = {name[4:].lower(): environ[name] for name in environ if name.startswith("ASV_")}
     if len(wheels := list(Path(variables["build_cache_dir"]).glob("*.whl"))) == 1:
         variables["wheel_file"] = str(wheels[0])
+    assert recipe.parse_command
     command = recipe.parse_command(text, variables)
     environ = environ | dict(command.environ)
     words = _without_isolation(command.words)

@@ -1,7 +1,10 @@
-"""A project as the commands need it. The asv adapter supplies one."""
+"""A project as the commands need it. The asv adapter supplies one that can store results."""
 
+import contextlib
+import logging
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from crucible_timer.config import Config
@@ -15,6 +18,7 @@ from crucible_timer.sides.side import Environment, Side
 from crucible_timer.sides.snapshot import snapshot_working_tree
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry
+from crucible_timer.workflows.machine import machine_from_hardware, registered_machine
 
 
 class Project(ABC):
@@ -29,14 +33,13 @@ class Project(ABC):
     @abstractmethod
     def environments(self) -> Sequence[Environment]: ...
 
-    @abstractmethod
     def describe_machine(self, name: str | None, by_hardware: bool = False) -> dict[str, str]:
         """As machine.json holds it. `by_hardware` passes over what the user has registered."""
+        return (None if by_hardware else registered_machine(name)) or machine_from_hardware(name)
 
-    @abstractmethod
-    def save_catalog(self, entries: Iterable[Entry]) -> None: ...
+    def save_catalog(self, entries: Iterable[Entry]) -> None:
+        raise NotImplementedError("only a project that asv has opened stores results")
 
-    @abstractmethod
     def store(
         self,
         machine: Mapping[str, str],
@@ -47,6 +50,7 @@ class Project(ABC):
         append: bool = False,
     ) -> None:
         """Save results exactly as `asv run` does."""
+        raise NotImplementedError("only a project that asv has opened stores results")
 
     @property
     def output_dirs(self) -> list[Path]:
@@ -81,3 +85,19 @@ class Project(ABC):
     def working_tree(self, outputs: Sequence[Path] = ()) -> str:
         """A commit of the files as they are now, less our outputs, which may not be ignored."""
         return snapshot_working_tree(self.repo, [*self.output_dirs, *outputs])
+
+
+@contextlib.contextmanager
+def opened(config: Config, make: Callable[[Config], Project]) -> Iterator[Project]:
+    """It changes to the config's folder, as asv does, so make the user's paths absolute first."""
+    config.require_plugin()
+    warnings = logging.StreamHandler(sys.stderr)
+    warnings.setLevel(logging.WARNING)
+    logging.getLogger().addHandler(warnings)
+    try:
+        with contextlib.chdir(config.path.parent):
+            project = make(config)
+            with contextlib.closing(project.engine):
+                yield project
+    finally:
+        logging.getLogger().removeHandler(warnings)

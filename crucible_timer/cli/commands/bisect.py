@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import ConfigFile, Scripts, Tests
+from crucible_timer.cli.options import ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -24,20 +24,21 @@ def command(
     ] = None,
     script: Scripts = None,
     pytest: Tests = None,
+    timer: Timers = None,
 ) -> None:
     """Find the commit, or the release of a package, that made a case slower.
 
     Exits 0 with an answer, 2 on an error or a case that fails at GOOD or BAD, and 3 if nothing
     was measured.
     """
-    from crucible_timer.asv_plugin import open_project
     from crucible_timer.cli.bisect_text import describe
+    from crucible_timer.cli.opening import open_project
     from crucible_timer.present.text import show
     from crucible_timer.workflows.bisect import run_bisect
     from crucible_timer.workflows.lines import Commits, Releases
 
     folder = Path.cwd()
-    with open_project(config, scripts=script, pytest=pytest) as project:
+    with open_project(config, script, pytest, timer) as project:
         line = (
             Commits(project.repo, good, bad)
             if package is None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, Scripts, Tests
+from crucible_timer.cli.options import Bench, ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -15,17 +15,18 @@ def command(
     config: ConfigFile = None,
     script: Scripts = None,
     pytest: Tests = None,
+    timer: Timers = None,
 ) -> None:
     """Show the suite's noise, smallest visible change and false alarms on this machine.
 
     It checks the working tree against itself, and stores nothing.
     """
-    from crucible_timer.asv_plugin import open_project
     from crucible_timer.cli.calibration_table import describe
+    from crucible_timer.cli.opening import open_project
     from crucible_timer.present.text import show
     from crucible_timer.workflows.calibrate import run_calibrate
 
-    with open_project(config, scripts=script, pytest=pytest) as project:
+    with open_project(config, script, pytest, timer) as project:
         lines, status = describe(run_calibrate(project, bench or [], checks))
     show(lines)
     raise typer.Exit(status)

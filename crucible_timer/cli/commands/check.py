@@ -12,6 +12,7 @@ from crucible_timer.cli.options import (
     JsonFile,
     Scripts,
     Tests,
+    Timers,
     WholeTable,
 )
 from crucible_timer.cli.variations import Env, Python, With, variation_given
@@ -50,6 +51,7 @@ def command(
     head_python: Python = None,
     script: Scripts = None,
     pytest: Tests = None,
+    timer: Timers = None,
 ) -> None:
     """Measure two commits paired, then judge them.
 
@@ -58,9 +60,10 @@ def command(
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
     nothing was measured.
     """
-    from crucible_timer.asv_plugin import open_project
     from crucible_timer.cli.conclusion import conclude, gates_given
+    from crucible_timer.cli.opening import open_project
     from crucible_timer.errors import CrucibleError
+    from crucible_timer.files import remove_output
     from crucible_timer.model.verdicts import Exit, Verdicts
     from crucible_timer.workflows.check import Earlier, run_check
     from crucible_timer.workflows.environments import files_named
@@ -73,10 +76,12 @@ def command(
         variation_given("head", head_with, head_env, head_python),
     )
     outputs = ([json_file.absolute()] if json_file else []) + files_named(variations)
-    with open_project(config, scripts=script, pytest=pytest) as project:
+    with open_project(config, script, pytest, timer) as project:
         gates = gates or project.config.settings.fail_on
 
         def check(earlier: Earlier | None = None) -> Verdicts:
+            if json_file:  # a watch goes on after a check that fails
+                remove_output(outputs[0])
             verdicts = run_check(
                 project,
                 base,

@@ -2,7 +2,7 @@
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, Scripts, Tests
+from crucible_timer.cli.options import Bench, ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -10,17 +10,18 @@ def command(
     config: ConfigFile = None,
     script: Scripts = None,
     pytest: Tests = None,
+    timer: Timers = None,
 ) -> None:
     """Show what one call of each case asks of the GPU, in the working tree.
 
     Exits 2 if a case fails, and 3 if none ran.
     """
-    from crucible_timer.asv_plugin import open_project
+    from crucible_timer.cli.opening import open_project
     from crucible_timer.present.records import describe_profiles
     from crucible_timer.present.text import show
     from crucible_timer.workflows.explain import run_explain
 
-    with open_project(config, scripts=script, pytest=pytest) as project:
+    with open_project(config, script, pytest, timer) as project:
         results = run_explain(project, bench or [])
     lines, status = describe_profiles(results)
     show(lines)

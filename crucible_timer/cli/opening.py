@@ -1,0 +1,37 @@
+"""Opening the project that the command line describes."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from crucible_timer.config import PLUGIN, Config, Programs, find_config, load_config, parse_timer
+from crucible_timer.git import repository_root
+from crucible_timer.workflows.overlay_project import OverlayProject, implied_config, needs_asv
+from crucible_timer.workflows.project import Project, opened
+
+
+def open_project(
+    config_path: Path | None,
+    scripts: Sequence[str] | None = None,
+    pytest: Sequence[str] | None = None,
+    timers: Sequence[str] | None = None,
+) -> AbstractContextManager[Project]:
+    """`scripts` and `pytest` take the place of the config's suites, and need no config."""
+    programs = Programs(tuple(scripts or ()), tuple(pytest or ()))
+    config = _config_for(config_path, programs) if programs else load_config(config_path)
+    if timers:
+        names = (*config.settings.timers, *(parse_timer(name, "--timer") for name in timers))
+        config = config.with_settings(timers=tuple(dict.fromkeys(names)))
+    if needs_asv(config):
+        from crucible_timer import asv_plugin
+
+        return asv_plugin.open_project(config)
+    return opened(config, OverlayProject)
+
+
+def _config_for(path: Path | None, programs: Programs) -> Config:
+    """A config that does not list the plugin is for asv alone, unless the user names it."""
+    config = load_config(path) if path or find_config(Path.cwd()) else None
+    if not config or not (path or PLUGIN in config.asv.get("plugins", ())):
+        config = implied_config(repository_root(Path.cwd()))
+    return config.running(programs)
