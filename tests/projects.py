@@ -46,6 +46,8 @@ class Suite:
         return loops * self.seconds * random.uniform(0.999, 1.001)
 """
 ONE, TWO = "bench.Suite.time_kernel(1)", "bench.Suite.time_kernel(2)"
+# For a test whose rounds are too few for a verdict, and which is about something else.
+UNLESS_WORSE = {"fail_on": ["time", "host_time", "peak_memory", "answer"]}
 
 
 class Project:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.projects import ONE, SCRIPTED, Project
+from tests.projects import ONE, SCRIPTED, UNLESS_WORSE, Project
 from tests.workflows.suites import run_json, verdicts
 
 ROOT = Path(__file__).parents[1]
@@ -95,7 +95,7 @@ def test_imports_follow_the_contracts_in_pyproject():
 
 
 def test_check_changes_nothing_in_asv(tmp_path):
-    project = Project(tmp_path, crucible={"rounds": 1, "max_rounds": 1})
+    project = Project(tmp_path, crucible={"rounds": 1, "max_rounds": 1, **UNLESS_WORSE})
     project.commit(1e-3)
     command = [sys.executable, "-c", COUNTS_PATCHES, "check"]
     assert "patched: []" in subprocess.check_output(command, cwd=tmp_path, text=True)

@@ -47,7 +47,7 @@ def _print_table(conf: Any, base: str, head: str, *rest: Any, **options: Any) ->
     ours = {
         case.benchmark
         for case, one in judged
-        if _has_clock(one) or _asv_would_miss(one, options["factor"])
+        if _has_clock(one) or asv_would_miss(one, options["factor"])
     }
     if not ours:
         return _stock_print_table(conf, base, head, **options)
@@ -60,13 +60,10 @@ def _print_table(conf: Any, base: str, head: str, *rest: Any, **options: Any) ->
     return print_tables(conf, base, head, cases, rows, options)
 
 
-def verdicts_that_asv_misses(
-    conf: Any, base: str, head: str, machine: str, env_names: Collection[str], factor: float
+def stored_verdicts(
+    conf: Any, base: str, head: str, machine: str, env_names: Collection[str]
 ) -> list[tuple[CaseName, CaseVerdict]]:
-    """Of each stored benchmark with a change that asv's table would not show as such."""
-    judged = _judged(conf, [_runs(conf, one, machine, env_names) for one in (base, head)])
-    ours = {case.benchmark for case, one in judged if _asv_would_miss(one, factor)}
-    return [(case, verdict) for case, verdict in judged if case.benchmark in ours]
+    return _judged(conf, [_runs(conf, one, machine, env_names) for one in (base, head)])
 
 
 def _runs(conf: Any, commit: str, machine: str, env_names: Collection[str] | None) -> list[Run]:
@@ -82,7 +79,7 @@ def _judged(conf: Any, runs: Sequence[Sequence[Run]]) -> list[tuple[CaseName, Ca
     return list(judge_runs(runs[0], runs[1], catalog, config_of(conf).settings))
 
 
-def _asv_would_miss(case: CaseVerdict, factor: float) -> bool:
+def asv_would_miss(case: CaseVerdict, factor: float) -> bool:
     """Whether asv's table would pass over this change, or turn it round, at its default factor."""
     old, new = (side.value if side else None for side in (case.base, case.head))
     if not case.verdict.is_change or factor != _STOCK_FACTOR or old is None or new is None:

@@ -3,7 +3,8 @@
 import contextlib
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,24 @@ from asv.console import log
 
 from crucible_timer.asv_plugin.comparing import (
     StockRow,
+    asv_would_miss,
     print_tables,
     stock_rows,
-    verdicts_that_asv_misses,
+    stored_verdicts,
 )
 from crucible_timer.asv_plugin.project import AsvProject
 from crucible_timer.asv_plugin.rows import names_of
 from crucible_timer.config import load_config
 from crucible_timer.git import resolve_commit
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.verdicts import CaseVerdict, Exit, exit_code
+from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts
+from crucible_timer.present.headline import advice, reasons_unjudged
+from crucible_timer.present.terminal import gates_note
+from crucible_timer.present.text import printable
 from crucible_timer.processes import heeding_interrupts
+from crucible_timer.stats.gates import Gap, exit_code, exit_of, gaps_of
 from crucible_timer.suites.selection import Selection
+from crucible_timer.workflows.added import marking_added
 from crucible_timer.workflows.pairing import Pairing
 
 _RUN_OPTIONS = (
@@ -60,43 +67,57 @@ def _measure_and_judge(conf: Any, project: AsvProject, args: Any) -> int:
 
     cases = _measure_clocked(project, machine, selection, base, head, args)
     rows = _measure_others(conf, project, machine["machine"], selection, base, head, args)
+    others: list[CaseVerdict] = []  # those in asv's own table
     if any(rows):
         env_names = [env.spec.name for env in project.environments]
         chosen = {case.name for case in selection.without_clock}
-        missed = verdicts_that_asv_misses(
-            conf, base, head, machine["machine"], env_names, args.factor
-        )
-        cases += [verdict for case, verdict in missed if case.name in chosen]
-        ours = {case.benchmark for case, _ in missed}
+        stored = stored_verdicts(conf, base, head, machine["machine"], env_names)
+        ours = {case.benchmark for case, one in stored if asv_would_miss(one, args.factor)}
+        for case, verdict in stored:
+            if case.name in chosen:
+                (cases if case.benchmark in ours else others).append(verdict)
         rows = [[row for row in side if row[0] not in ours] for side in rows]
     options = {name: getattr(args, name) for name in _TABLE_OPTIONS}
     options["commit_names"] = {c: project.asv_repo.get_name_from_hash(c) for c in (base, head)}
     worsened, improved = print_tables(conf, base, head, cases, rows, options)
 
-    values = [value for _, _, some, *_ in rows[1] for value in some]
-    if None in values or exit_code(cases) is Exit.FAILED:
-        status, closing = Exit.FAILED, "SOME BENCHMARKS FAILED."
-    elif exit_code(cases) is Exit.NOTHING_MEASURED and all(map(math.isnan, values)):
-        status, closing = Exit.NOTHING_MEASURED, "NOTHING WAS MEASURED."
-    elif worsened or improved:
-        status = Exit.SLOWER if worsened else Exit.NOTHING_SLOWER
-        direction = "DECREASED" if worsened else "INCREASED"
-        closing = f"SOME BENCHMARKS HAVE CHANGED SIGNIFICANTLY.\nPERFORMANCE {direction}."
-    else:
-        status, closing = Exit.NOTHING_SLOWER, _no_change(cases, not all(map(math.isnan, values)))
+    cases += [_by_asvs_factor(case, worsened) for case in others]
+    verdicts = marking_added(Verdicts(base, head, tuple(cases), paired=True), project.repo)
+    fail_on = project.config.settings.fail_on
+    status = exit_of(verdicts, fail_on)
     log.flush()
-    print(f"\n{closing}")
+    print("", *_closing(verdicts, status, improved), *gates_note(verdicts, fail_on), sep="\n")
     return int(status)
 
 
-def _no_change(cases: Sequence[CaseVerdict], has_others: bool) -> str:
+def _by_asvs_factor(case: CaseVerdict, worsened: bool) -> CaseVerdict:
+    """asv judges the cases in its table, and says only whether any got worse."""
+    if not case.verdict.is_compared:
+        return case
+    verdict = Verdict.SLOWER if worsened else Verdict.SAME
+    return replace(case, verdict=verdict, reason="", looks_worse=False)
+
+
+def _closing(verdicts: Verdicts, status: Exit, improved: bool) -> list[str]:
     """asv's words, but only for the cases that bear them out."""
-    verdicts = [case.verdict for case in cases]
-    if not has_others and Verdict.SAME not in verdicts:
-        return "NO CASE GOT A VERDICT."
-    unknown = verdicts.count(Verdict.INCONCLUSIVE) + verdicts.count(Verdict.INCOMPARABLE)
-    caveat = f"\nCASES WITH NO VERDICT: {unknown:,}." if unknown else ""
-    return f"BENCHMARKS NOT SIGNIFICANTLY CHANGED.{caveat}"
+    changed, gaps = "SOME BENCHMARKS HAVE CHANGED SIGNIFICANTLY.", gaps_of(verdicts)
+    found = [case.verdict for case in verdicts.cases]
+    if status is Exit.FAILED:
+        return ["SOME BENCHMARKS FAILED."]
+    if exit_code(verdicts.cases, ["all"]) is Exit.SLOWER:
+        return [changed, "PERFORMANCE DECREASED."]
+    if Gap.NOTHING_MEASURED in gaps:
+        return ["NOTHING WAS MEASURED."]
+    if gaps:
+        why = reasons_unjudged(verdicts) or "nothing was compared"
+        return [*advice(verdicts, printable), f"CANNOT TELL: {why}."]
+    if improved:
+        return [changed, "PERFORMANCE INCREASED."]
+    if Verdict.SAME not in found:
+        return ["NO CASE GOT A VERDICT."]
+    unknown = found.count(Verdict.INCONCLUSIVE) + found.count(Verdict.INCOMPARABLE)
+    caveat = [f"CASES WITH NO VERDICT: {unknown:,}."] if unknown else []
+    return ["BENCHMARKS NOT SIGNIFICANTLY CHANGED.", *caveat]
 
 
 def _measure_clocked(

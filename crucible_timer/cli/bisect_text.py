@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from crucible_timer.model.judgement import Judgement, Verdict
-from crucible_timer.model.verdicts import Exit, exit_code, worst_first
+from crucible_timer.model.verdicts import Exit, worst_first
 from crucible_timer.phrases import counted, format_change, format_change_interval
 from crucible_timer.present import text
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.terminal import left_out_note, table
+from crucible_timer.stats.gates import exit_code
 from crucible_timer.workflows.bisect import Bisection, Cause, shortened
 from crucible_timer.workflows.search import rising
 

@@ -1,10 +1,11 @@
 """A calibration as a table, the least sensitive case first."""
 
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.verdicts import Exit, exit_code, is_marked, worst_first
+from crucible_timer.model.verdicts import Exit, is_marked, worst_first
 from crucible_timer.phrases import format_bound, format_seconds
 from crucible_timer.present import text
 from crucible_timer.present.terminal import label_remarks, left_out_note, table
+from crucible_timer.stats.gates import exit_code
 from crucible_timer.workflows.calibrate import Calibration
 
 _HEADER = ("time", "noise", "smallest change", "false alarms", "inconclusive", "case")

@@ -8,17 +8,16 @@ from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
 from crucible_timer.phrases import counted
+from crucible_timer.present.headline import advice, headline
 from crucible_timer.present.words import (
-    JUDGED,
     could_hide,
     environments_of,
     group_word,
     left_out,
-    lost_benchmarks,
     sides_of,
-    tally,
     unfinished,
 )
+from crucible_timer.stats.gates import gaps_of, ran_at_head
 
 _HASH_DIGITS = 12
 _MAX_FILTER_CHARS = 1000
@@ -26,38 +25,24 @@ _MAX_FILTER_CHARS = 1000
 
 def opening(run: Verdicts) -> list[str]:
     """The answer, then whatever must not be missed."""
-    answer, warnings = tally(run.cases), []
+    answer, warnings, gaps = headline(run), [], gaps_of(run)
     if run.unfinished:
-        answer = f"Unfinished: {answer}"
         warnings.append(f"**This run is unfinished:** {unfinished(run)}.")
-    if not any(case.verdict in JUDGED or case.answer == "changed" for case in run.cases):
-        has_values = any(map(_ran_at_head, run.cases))
-        nothing = f"Nothing was {'compared' if has_values else 'measured'}"
-        answer = f"{nothing}: {answer or 'no benchmark was selected'}"
-        warnings.append(f"**{nothing}.** This run does not show that the change is safe.")
-    if lost := lost_benchmarks(run.cases, code):
-        answer += "; a benchmark was not compared"
-        warnings.append(f"**A slowdown could go unseen,** as {lost}.")
+    if gaps:
+        unsafe = "**This run does not show that the change is safe.**"
+        warnings.append(" ".join([unsafe, *advice(run, code)]))
     if on_cpu := sum(any(side.cpu_timing for side in case.sides) for case in run.cases):
-        answer += " (measured on the CPU)"
         warnings.append(
             f"**{on_cpu} of {len(run.cases)} cases were measured on the CPU**, because the "
             "machine had no GPU. Their times say nothing about GPU speed."
         )
-    elif {case.head and case.head.clock for case in run.cases if _ran_at_head(case)} == {"host"}:
+    elif {case.head and case.head.clock for case in run.cases if ran_at_head(case)} == {"host"}:
         answer += " (measured on the CPU)"
         warnings.append(
             "**Every case was measured on the CPU**, by the `host` clock. No GPU kernel was timed."
         )
     differ = [f"{environments_of(run, code)}."] if run.environments else []
     return [f"### {answer}", *differ, *(f"> ⚠️ {warning}" for warning in warnings)]
-
-
-def _ran_at_head(case: CaseVerdict) -> bool:
-    """A file need not hold the values."""
-    if case.verdict is Verdict.INCOMPARABLE:
-        return case.reason != Reason.HEAD_MISSING
-    return case.verdict in JUDGED
 
 
 def closing(run: Verdicts) -> list[str]:

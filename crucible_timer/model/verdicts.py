@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum
@@ -19,7 +19,7 @@ WORST_FIRST = (
 )
 
 # What --fail-on can name, besides "all".
-GATES = ("time", "host_time", "peak_memory", "answer")
+GATES = ("time", "host_time", "peak_memory", "answer", "unjudged")
 
 
 class Exit(IntEnum):
@@ -27,6 +27,7 @@ class Exit(IntEnum):
     SLOWER = 1
     FAILED = 2
     NOTHING_MEASURED = 3
+    UNJUDGED = 3  # something was measured, but it cannot tell
     INTERRUPTED = 130
 
 
@@ -104,6 +105,8 @@ class CaseVerdict:
     why_no_cause: str = ""
     benchmark: str = ""
     params: tuple[str, ...] = ()
+    looks_worse: bool = False  # inconclusive, but worse by `margin` and by more than noise
+    is_added: bool = False  # it has no result at the base, and the head brought its benchmark
 
     @property
     def sides(self) -> list[Summary]:
@@ -187,14 +190,3 @@ def is_marked(case: CaseVerdict) -> bool:
     """Whether its time or any other cost is said to have changed."""
     changes = (cost.verdict in ("worse", "better") for cost in case.costs.values())
     return case.verdict.is_change or any(changes)
-
-
-def exit_code(cases: Sequence[CaseVerdict], fail_on: Collection[str] = ("time",)) -> Exit:
-    verdicts = {case.verdict for case in cases}
-    if Verdict.FAILED in verdicts:
-        return Exit.FAILED
-    gates = GATES if "all" in fail_on else fail_on
-    if any(case.is_worse_in(gate) for case in cases for gate in gates):
-        return Exit.SLOWER
-    is_measured = any(case.head and case.head.value is not None for case in cases)
-    return Exit.NOTHING_SLOWER if is_measured else Exit.NOTHING_MEASURED

@@ -1,9 +1,8 @@
 """Verdicts as a table that a person can read at once."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from crucible_timer.model.judgement import Mover, Reason, Verdict
@@ -12,13 +11,14 @@ from crucible_timer.model.verdicts import (
     Exit,
     Finding,
     Verdicts,
-    exit_code,
     worst_first,
 )
 from crucible_timer.phrases import counted, format_bound, some_of
 from crucible_timer.present import text, words
 from crucible_timer.present.findings import findings_of
+from crucible_timer.present.headline import advice, headline
 from crucible_timer.present.rows import other_changes, row_of
+from crucible_timer.stats.gates import exit_of, gaps_of
 
 _HEADER = ("verdict", "base", "head", "change (99% interval)", "case")
 _LINES_OF_A_FAILURE = 12
@@ -33,13 +33,28 @@ def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
         title = f"{words.findings_in(findings, cases)}. {title}"
     in_findings = {name for finding in findings for name in finding.cases}
     others = [case for case in cases if whole_table or case.name not in in_findings]
+    # A run that cannot tell says so first. Any other ends with its counts.
+    opening, closing = [], [headline(verdicts)]
+    if verdicts.unfinished:
+        closing.append(text.remark(words.unfinished(verdicts)))
+    elif gaps_of(verdicts):
+        opening, closing = closing, advice(verdicts, text.printable)
+    environments = words.environments_of(verdicts, text.printable)
     blocks = [
-        list(filter(None, [title + where, words.environments_of(verdicts, text.printable)])),
+        list(filter(None, [*opening, title + where, environments])),
         finding_lines(findings),
         table(others, fold=not whole_table) + left_out_note(verdicts.left_out),
-        [_summary(verdicts, cases)],
+        closing,
     ]
     return [line for block in blocks if block for line in (*block, "")][:-1]
+
+
+def gates_note(verdicts: Verdicts, fail_on: Collection[str]) -> list[str]:
+    """For a run that passes only because `fail_on` leaves a gate out."""
+    passes, passes_all = (exit_of(verdicts, g) is Exit.NOTHING_SLOWER for g in (fail_on, ["all"]))
+    if passes and not passes_all:
+        return [f"This passes, as it fails only on {', '.join(fail_on)}; see --fail-on"]
+    return []
 
 
 def finding_lines(findings: Sequence[Finding]) -> list[str]:
@@ -82,32 +97,6 @@ def label_remarks(cases: Sequence[CaseVerdict]) -> list[str]:
         text.remark(label if len(some) == len(cases) else f"{label}: {some_of(some)}")
         for label, some in names.items()
     ]
-
-
-def _summary(verdicts: Verdicts, cases: Sequence[CaseVerdict]) -> str:
-    tally = words.tally(cases)
-    if verdicts.unfinished:
-        return f"Unfinished: {words.unfinished(verdicts)}. So far: {tally or 'nothing'}"
-    if exit_code(cases) is not Exit.NOTHING_MEASURED:
-        is_judged = any(case.verdict in words.JUDGED for case in cases)
-        return tally + _gap(cases) if is_judged else f"Nothing was compared: {tally}"
-    if any(case.head for case in cases) or verdicts.left_out:
-        cause = tally or "no selected case has a clock"
-    elif verdicts.bench and not cases:
-        cause = "no case matches " + " or ".join(f"-b {pattern!r}" for pattern in verdicts.bench)
-        if any(re.search(r"(?<!\\)\(", pattern) for pattern in verdicts.bench):
-            cause += r"; -b is a regular expression, so write a case's parentheses as \( and \)"
-    elif verdicts.paired:
-        cause = "the suite has no benchmark"
-    else:
-        cause = f"it has no stored results; run `asv run {verdicts.head[:8]}^!`"
-    return f"Nothing was measured at the head: {cause}"
-
-
-def _gap(cases: Sequence[CaseVerdict]) -> str:
-    count = sum(case.verdict is Verdict.INCOMPARABLE and case.ratio is None for case in cases)
-    unseen = f"\nNot compared, so a slowdown would not show: {counted(count, 'case')}"
-    return unseen if count else ""
 
 
 def _is_uneventful(case: CaseVerdict) -> bool:

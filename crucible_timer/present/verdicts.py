@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from crucible_timer.causes.cases import causes_of
-from crucible_timer.model.case import CaseName
+from crucible_timer.model.case import CaseName, Thresholds
 from crucible_timer.model.judgement import Mover, Reason
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.model.verdicts import (
@@ -14,10 +14,11 @@ from crucible_timer.model.verdicts import (
 )
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.stats.costs import judge_costs
+from crucible_timer.stats.gates import looks_worse
 from crucible_timer.stats.likeness import environment_changes
 from crucible_timer.stats.tradeoffs import given_the_answer
 
-_UNKNOWN = AnswerVerdict()
+_UNKNOWN, _USUAL = AnswerVerdict(), Thresholds()
 
 
 def case_verdict(
@@ -27,6 +28,9 @@ def case_verdict(
     mover: Mover | None = None,
     answer: AnswerVerdict = _UNKNOWN,
     paired: bool = True,
+    *,
+    thresholds: Thresholds = _USUAL,
+    higher_is_better: bool = False,
 ) -> CaseVerdict:
     base, head, judgement = pair
     judgement = given_the_answer(judgement, answer.verdict == "changed")
@@ -48,6 +52,7 @@ def case_verdict(
         answer_text=answer.text,
         benchmark=case.benchmark,
         params=case.params,
+        looks_worse=looks_worse(pair, thresholds, higher_is_better),
     )
     if not (base and base.facts and head and head.facts and pair.judgement.verdict.is_compared):
         return verdict

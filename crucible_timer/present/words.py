@@ -1,14 +1,13 @@
 """The words and sentences that every output uses for verdicts."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections import Counter
+from collections.abc import Callable, Iterable, Sized
 
-from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts
 from crucible_timer.phrases import counted, format_bound, some_of
 
-JUDGED = (Verdict.SLOWER, Verdict.FASTER, Verdict.INCONCLUSIVE, Verdict.SAME)
 _MOST_DIFFERENCES = 8
 
 
@@ -65,21 +64,6 @@ def environments_of(verdicts: Verdicts, quote: Callable[[str], str]) -> str:
         return ""
     named = some_of([quote(text) for text in verdicts.environments.differences], _MOST_DIFFERENCES)
     return f"The environments differ in {named or 'no package and no variable'}"
-
-
-def lost_benchmarks(cases: Sequence[CaseVerdict], quote: Callable[[str], str]) -> str:
-    """An edited argument, such as a block size, renames the cases that it may have slowed."""
-    reasons = defaultdict(set)
-    for case in cases:
-        reasons[case.benchmark or case.name].add(case.reason)
-    is_judged = any(case.verdict in JUDGED for case in cases)
-    lost = [
-        quote(name)
-        for name, its in reasons.items()
-        if its == {Reason.GONE, Reason.NEW} or (Reason.GONE in its and not is_judged)
-    ]
-    cure = "keep one of the base's, or move the changed value out of the arguments"
-    return f"no case of {some_of(lost)} has one name on both sides; {cure}" if lost else ""
 
 
 def left_out(count: int) -> str:

@@ -8,7 +8,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES, read_json, write_atomically
 from crucible_timer.model.amounts import LARGEST
 from crucible_timer.model.codec import encode, to_document
-from crucible_timer.model.verdicts import Finding, Verdicts, worst_first
+from crucible_timer.model.verdicts import Exit, Finding, Verdicts, worst_first
 from crucible_timer.store.documents import naming_damage, parse_document
 
 FORMAT = 1
@@ -16,11 +16,15 @@ MAX_VERDICT_BYTES = 32 * 2**20
 _CURE = "pass a file written by `crucible-timer check --json` or `compare --json`"
 
 
-def write_verdicts(path: Path, verdicts: Verdicts, findings: Sequence[Finding]) -> None:
+def write_verdicts(
+    path: Path, verdicts: Verdicts, findings: Sequence[Finding], status: Exit, summary: str
+) -> None:
     document = to_document(verdicts)
     del document["cases"]
     document = {
         "format": FORMAT,
+        "exit": int(status),
+        "summary": summary,
         **document,
         "findings": findings,
         "cases": worst_first(verdicts.cases),

@@ -116,8 +116,14 @@ def _judge_environment(
         pairs[name] = JudgedPair(before, after, judgement)
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
-        mover = mover_of(pairs[case.name], baseline, thresholds_for(benchmark, settings))
-        yield case, case_verdict(case, pairs[case.name], benchmark.unit, mover, paired=False)
+        pair, thresholds = pairs[case.name], thresholds_for(benchmark, settings)
+        verdict = case_verdict(
+            *(case, pair, benchmark.unit, mover_of(pair, baseline, thresholds)),
+            paired=False,
+            thresholds=thresholds,
+            higher_is_better=higher_is_better(benchmark, case.name, settings),
+        )
+        yield case, verdict
 
 
 def _is_exact(

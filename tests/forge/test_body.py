@@ -78,7 +78,7 @@ def test_an_unsteady_card_bounds_nothing(render):
         ([case("a", "incomparable", base=None)], "Nothing was compared: 1 incomparable"),
         (
             [{"name": "a", "verdict": "incomparable", "reason": "base_failed"}],
-            "Nothing was compared: 1 incomparable",
+            "Nothing was compared: no result at the base for 1 case. 1 incomparable",
         ),
         (
             [{"name": "a", "verdict": "incomparable", "reason": "head_missing"}],

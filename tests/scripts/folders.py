@@ -13,7 +13,7 @@ from crucible_timer.suites.scripts.programs import Program
 from crucible_timer.suites.scripts.running import run_program
 from crucible_timer.suites.selection import Selection
 from crucible_timer.timing.workload import Workload
-from tests.projects import Project
+from tests.projects import UNLESS_WORSE, Project
 
 # Imported by a script, it makes the host clock read what `spend` is told, give or take 0.1%.
 STATED = """
@@ -30,7 +30,7 @@ def log(*words):
     with open(os.environ["SCRIPT_LOG"], "a") as file:
         print(*words, file=file)
 """
-FEW_ROUNDS = {"rounds": 1, "max_rounds": 1, "samples": 3}
+FEW_ROUNDS = {"rounds": 1, "max_rounds": 1, "samples": 3, **UNLESS_WORSE}
 
 
 class Folder(Project):

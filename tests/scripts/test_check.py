@@ -210,13 +210,14 @@ def test_an_edit_that_renames_every_case_of_a_benchmark_does_not_pass(folder):
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"my bench.py": RENAMED % 4})
     folder.write({"my bench.py": RENAMED % 1})
-    output, _, cases = run_json(folder, "check", "--script", "my bench.py", status=3)
+    arguments = "check", "--script", "my bench.py", "--fail-on", "all"
+    output, _, cases = run_json(folder, *arguments, status=3)
     assert verdicts(cases)["my_bench.other"] == "inconclusive"
-    assert "no case of my_bench.run.took has one name on both sides" in output
+    assert "Not judged: my_bench.run.took(block=4)." in output
     comment = folder.crucible("comment", folder.root.parent / "verdicts.json", "--dry-run")
     assert "--script 'my bench.py'" in comment
-    assert "; a benchmark was not compared" in comment.partition("### ")[2].splitlines()[0]
-    assert "no case of `my_bench.run.took` has one name on both sides" in comment
+    assert "no comparison at the head" in comment.partition("### ")[2].splitlines()[0]
+    assert "Not judged: `my_bench.run.took(block=4)`." in comment
 
 
 def test_a_forgotten_return_is_a_changed_answer_and_a_raise_names_the_user_s_file(folder):

@@ -4,7 +4,7 @@ import json
 import os
 import signal
 
-from tests.projects import ONE, SCRIPTED, finish
+from tests.projects import ONE, SCRIPTED, UNLESS_WORSE, finish
 from tests.workflows.suites import run_json
 
 OPERATIONS = """
@@ -63,7 +63,7 @@ def test_answers_are_compared_where_that_is_fair(project):
     assert answers == ANSWERS | {"opted_out": "unknown"}
     assert "at worst it is 0 in place of 0.99" in output
     assert len(document["findings"]) == 3
-    assert "see --fail-on" in project.crucible(*arguments, "-b", "reshaped")
+    assert "see --fail-on" in project.crucible(*arguments, "-b", "reshaped", "--fail-on", "time")
     assert "peak_memory" in project.crucible(*arguments, "--fail-on", "memory", status=2)
 
 
@@ -90,7 +90,7 @@ def time_it(n):
     print(os.getpid(), cache, file=open({str(tmp_path / "log")!r}, "a"))
     time.sleep(0.01)
 """
-    project.configure(crucible={"rounds": 2, "max_rounds": 2})
+    project.configure(crucible={"rounds": 2, "max_rounds": 2, **UNLESS_WORSE})
     project.commit(1, {"benchmarks/bench.py": suite})
     _, _, cases = run_json(project, "check")
     timed = [
@@ -113,7 +113,7 @@ def test_a_finding_is_shown_once_settled_and_outlives_ctrl_c(project, tmp_path):
     with project.start("crucible_timer", *arguments, start_new_session=True, **heeding) as run:
         next(line for line in run.stdout if line.startswith("so far: slower"))
         os.killpg(run.pid, signal.SIGINT)
-        assert "Unfinished: it was interrupted with 1 case still" in finish(run, status=130)
+        assert "- it was interrupted with 1 case still" in finish(run, status=130)
     document = json.loads((tmp_path / "out.json").read_text())
     assert document["unfinished"] == 1 and ONE in str(document["findings"])
     assert "Unfinished" in project.crucible("comment", tmp_path / "out.json", "--dry-run")

@@ -11,7 +11,7 @@ import pytest
 from crucible_timer.git import git
 from crucible_timer.store.verdicts import read_verdicts
 from crucible_timer.timing.driver import is_installed
-from tests.projects import ONE, SCRIPTED, TWO, Project, finish
+from tests.projects import ONE, SCRIPTED, TWO, UNLESS_WORSE, Project, finish
 from tests.workflows.suites import (
     BROKEN,
     LOGGED,
@@ -135,7 +135,7 @@ def test_progress_stays_off_stdout_and_paths_are_the_callers(project):
 def test_only_the_head_being_broken_fails_the_check(project, damage):
     good = project.commit(1e-3)
     bad = project.commit(files=damage)
-    _, _, cases = run_json(project, "check", bad, good)
+    _, _, cases = run_json(project, "check", bad, good, status=3)
     assert {case["reason"] for case in cases.values()} == {"base_failed"}
     assert cases[ONE]["head"]["value"] == pytest.approx(1e-3, rel=0.01)
 
@@ -158,7 +158,7 @@ def test_measuring_nothing_is_never_green(project):
     project.write({"benchmarks/bench.py": skipping + "def time_it(): pass"})
     project.commit(1e-3)
     output, _, cases = run_json(project, "check", "-b", "absent", status=3)
-    assert not cases and "no case matches -b 'absent'" in output
+    assert not cases and "No case matches -b 'absent'" in output
     output, _, cases = run_json(project, "check", status=3)
     assert verdicts(cases) == {"bench.time_it": "skipped"} and "Nothing was measured" in output
 
@@ -166,7 +166,7 @@ def test_measuring_nothing_is_never_green(project):
 @without_gpu
 def test_cpu_timing_is_said_and_can_be_refused(project):
     project.write({"benchmarks/bench.py": "clock = 'auto'\nsamples = 3\ndef time_it(): pass"})
-    project.configure(crucible={"min_effect": 0.99, "max_rounds": 1, "rounds": 1})
+    project.configure(crucible={"min_effect": 0.99, "max_rounds": 1, "rounds": 1, **UNLESS_WORSE})
     project.commit(1e-3)
     output, _, cases = run_json(project, "check")
     assert "CPU timing" in output and cases["bench.time_it"]["head"]["cpu_timing"]
@@ -244,16 +244,18 @@ def test_a_clone_of_one_branch_is_not_checked_against_itself(project, tmp_path, 
     assert run_json(project, "check", "-b", r"\(1", status=1)[1]["base"] == base
 
 
-def test_a_base_that_cannot_import_a_benchmark_is_said_not_to_be_compared(project):
-    new = "from kern import fresh\nclock = 'host'\nnumber = 1\ndef time_new(loops): return 1e-3"
-    project.commit(1e-3, {"benchmarks/new.py": new})
-    project.commit(files={"kern/fresh.py": ""})
+def test_a_base_that_cannot_import_a_benchmark_passes_only_if_the_head_added_it(project):
+    new = "from kern import %s\nclock = 'host'\nnumber = 1\ndef time_new(loops): return 1e-3"
+    project.commit(1e-3)
+    project.commit(files={"kern/fresh.py": "", "benchmarks/new.py": new % "fresh"})
     output, _, cases = run_json(project, "check", "HEAD~", "HEAD")
     assert cases["new.time_new"]["explanation"].startswith("not compared: it failed at the base")
     assert "cannot import name 'fresh'" in output
-    assert output.endswith("Not compared, so a slowdown would not show: 1 case\n")
     assert project.asv("continuous", "HEAD").endswith("CHANGED.\nCASES WITH NO VERDICT: 1.\n")
-    assert project.asv("continuous", "HEAD", "-b", "new").endswith("\nNO CASE GOT A VERDICT.\n")
+
+    project.commit(files={"kern/renamed.py": "", "benchmarks/new.py": new % "renamed"})
+    output = project.asv("continuous", "HEAD", status=3)
+    assert output.endswith("\nCANNOT TELL: no result at the base for 1 case.\n")
 
 
 @pytest.mark.parametrize("args", [["crucible_timer", "check"], ["asv", "continuous", "HEAD"]])

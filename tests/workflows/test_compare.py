@@ -118,7 +118,7 @@ def test_stock_results_are_judged_by_their_direction_and_their_machine(copied):
     project.configure(plugins=[], crucible={"higher_is_better": ["size"]})
     assert verdict(1) == ("slower", "intervals_separate")
     store(0.5e-3, gpu="another")
-    assert verdict(0) == ("incomparable", "gpu_changed")
+    assert verdict(3) == ("incomparable", "gpu_changed")
     store(float("inf"))
     assert verdict(2) == ("failed", "head_invalid")
 
@@ -138,7 +138,7 @@ def test_asv_compare_shows_our_verdicts_and_keeps_its_factor_for_the_rest(measur
     assert ONE not in output and "2 cases unchanged" in output
 
 
-def test_continuous_prints_its_tables_when_cases_fail_and_passes_a_fix(project):
+def test_continuous_prints_its_tables_when_cases_fail_and_cannot_judge_a_fix(project):
     project.write({"benchmarks/bench.py": MIXED})
     good, bad = project.commit(1e-3), project.commit(files=BROKEN)
     output = project.asv("continuous", "HEAD", status=2)
@@ -147,13 +147,13 @@ def test_continuous_prints_its_tables_when_cases_fail_and_passes_a_fix(project):
         "| !"
     ]
     assert len(project.cases(good)[ONE].rounds) == 8
-    project.asv("continuous", bad, good)
+    assert "no result at the base for 3 cases" in project.asv("continuous", bad, good, status=3)
 
 
 def test_continuous_minds_its_flags(copied):
     project, base, head = copied
     before = project.cases(head)[ONE]
-    output = project.asv("continuous", base, head, "-m", "one", "-b", "time_", "--quick")
+    output = project.asv("continuous", base, head, "-m", "one", "-b", "time_", "--quick", status=3)
     assert "quick run" in output and project.cases(head)[ONE] == before
 
     flags = ["-m", "one", "-b", r"\(1\)", "-a", "rounds=10", "--append-samples"]
@@ -197,6 +197,6 @@ def test_without_details_a_new_gpu_is_still_not_blamed_on_the_commit(copied):
     for details in project.results_dir.rglob("*.gz"):
         details.unlink()
     edit_results(project, lambda run: run["params"].update(gpu=f"GPU {run['commit_hash']}"))
-    output = project.crucible("compare", base, head, "-b", "time_kernel")
+    output = project.crucible("compare", base, head, "-b", "time_kernel", status=3)
     assert "different GPU models" in output
     assert "slower" not in output

@@ -58,7 +58,8 @@ def test_the_tick_in_a_stored_interval_is_kept(project, commits):
 def test_an_edited_benchmark_is_not_called_another_clock(project, commits):
     store(project, commits[0], spread_evenly(1), version="v0")
     store(project, commits[1], spread_evenly(2))
-    assert run_json(project, "compare", *commits)[2][NAME]["reason"] == "benchmark_changed"
+    _, _, cases = run_json(project, "compare", *commits, status=3)
+    assert cases[NAME]["reason"] == "benchmark_changed"
 
 
 def test_the_only_machine_that_measured_the_head_needs_no_choosing(project, commits):

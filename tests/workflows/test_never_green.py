@@ -12,10 +12,10 @@ import pytest
 from crucible_timer.engine.turns import take_turn
 from crucible_timer.model.side import Context
 from crucible_timer.processes import heeding_interrupts
-from tests.projects import ONE, SCRIPTED
+from tests.projects import ONE, SCRIPTED, UNLESS_WORSE
 from tests.workflows.suites import run_json
 
-ONCE = {"rounds": 1, "max_rounds": 1, "samples": 3}
+ONCE = {"rounds": 1, "max_rounds": 1, "samples": 3, **UNLESS_WORSE}
 
 
 def checked(project, suite, base="X = 1", head="X = 2", status=0, **settings):

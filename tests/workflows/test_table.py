@@ -5,7 +5,7 @@ from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
 from crucible_timer.model.side import Context
-from crucible_timer.model.verdicts import JudgedPair, exit_code, worst_first
+from crucible_timer.model.verdicts import JudgedPair, worst_first
 from crucible_timer.present.terminal import table
 from crucible_timer.present.verdicts import case_verdict
 
@@ -47,10 +47,3 @@ def test_long_names_and_markup_are_left_whole():
     names = [f"[bold]{'x' * 300}({n})[/bold]" for n in (1, 2)]
     lines = table([case(name, Verdict.SLOWER, 1.1, (1.09, 1.11)) for name in names])
     assert [line.split()[-1] for line in lines[1:3]] == names
-
-
-def test_a_failure_outranks_a_slowdown_in_the_exit_code():
-    slower, failed = case("a", Verdict.SLOWER, 1.1), case("b", Verdict.FAILED)
-    skipped, same = case("c", Verdict.SKIPPED), case("d", Verdict.SAME, 1.0)
-    runs = [[same, skipped], [same, slower], [slower, failed], [skipped], []]
-    assert [exit_code(run) for run in runs] == [0, 1, 2, 3, 3]
