@@ -50,7 +50,7 @@ def _publish(stock_run: Callable[..., None], conf: Any, range_spec: Any, pull: b
     for problem in (*analysis.history.problems, *analysis.unmatched):
         log.warning(problem)
 
-    with staged(Path(conf.html_dir)) as draft:
+    with staged(Path(conf.html_dir), merging=[REPORT_FOLDER]) as draft:
         draft_conf = copy.copy(conf)
         draft_conf.html_dir = str(draft)
         readable = {run.path.absolute() for run in analysis.history.points.runs}

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 # A younger draft may belong to a publish that is still running.
@@ -13,10 +13,11 @@ _ABANDONED_AFTER_S = 3600
 
 
 @contextlib.contextmanager
-def staged(folder: Path) -> Iterator[Path]:
+def staged(folder: Path, merging: Container[str] = ()) -> Iterator[Path]:
     """A draft, whose entries replace those of the same name in `folder` if the block succeeds.
 
-    Whatever else the folder holds, such as a .git or a CNAME, stays.
+    Whatever else the folder holds, such as a .git or a CNAME, stays. So it does within the
+    subfolders that `merging` names.
     """
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
@@ -28,21 +29,29 @@ def staged(folder: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
             draft, retired = Path(scratch, "new"), Path(scratch, "old")
             draft.mkdir()
-            retired.mkdir()
             yield draft
-            _swap(folder, draft, retired)
+            _move_all(list(_moves(folder, draft, retired, merging)))
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()
 
 
-def _swap(folder: Path, draft: Path, retired: Path) -> None:
-    moves: list[tuple[Path, Path]] = []
+def _moves(
+    folder: Path, draft: Path, retired: Path, merging: Container[str] = ()
+) -> Iterator[tuple[Path, Path]]:
+    retired.mkdir()
     for entry in draft.iterdir():
         target = folder / entry.name
+        if entry.name in merging and target.is_dir() and not target.is_symlink():
+            yield from _moves(target, entry, retired / entry.name)
+            continue
         if os.path.lexists(target):
-            moves.append((target, retired / entry.name))
-        moves.append((entry, target))
+            yield target, retired / entry.name
+        yield entry, target
+
+
+def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
+    """All of them, or none."""
     done = []
     try:
         for source, target in moves:

@@ -112,3 +112,16 @@ def test_seam_loaded_values_and_stats(stored):
     results = Results.load(str(stored.stock(0, "a.time_a", 2.0, reach=0.5)))
     assert results._results == {"a.time_a": [2.0]}
     assert results._stats == {"a.time_a": [{"ci_99_a": 1.0, "ci_99_b": 3.0}]}
+
+
+def test_the_users_own_files_outlast_a_publish(project):
+    site = project.folder / "html"
+    own = [site / "CNAME", site / "crucible/CNAME", site / "crucible/notes/a.txt"]
+    replaced = site / "crucible/commit/old.html"
+    for path in (*own, replaced):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    done = publish(project)
+    assert done.returncode == 0, done.stdout
+    assert [path.read_text() for path in own] == ["mine"] * 3
+    assert len(steps(site)) == 1 and not replaced.exists()
