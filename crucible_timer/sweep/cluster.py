@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from crucible_timer.timing import driver
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _LOOPBACK = "127.0.0.1"
+_NOISY = ("distributed", "tornado", "asyncio")
 _CLIENT_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1TB"}  # the repository
 _LOCAL_SETTINGS = {
     # Polling NVML and sampling stacks would go on beside every measurement.
@@ -50,7 +52,21 @@ class _Client(Client):
 
 
 def open_cluster(address: str | None) -> contextlib.AbstractContextManager[Cluster]:
+    _silence_dask()
     return _start() if address is None else _join(address)
+
+
+def _silence_dask() -> None:
+    """Ctrl-C cuts Dask's calls short, and it logs their tracebacks as late as the process's exit.
+
+    Its own `silence_logs` ends with the cluster. A fault that matters reaches us as an exception.
+    """
+    names = [name for name in logging.root.manager.loggerDict if name.startswith(_NOISY)]
+    for logger in map(logging.getLogger, {*_NOISY, *names}):  # several have a handler of their own
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
+    warnings.filterwarnings(
+        "ignore", "coroutine .* was never awaited", module="tornado|distributed|asyncio"
+    )
 
 
 def visible_gpus() -> list[str]:
@@ -98,7 +114,6 @@ def _start() -> Iterator[Cluster]:
             scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
             worker_dashboard_address=f"{_LOOPBACK}:0",
             memory_limit=0,
-            silence_logs=logging.CRITICAL,
         ) as local,
         Client(local, set_as_default=False) as client,
     ):

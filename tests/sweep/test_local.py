@@ -162,3 +162,21 @@ def test_a_workers_own_trouble_is_not_stored_as_the_commits(tmp_path):
     assert find_runs(project.results_dir, deadly) == []
     assert find_runs(project.results_dir, unreachable) == []
     assert project.cases(good)[ONE].status is Status.OK
+
+
+LATE_ERRORS = """
+import logging
+from crucible_timer.sweep.cluster import open_cluster
+
+with open_cluster(None) as cluster:
+    cluster.client.loop.add_callback(lambda: 1 / 0)
+    cluster.client.loop.asyncio_loop.call_soon_threadsafe(lambda: 1 / 0)
+    cluster.client.nthreads()
+# As a heartbeat does that was under way when the cluster closed.
+logging.getLogger("distributed.worker").error("no scheduler", exc_info=OSError())
+"""
+
+
+def test_dask_prints_no_traceback_of_its_own_while_or_after_it_runs():
+    done = subprocess.run([sys.executable, "-c", LATE_ERRORS], capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"")
