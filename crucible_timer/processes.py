@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.redaction import redact
 
 _PR_SET_PDEATHSIG = 1
 _RETRY_S = 0.01
@@ -27,8 +28,9 @@ class Output:
 
     def take(self) -> str:
         """The end of what was printed since the last call. The child must be idle."""
-        self.file.seek(max(0, self.file.seek(0, os.SEEK_END) - _KEPT_OUTPUT_BYTES))
-        text = self.file.read().decode(errors="replace")
+        # More is read than is kept, so that the cut cannot leave a part of a secret.
+        self.file.seek(max(0, self.file.seek(0, os.SEEK_END) - 2 * _KEPT_OUTPUT_BYTES))
+        text = redact(self.file.read().decode(errors="replace"))[-_KEPT_OUTPUT_BYTES:]
         self.file.truncate(self.file.seek(0))
         return text.strip()
 

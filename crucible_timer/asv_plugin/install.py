@@ -32,6 +32,7 @@ def install() -> None:
         discovery,
         environments,
         machine,
+        printing,
         publishing,
         remarks,
         running,
@@ -40,6 +41,7 @@ def install() -> None:
     )
 
     for part in (
+        printing,
         dates,
         discovery,
         environments,

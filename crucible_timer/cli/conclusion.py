@@ -1,6 +1,7 @@
 """How `check` and `compare` end."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from crucible_timer.config import parse_gates
@@ -9,6 +10,7 @@ from crucible_timer.present import terminal
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.headline import headline
 from crucible_timer.present.text import show
+from crucible_timer.redaction import redact
 from crucible_timer.stats.gates import exit_of
 from crucible_timer.store.verdicts import write_verdicts
 from crucible_timer.workflows.added import marking_added
@@ -26,10 +28,21 @@ def conclude(
     whole_table: bool,
     repo: Path = Path(),
 ) -> Exit:
-    verdicts = marking_added(verdicts, repo)
+    verdicts = _without_secrets(marking_added(verdicts, repo))
     status = exit_of(verdicts, fail_on)
     # First, so that a bad path cannot lose it.
     show(terminal.describe(verdicts, whole_table) + terminal.gates_note(verdicts, fail_on))
     if json_file:
         write_verdicts(json_file, verdicts, findings_of(verdicts.cases), status, headline(verdicts))
     return status
+
+
+def _without_secrets(verdicts: Verdicts) -> Verdicts:
+    """The JSON file and the comment repeat these parts of the command line."""
+    contrast = verdicts.environments
+    return replace(
+        verdicts,
+        scripts=tuple(map(redact, verdicts.scripts)),
+        pytest=tuple(map(redact, verdicts.pytest)),
+        environments=contrast and replace(contrast, flags=tuple(map(redact, contrast.flags))),
+    )

@@ -25,6 +25,7 @@ from crucible_timer.engine.steps import Step, survey, time_round
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status
+from crucible_timer.redaction import redact
 from crucible_timer.sides import guard
 from crucible_timer.suites.suite import SKIPS, Entry, Ready, Suite, WrongAnswerError
 from crucible_timer.suites.tracebacks import explain
@@ -235,4 +236,4 @@ def _stopped(error: BaseException, stage: str = "") -> Stopped:
 
 
 def _as_text(why: str) -> str:
-    return why[:_KEPT_REASON_CHARS].encode(errors="backslashreplace").decode().rstrip()
+    return redact(why)[:_KEPT_REASON_CHARS].encode(errors="backslashreplace").decode().rstrip()

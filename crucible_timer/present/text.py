@@ -18,6 +18,11 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def printable_lines(text: str) -> str:
+    """As `printable`, but line breaks stay and tabs become spaces."""
+    return "\n".join(map(printable, text.expandtabs().split("\n")))
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Nothing is cut or wrapped, so the column that may be long belongs last."""
     cells = [[printable(cell) for cell in row] for row in rows]

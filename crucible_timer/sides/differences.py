@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from crucible_timer.model.side import Variation
+from crucible_timer.redaction import redact_parameter
 from crucible_timer.sides.host import distributions_in
 from crucible_timer.sides.overlay import Overlay
 from crucible_timer.sides.varied import VariedOverlay
@@ -32,7 +33,7 @@ def _value(name: str, value: str | None, variation: Variation) -> str:
     if value is None:
         return "unset"
     # A value that the user did not type may be a secret, and this text is posted.
-    return repr(value) if name in dict(variation.variables) else "inherited"
+    return redact_parameter(name, repr(value)) if name in dict(variation.variables) else "inherited"
 
 
 def _packages(sides: tuple[Overlay, Overlay], start: Path) -> dict[str, list[str]]:

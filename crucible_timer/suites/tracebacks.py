@@ -10,6 +10,7 @@ from pathlib import Path
 
 import asv_runner
 
+from crucible_timer.redaction import redact, secrets_among
 from crucible_timer.suites.copies import without_roots
 
 _MACHINERY = (
@@ -35,7 +36,12 @@ def explain(error: BaseException) -> str:
         f"  {frame.filename}:{frame.lineno} in {frame.name}: {frame.line}"
         for frame in frames[-_KEPT_FRAMES:]
     ]
-    return without_roots("\n".join([headline, *places]))
+    variables = (
+        item
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+        for item in frame.f_locals.items()
+    )
+    return redact(without_roots("\n".join([headline, *places])), secrets_among(variables))
 
 
 def kind_of(why: str) -> tuple[str, ...]:

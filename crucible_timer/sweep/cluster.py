@@ -64,9 +64,7 @@ def _silence_dask() -> None:
     names = [name for name in logging.root.manager.loggerDict if name.startswith(_NOISY)]
     for logger in map(logging.getLogger, {*_NOISY, *names}):  # several have a handler of their own
         logger.handlers, logger.propagate = [logging.NullHandler()], False
-    warnings.filterwarnings(
-        "ignore", "coroutine .* was never awaited", module="tornado|distributed|asyncio"
-    )
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited", module="|".join(_NOISY))
 
 
 def visible_gpus() -> list[str]:

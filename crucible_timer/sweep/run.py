@@ -12,6 +12,8 @@ from crucible_timer.model.result import Measured, Status
 from crucible_timer.model.verdicts import Exit
 from crucible_timer.patterns import compile_patterns
 from crucible_timer.phrases import some_of
+from crucible_timer.present.text import printable_lines
+from crucible_timer.redaction import redact
 from crucible_timer.store.unfinished import note_unfinished
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry
@@ -31,7 +33,7 @@ _DISCOVERY_ATTEMPTS = 3
 
 
 def _say(text: str) -> None:
-    print(text, flush=True)
+    print(printable_lines(redact(text)), flush=True)
 
 
 def sweep(

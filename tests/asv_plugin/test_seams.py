@@ -41,6 +41,8 @@ ARGUMENTS = {
     "asv.environment:Environment._set_commit_hash": "self commit_hash",
     "asv.environment:Environment._get_installed_commit_hash": "self",
     "asv_runner._aux:update_sys_path": "root",
+    "asv_runner.console:_color_text": "text color",
+    "asv_runner.console:_write_with_fallback": "s fileobj",
     "asv_runner.discovery:get_benchmark_from_name": "root name",
     "asv_runner.benchmarks._base:_check_num_args": "root benchmark_name func min_num_args",
     "asv_runner.benchmarks._base:_repr_no_address": "obj",

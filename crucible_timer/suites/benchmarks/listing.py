@@ -13,6 +13,7 @@ from asv_runner.discovery import disc_benchmarks
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.options import OPTION_NAMES, check_option
+from crucible_timer.redaction import redact_axes
 from crucible_timer.suites.benchmarks.loading import attribute, loops_position, stable_params
 from crucible_timer.suites.benchmarks.spelling import misspellings
 from crucible_timer.suites.suite import Entry
@@ -78,6 +79,7 @@ def _entry(benchmark: Any, default_clock: str | None) -> dict[str, Any]:
         for key, value in vars(benchmark).items()
         if isinstance(value, str | int | float | list | dict) and not key.startswith("_")
     }
+    entry["params"] = redact_axes(benchmark.param_names, benchmark.params)
     if isinstance(direction := attribute(benchmark, "higher_is_better"), bool):
         entry["higher_is_better"] = direction
     clock = _clock(benchmark, default_clock)

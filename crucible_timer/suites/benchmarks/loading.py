@@ -21,6 +21,7 @@ from asv_runner.discovery import get_benchmark_from_name
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.amounts import LARGEST
 from crucible_timer.model.case import VALUE, Case
+from crucible_timer.redaction import redact_axes
 from crucible_timer.suites.suite import Ready, WrongAnswerError
 from crucible_timer.timing.workload import Workload
 
@@ -40,7 +41,7 @@ def attribute(benchmark: Any, name: str, default: Any = None) -> Any:
 def stable_params(benchmark: Any) -> list[list[str]]:
     """The reprs without addresses. asv removes only one that ends a repr, as a function's does."""
     axes = []
-    for axis in benchmark.params:
+    for axis in redact_axes(benchmark.param_names, benchmark.params):
         reprs = [re.sub(" at 0x[0-9a-fA-F]+(?=>)", "", text) for text in axis]
         axes.append(
             [

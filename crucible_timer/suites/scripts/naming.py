@@ -6,11 +6,13 @@ import dis
 import enum
 import functools
 import inspect
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
+from crucible_timer.redaction import HIDDEN, redact, remember, secrets_among
 from crucible_timer.suites.scripts.programs import as_word
 from crucible_timer.suites.scripts.sites import site_of
 
@@ -60,6 +62,8 @@ def name_call(frames: Sequence[FrameType], call: object = None) -> Naming:
                 simple += found
         pairs += [pair for pair in simple if pair not in pairs]
         labels += [site.label] if site.label else []
+    # An inner frame may have shown that an outer one's text is a secret.
+    pairs = [(name, redact(text) if text[0] in "'\"(" else text) for name, text in pairs]
     if not (labels or names_callable):
         labels.append(_callee(call))
     return Naming(
@@ -77,7 +81,7 @@ def says_how_to_time(name: str) -> bool:
 
 
 def simple_pairs(name: str, value: object, depth: int = 0) -> Iterator[tuple[str, str]]:
-    if says_how_to_time(name):
+    if says_how_to_time(name) or _holds_a_secret(name, value):
         return
     if fields := _fields(value):
         for key, part in fields.items() if depth < _DEEPEST else ():
@@ -99,7 +103,7 @@ def simple_text(value: Any, depth: int = 0) -> str | None:
     if isinstance(value, float):  # one with many digits was measured
         return repr(value) if float(f"{value:.5g}") == value else None
     if isinstance(value, str):
-        return repr(value) if len(value) <= _LONGEST_TEXT and value[:1] != "/" else None
+        return repr(redact(value)) if len(value) <= _LONGEST_TEXT and value[:1] != "/" else None
     if isinstance(value, list | tuple) and 0 < len(value) <= _MOST_ITEMS and depth < _DEEPEST:
         # Not a list of texts, which may be the results so far.
         parts = [simple_text(part, depth + 1) or "" for part in value]
@@ -115,12 +119,31 @@ def any_text(value: object) -> str:
         text = f"({', '.join(f'{key}={any_text(part)}' for key, part in fields.items())})"
     elif isinstance(value, list | tuple):
         text = f"({', '.join(map(any_text, value))})"
-    return simple_text(value) or text or _function_name(value) or type(value).__name__
+    return simple_text(value) or redact(text or "") or _function_name(value) or type(value).__name__
+
+
+def without_secrets(parameters: Mapping[str, object]) -> dict[str, object]:
+    """Declared parameters, which keep their place in a name."""
+    return {name: HIDDEN if _holds_a_secret(name, one) else one for name, one in parameters.items()}
+
+
+def _holds_a_secret(name: str, value: object) -> bool:
+    """It is then hidden in this process's errors too."""
+    parts = value if isinstance(value, list | tuple) else _fields(value).values() or [value]
+    remember(
+        secrets := secrets_among((name, part) for part in itertools.islice(parts, _MOST_ITEMS))
+    )
+    return bool(secrets)
 
 
 def _fields(value: Any) -> Mapping[str, object]:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {one.name: getattr(value, one.name, None) for one in dataclasses.fields(value)}
+        fields = {one: getattr(value, one.name, None) for one in dataclasses.fields(value)}
+        remember(secrets_among((one.name, part) for one, part in fields.items()))
+        # repr=False is how a dataclass keeps a text out of sight.
+        return {
+            one.name: part for one, part in fields.items() if one.repr or not isinstance(part, str)
+        }
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return value._asdict()
     is_options = isinstance(value, dict) and len(value) <= 2 * _MOST_ITEMS

@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from crucible_timer.suites.scripts.helpers import replace
-from crucible_timer.suites.scripts.naming import Pairs, any_text, is_given, name_call, simple_pairs
+from crucible_timer.suites.scripts.naming import (
+    Pairs,
+    any_text,
+    is_given,
+    name_call,
+    simple_pairs,
+    without_secrets,
+)
 from crucible_timer.suites.scripts.programs import as_word
 from crucible_timer.suites.scripts.session import Session
 from crucible_timer.timing.on_import import on_import
@@ -77,19 +84,20 @@ def _telling_arguments(bench: Any, benches: Sequence[Any]) -> Pairs:
     namesakes = [other for other in benches if other.plot_name == bench.plot_name]
     return tuple(
         (name, any_text(value))
-        for name, value in bench.args.items()
+        for name, value in without_secrets(bench.args).items()
         if any(any_text(other.args.get(name)) != any_text(value) for other in namesakes)
     )
 
 
 def _point(session: Session, function: Any, bench: Any, pairs: Pairs, /, **given: Any) -> Any:
-    keys, values = list(bench.x_names), [any_text(given[name]) for name in bench.x_names]
+    shown = without_secrets(given)
+    keys, values = list(bench.x_names), [any_text(shown[name]) for name in bench.x_names]
     if not any(isinstance(x, list | tuple) for x in bench.x_vals):  # one value for them all
         keys, values = ["=".join(keys)], values[:1]
     part = session.name_part(
         f"{session.title}.{as_word(bench.plot_name or '') or as_word(function.__name__)}",
         [*keys, bench.line_arg, *(key for key, _ in pairs)],
-        [*values, any_text(given[bench.line_arg]), *(f"{key}={text}" for key, text in pairs)],
+        [*values, any_text(shown[bench.line_arg]), *(f"{key}={text}" for key, text in pairs)],
     )
     if not part:
         return 1.0

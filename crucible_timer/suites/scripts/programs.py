@@ -11,6 +11,7 @@ from typing import Self
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import git_bytes, try_git
+from crucible_timer.redaction import redact_arguments
 from crucible_timer.sides.checkout import list_tree
 
 Files = dict[PurePosixPath, bytes]
@@ -52,11 +53,12 @@ class Program:
     def title(self) -> str:
         """What the names of its cases begin with, unless they are tests."""
         name = "pytest" if self.is_pytest else dotted(self.paths[0])
-        words = re.sub(r"[^\w =./:+-]", "_", " ".join(self.arguments))
+        words = re.sub(r"[^\w =./:+-]", "_", " ".join(redact_arguments(self.arguments)))
         return f"{name}[{words}]" if words else name
 
     def __str__(self) -> str:
-        return shlex.join(["pytest" if self.is_pytest else str(self.paths[0]), *self.arguments])
+        name = "pytest" if self.is_pytest else str(self.paths[0])
+        return shlex.join([name, *redact_arguments(self.arguments)])
 
     def files_in(self, repo: Path) -> dict[PurePosixPath, Path]:
         """In the working tree: what it names, and the modules beside a script."""

@@ -11,8 +11,9 @@ from typing import Any
 
 import pytest
 
+from crucible_timer.redaction import redact
 from crucible_timer.suites.scripts.helpers import replace
-from crucible_timer.suites.scripts.naming import simple_text
+from crucible_timer.suites.scripts.naming import simple_text, without_secrets
 from crucible_timer.suites.scripts.programs import as_word, dotted
 from crucible_timer.suites.scripts.running import Death
 from crucible_timer.suites.scripts.session import Call, Found, Session
@@ -79,9 +80,10 @@ def _name(item: Any) -> tuple[str, list[str], list[str]]:
     file, *names = item.nodeid.partition("[")[0].split("::")
     benchmark = ".".join([dotted(PurePosixPath(file)), *map(as_word, names)])
     spec = getattr(item, "callspec", None)
-    texts = {name: simple_text(value) or "" for name, value in spec.params.items()} if spec else {}
+    params = without_secrets(spec.params) if spec else {}
+    texts = {name: simple_text(value) or "" for name, value in params.items()}
     if spec and not all(texts.values()):
-        texts = {"id": repr(spec.id)}
+        texts = {"id": repr(redact(spec.id))}
     return benchmark, list(texts), list(texts.values())
 
 
