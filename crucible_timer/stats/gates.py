@@ -7,6 +7,7 @@ from crucible_timer.model.case import VALUE, Thresholds
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import GATES, CaseVerdict, Exit, JudgedPair, Verdicts
 from crucible_timer.stats.cases import level_of
+from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.verdict import judge_estimates
 
 _NO_BASE = (Reason.BASE_FAILED, Reason.BASE_INVALID, Reason.BASE_MISSING)
@@ -77,11 +78,13 @@ def looks_worse(pair: JudgedPair, thresholds: Thresholds, higher_is_better: bool
     base, head, judgement = pair
     if judgement.verdict is not Verdict.INCONCLUSIVE or not (base and head):
         return False
-    # Given only where the readings do differ. An exact value has no interval, and zero no ratio.
-    if judgement.reason is Reason.ENVIRONMENT_CHANGED and judgement.ratio is None:
-        return ((head.value or 0.0) > (base.value or 0.0)) != higher_is_better
     ratio, ratio_ci = judgement.ratio, judgement.ratio_ci
-    if ratio and judgement.reason is Reason.ENVIRONMENT_CHANGED:
+    if judgement.reason is Reason.ENVIRONMENT_CHANGED:  # the readings differ, whatever the cause
+        costs = judge_costs(base, head, paired=False)
+        if any(costs[name].verdict == "worse" for name in costs.keys() & GATES):
+            return True
+        if ratio is None:  # an exact value of zero or less
+            return ((head.value or 0.0) > (base.value or 0.0)) != higher_is_better
         ratio_ci = ratio_ci or (ratio, ratio)
     # Unsteady clocks withhold the interval, but the rounds still say how far the sides lie apart.
     if judgement.reason is Reason.UNSTEADY_CLOCKS:

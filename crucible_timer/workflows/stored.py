@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,11 +21,12 @@ from crucible_timer.report import ReportSetup
 from crucible_timer.stats.baseline import mover_of
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.interval import estimate
+from crucible_timer.stats.stored_answers import judge_stored_answers
 from crucible_timer.stats.tails import is_uneven, summed_alike
 from crucible_timer.stats.values import is_exact
 from crucible_timer.store.asv_file import cases_of
 from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
-from crucible_timer.store.details import read_details
+from crucible_timer.store.details import CaseDetails, read_details
 from crucible_timer.store.judging import higher_is_better, stock_facts, thresholds_for, worth
 from crucible_timer.store.runs import Run, find_runs, read_run, results_files, with_profiles
 
@@ -96,6 +97,7 @@ def _judge_environment(
     }
     pairs, details_of = {}, functools.cache(read_details)
     neighbours_of = functools.cache(functools.partial(_neighbours, catalog=catalog))
+    facts_of = functools.cache(functools.partial(read_details, with_samples=False))
     for (name, _, _), benchmark in benchmarks.items():
         runs = base.get(name), head.get(name)
         before, after = (_true_to_its_rounds(run.cases[name]) if run else None for run in runs)
@@ -117,8 +119,11 @@ def _judge_environment(
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
         pair, thresholds = pairs[case.name], thresholds_for(benchmark, settings)
+        own = [side[case.name] for side in (base, head) if case.name in side]
+        others = _other_answers(case.name, own, neighbours_of, facts_of)
+        answer = judge_stored_answers(pair.base, pair.head, others)
         verdict = case_verdict(
-            *(case, pair, benchmark.unit, mover_of(pair, baseline, thresholds)),
+            *(case, pair, benchmark.unit, mover_of(pair, baseline, thresholds), answer),
             paired=False,
             thresholds=thresholds,
             higher_is_better=higher_is_better(benchmark, case.name, settings),
@@ -140,6 +145,19 @@ def _is_exact(
         if is_alike and result and result.value is not None:
             values.append(result.value)
     return is_exact(unit, values)
+
+
+def _other_answers(
+    name: str,
+    runs: Sequence[Run],
+    neighbours_of: Callable[[Path], Sequence[Run]],
+    details_of: Callable[[Path], Mapping[str, CaseDetails]],
+) -> Iterator[str]:
+    """The case's sketches at other commits than those of `runs`."""
+    for run in neighbours_of(runs[-1].path):
+        if run.env_name == runs[-1].env_name and all(run.commit != one.commit for one in runs):
+            with contextlib.suppress(CrucibleError, KeyError):
+                yield details_of(run.path)[name].answer
 
 
 def _neighbours(path: Path, catalog: Catalog) -> list[Run]:

@@ -60,3 +60,8 @@ def test_asv_run_stores_what_the_report_needs(tmp_path):
     project.crucible("report", "--output", tmp_path / "site")
     (finding,) = json.loads((tmp_path / "site/changes.json").read_text())["findings"]
     assert (finding["after"], finding["costs"]) == (commits[2], ["answer"])
+
+    assert "the answer changed" in project.crucible("compare", *commits[1:], status=1)
+    project.crucible("compare", *commits[:2], "--fail-on", "answer")
+    project.run_of(commits[0]).path.unlink()  # nothing then shows that the answer was steady
+    project.crucible("compare", *commits[1:], "--fail-on", "answer")

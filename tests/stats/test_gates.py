@@ -9,7 +9,7 @@ import pytest
 from crucible_timer.cli.conclusion import conclude
 from crucible_timer.forge.body import render
 from crucible_timer.model.case import VALUE, CaseName, Thresholds
-from crucible_timer.model.result import ABSENT, CaseResult, Status
+from crucible_timer.model.result import ABSENT, CaseResult, Cost, Status
 from crucible_timer.model.round import Tier
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import JudgedPair, Verdicts
@@ -17,6 +17,7 @@ from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.gates import exit_of
 from crucible_timer.store.verdicts import read_verdicts
+from crucible_timer.timing.probes import peak_memory
 from tests.stats.results import FAILED, SKIPPED, facts, of_rounds, result, stock
 
 MISSING = CaseResult(Status.SKIPPED, facts=replace(facts(), why=ABSENT))
@@ -31,6 +32,10 @@ def case(base, head, unit="seconds", margin=0.05, higher_is_better=False):
         thresholds=thresholds,
         higher_is_better=higher_is_better,
     )
+
+
+def taking(gib, measured):
+    return replace(measured, costs=[Cost(peak_memory.KIND, (gib * 2**30,))])
 
 
 def run(*cases, **about):
@@ -58,6 +63,10 @@ UNJUDGED = {
     "unsteady clocks": (run(case(result(10), result(13, tier=Tier.C))), "likely slowdown"),
     "a lower rate": (
         run(case(result(11), result(10, versions=NEW_TORCH), "GB/s", higher_is_better=True)),
+        "likely slowdown",
+    ),
+    "a gain that takes more memory, with another library": (
+        run(case(taking(1, result(11)), taking(2, result(10, versions=NEW_TORCH)))),
         "likely slowdown",
     ),
     "a quick run": (run(case(*[result(10, quick=True)] * 2)), "too few usable readings"),
