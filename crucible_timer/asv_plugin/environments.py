@@ -16,9 +16,9 @@ from crucible_timer.asv_plugin.tied import tied_children
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError
 from crucible_timer.model.side import Interpreter, Site
-from crucible_timer.sides.binaries import remove_locks
 from crucible_timer.sides.caches import prepare_caches
 from crucible_timer.sides.checkout import check_out
+from crucible_timer.sides.guard import remove_locks
 from crucible_timer.sides.side import BuildError, BuildTimeoutError, Environment
 from crucible_timer.sides.targets import KEPT_AT_LEAST
 

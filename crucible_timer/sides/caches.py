@@ -1,5 +1,6 @@
 """Each build's own compile caches. A shared one would time one commit's binary on both sides."""
 
+import atexit
 import contextlib
 import functools
 import itertools
@@ -7,7 +8,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from crucible_timer.sides.binaries import COMPILED_SUFFIXES, EXTENSIONS
+from crucible_timer.files import temporary_folder
+from crucible_timer.sides.guard import EXTENSIONS
+from crucible_timer.sides.scratch import ALWAYS_SHARED, COMPILED_SUFFIXES, FOLDER_VARIABLE
 
 OWN_FOLDERS = {
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
@@ -22,8 +25,6 @@ OWN_FOLDERS = {
     "WARP_CACHE_PATH": "warp",
     "XDG_CACHE_HOME": "xdg",
 }
-# These hold downloads, or are keyed by content, whatever kind of file is in them.
-_ALWAYS_SHARED = {"huggingface", "torch", "pip", "uv", "ccache", "sccache"}
 _FILES_LOOKED_AT, _DEEPEST = 2_000, 3
 _DATA_BYTES = 2**20  # beside a binary, a smaller file is taken for a note of its build
 
@@ -45,7 +46,16 @@ def prepare_caches(
         own["TRITON_CACHE_DIR"] = folder / "triton"
     _link_data(usual, own["XDG_CACHE_HOME"], _DEEPEST)
     variables = {name: environ.get(name) or str(path) for name, path in shared.items()}
+    own[FOLDER_VARIABLE] = _scratch_folder()
     return variables | {name: str(path) for name, path in own.items()}
+
+
+@functools.cache
+def _scratch_folder() -> Path:
+    """For what this run's workers write privately."""
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(temporary_folder())
 
 
 def _link_data(usual: Path, own: Path, depth: int) -> None:
@@ -58,7 +68,7 @@ def _link_data(usual: Path, own: Path, depth: int) -> None:
     for entry in entries:
         with contextlib.suppress(OSError):  # it is there already, or cannot be read
             if entry.is_dir():
-                is_data = entry.name in _ALWAYS_SHARED or not _holds_code(entry)
+                is_data = entry.name in ALWAYS_SHARED or not _holds_code(entry)
             else:
                 is_note = is_a_build and entry.stat().st_size < _DATA_BYTES
                 is_data = not is_note and not entry.name.endswith(COMPILED_SUFFIXES)

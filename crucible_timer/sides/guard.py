@@ -4,8 +4,8 @@ It lends that Python the host's packages, and keeps the working tree and the hos
 the project from standing in for the commit. It may import only the standard library.
 """
 
-# pathlib would slow every start of that Python.
-# ruff: noqa: PTH100, PTH112, PTH113, PTH114, PTH117, PTH118, PTH120, PTH123
+import contextlib
+import fcntl
 import functools
 import json
 import os
@@ -18,12 +18,12 @@ from typing import Any
 MODULE = "_crucible_overlay"
 HOST_FILE = "_crucible_host.json"
 TARGET_VARIABLE = "CRUCIBLE_OVERLAY_TARGET"
+EXTENSIONS = "torch_extensions"
 
-_CODE_SUFFIXES = (
-    *(".py", ".pyx", ".sh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".hip"),
-    *(".ptx", ".cubin", ".fatbin", ".so"),
+_CACHE_VARIABLES = (
+    *("CACHE_DIR", "CACHE_HOME", "EXTENSIONS_DIR", "HF_HOME", "TORCH_HOME"),
+    *("TMPDIR", "SCRATCH_DIR"),
 )
-_CACHE_VARIABLES = ("CACHE_DIR", "CACHE_HOME", "TMPDIR", "EXTENSIONS_DIR", "HF_HOME", "TORCH_HOME")
 
 _host: dict[str, Any] = {}
 _target: dict[str, Any] = dict.fromkeys(
@@ -31,11 +31,13 @@ _target: dict[str, Any] = dict.fromkeys(
 )
 
 
-def start(binaries: Any) -> None:
+def start() -> None:
     if _host:  # a venv's .pth files are read twice
         return
     with open(os.path.join(os.path.dirname(__file__), HOST_FILE), encoding="utf-8") as file:
-        _host.update(json.load(file), binaries=binaries)
+        _host.update(json.load(file))
+    _host.update({name: _load_ours("sides", name) for name in ("scratch", "redirects")})
+    _host["redirects"].install(_host["scratch"])
     own_finders = list(sys.meta_path)
     for folder in _host["path"]:
         if folder in _host["site_dirs"]:
@@ -78,7 +80,6 @@ def _load_ours(package: str, name: str) -> Any:
 def _load_libraries(paths: Sequence[str]) -> None:
     """Whatever needs a library of one of these names then takes this one, not the host's."""
     for path in paths:
-        import contextlib
         import ctypes
 
         with contextlib.suppress(OSError):  # the side's proof fails if the host's is loaded
@@ -93,8 +94,35 @@ def activate() -> None:
         position = sys.path.index(os.path.dirname(__file__))
         sys.path[position:position] = _target["paths"]
         _in_working_tree.cache_clear()
-        _host["binaries"].activate(*_target["binaries"])
+        _use_caches(_target["caches"])
+        if not _host["scratch"].inherit():
+            folders = _host["not_the_project"]
+            ours = [folder for folder in folders if _is_under(os.path.realpath(__file__), folder)]
+            installed = [*folders, *_host["working_trees"]]
+            own = [max(ours, key=len, default=sys.prefix), os.path.dirname(_target["caches"])]
+            _host["redirects"].begin(own, installed, _target["started"], covers_data=False)
         _vet_libraries()
+
+
+def _use_caches(caches: str) -> None:
+    # Held until this process ends, however it ends.
+    users = os.open(os.path.join(caches, "users"), os.O_RDWR | os.O_CREAT)
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        remove_locks(caches)
+    fcntl.flock(users, fcntl.LOCK_SH)
+
+
+def remove_locks(caches: str) -> None:
+    """torch would wait for ever on a killed process's lock. Nobody may be using `caches`."""
+    extensions = os.path.join(caches, EXTENSIONS)
+    for name in os.listdir(extensions) if os.path.exists(extensions) else ():
+        with contextlib.suppress(OSError):
+            os.remove(os.path.join(extensions, name, "lock"))
+
+
+def _is_code(path: str) -> bool:
+    return path.endswith((*_host["scratch"].SOURCE_SUFFIXES, ".ptx", ".cubin", ".fatbin", ".so"))
 
 
 def watch_source_files() -> None:
@@ -102,7 +130,7 @@ def watch_source_files() -> None:
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
-            if (path := os.fsdecode(arguments[0])).endswith(_CODE_SUFFIXES):
+            if _is_code(path := os.fsdecode(arguments[0])):
                 _vet(path)
         elif event == "compile" and isinstance(arguments[1], str):  # as by runpy.run_path
             if os.path.isfile(arguments[1]):
@@ -128,10 +156,8 @@ def _vet_command(command: Sequence[Any], folder: Any) -> None:
         if before == "-I" or word.startswith("-I"):
             if word != "-I" and os.path.isdir(path):
                 _vet(os.path.join(path, "*"))
-        elif os.path.isfile(path) and (word.endswith(_CODE_SUFFIXES) or os.access(path, os.X_OK)):
+        elif os.path.isfile(path) and (_is_code(word) or os.access(path, os.X_OK)):
             _vet(path)
-    if texts and os.sep in texts[0]:
-        _host["binaries"].note_use(texts[0])
 
 
 def _vet_before(loader_type: Any, method_name: str) -> None:
@@ -171,8 +197,6 @@ def _vet(path: str) -> None:
                 f"{one} belongs to the host's version of a package, and must not be timed in "
                 "place of the one that this side asks for"
             )
-    if path.endswith(_host["binaries"].COMPILED_SUFFIXES):
-        _host["binaries"].note_use(path)
 
 
 @functools.cache

@@ -6,12 +6,11 @@ import logging
 import os
 import sys
 import time
-from pathlib import Path
 
 from filelock import FileLock
 
 from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
-from crucible_timer.sides import binaries, guard
+from crucible_timer.sides import guard
 from crucible_timer.sides.build import build_target
 from crucible_timer.sides.build_key import BuildKey, build_key
 from crucible_timer.sides.caches import prepare_caches
@@ -32,21 +31,17 @@ class Overlay:
 
     keeps_libraries = True
 
-    def __init__(
-        self, spec: EnvironmentSpec, venv: Venv, recipe: Recipe, ledger: Path | None = None
-    ) -> None:
+    def __init__(self, spec: EnvironmentSpec, venv: Venv, recipe: Recipe) -> None:
         self.spec, self.folder, self.venv, self.recipe = spec, venv.folder, venv, recipe
         self._targets = Targets(venv.folder / "targets", recipe.kept_builds, venv.lock)
         self._keys: dict[str, BuildKey] = {}
         self._failures: dict[str, BuildError] = {}
         self._sites: dict[str, Site] = {}
-        self.ledger = ledger or venv.folder / "shared-binaries"
         venv.create()
         self._started = time.time()
 
     def keeps_sides_apart(self) -> bool:
-        """Not once a loader has been seen to compile into a place that all commits share."""
-        return not any(map(os.path.exists, binaries.listed_in(str(self.ledger))))
+        return True
 
     def builds_alone(self, commit: str) -> bool:
         return self._key(commit).builds_alone
@@ -86,7 +81,8 @@ class Overlay:
             "unbuilt": unbuilt,
             "working_trees": self._other_checkouts,
             "host_records": host_records,
-            "binaries": [str(target.caches), str(self.ledger), self._started],
+            "caches": str(target.caches),
+            "started": self._started,
         }
         usual = self.interpreter().environ
         environ = prepare_caches(target.caches, usual) | {

@@ -61,7 +61,7 @@ class VariedOverlay(Overlay):
             variables={**usual.venv.variables, **variables, **own_caches},
         )
         shelf.take(home, venv.create)
-        super().__init__(usual.spec, venv, usual.recipe, usual.ledger)
+        super().__init__(usual.spec, venv, usual.recipe)
         if pip.host != usual.venv.host:
             _lend(usual.venv.host, venv)
 

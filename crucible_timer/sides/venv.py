@@ -16,7 +16,7 @@ from filelock import FileLock
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import write_atomically
 from crucible_timer.processes import run_tied
-from crucible_timer.sides import binaries, guard, tracer
+from crucible_timer.sides import guard, tracer
 from crucible_timer.sides.host import Host
 from crucible_timer.sides.layer import Layer
 from crucible_timer.sides.scripts import write_entry_points
@@ -96,12 +96,11 @@ class Venv:
         }
 
     def _copy_guard(self) -> None:
-        start = f"import {guard.MODULE} as g, {binaries.MODULE} as b; g.start(b)\n"
+        start = f"import {guard.MODULE} as g; g.start()\n"
         trace = f"import os; {tracer.VARIABLE!r} in os.environ and __import__({tracer.MODULE!r})"
         files = {
             f"{tracer.MODULE}.py": Path(tracer.__file__).read_bytes() + b"start()\n",
             f"{tracer.MODULE}.pth": f"{trace}\n".encode(),
-            f"{binaries.MODULE}.py": Path(binaries.__file__).read_bytes(),
             f"{guard.MODULE}.py": Path(guard.__file__).read_bytes(),
             guard.HOST_FILE: json.dumps(self.told_to_the_guard()).encode(),
             f"{guard.MODULE}.pth": start.encode(),

@@ -14,4 +14,5 @@ def log(tmp_path, monkeypatch):
     path = tmp_path / "log"
     path.touch()
     monkeypatch.setenv("SCRIPT_LOG", str(path))
+    monkeypatch.setenv("CRUCIBLE_WRITABLE", str(path))
     return lambda: path.read_text().splitlines()

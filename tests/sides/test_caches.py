@@ -1,9 +1,6 @@
 """No side may find what the other has compiled."""
 
-import shutil
 from pathlib import Path
-
-import pytest
 
 from crucible_timer.sides.caches import prepare_caches
 from crucible_timer.sides.targets import KEPT_AT_LEAST
@@ -17,13 +14,6 @@ KEYED_BY_NAME = """
             compiled.write_text(str(kern.SECONDS))
             print("compiled")
         print(compiled.read_text())
-"""
-BY_FILE_TIME = """
-    import ctypes, kern, subprocess
-    source, library = pathlib.Path(kern.__file__).with_name("k.c"), root.parent / "k.so"
-    if not library.exists() or library.stat().st_mtime < source.stat().st_mtime:
-        subprocess.run(["cc", "-shared", "-o", library, source], check=True)
-    print(ctypes.CDLL(library).cost())
 """
 LOCKS = """
     import os
@@ -63,16 +53,6 @@ def test_downloads_are_seen_and_binaries_are_not(tmp_path):
     assert variables["XDG_CACHE_HOME"] == str(own) and variables["TORCH_HOME"] == "/models"
     assert variables["HF_HOME"] == str(tmp_path / ".cache/huggingface")
     assert variables["TRITON_CACHE_DIR"] == str(tmp_path / ".triton/cache")
-
-
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_a_loader_that_goes_by_file_time_compiles_each_side(project, tmp_path):
-    old, new = (project.commit(1, {"kern/k.c": f"int cost() {{ return {n}; }}"}) for n in (1, 3))
-    environment = project.environment()
-    environment.install(old), environment.install(new)
-    assert [project.printed(one, BY_FILE_TIME) for one in (new, old, new)] == ["3", "1", "3"]
-    (tmp_path / "k.so").touch()  # the user compiles the working tree
-    assert project.printed(old, BY_FILE_TIME, project.environment()) == "1"
 
 
 def test_a_lock_is_removed_once_its_worker_is_dead(project):

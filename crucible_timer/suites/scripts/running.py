@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
 
+from crucible_timer.sides.redirects import protect_users_files
 from crucible_timer.suites.copies import spec_in
 from crucible_timer.suites.scripts import helpers, own_timers, perf_report
 from crucible_timer.suites.scripts.as_main import run_as_main
@@ -35,6 +36,7 @@ def run_program(
     program: Program, root: Path, timers: Sequence[str], listener: Listener
 ) -> Death | None:
     """Once in a process."""
+    protect_users_files(root)
     session = Session(program.title, root, listener)
     folders = [] if program.is_pytest else [root / program.paths[0].parent]
     sys.path[:0] = map(str, dict.fromkeys([*folders, root]))
