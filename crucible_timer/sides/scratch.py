@@ -178,6 +178,11 @@ class View:
             return False
         if os.path.isfile(self.copy_of(path)) or self.is_hidden(path):
             return True
+        shared = (*self.settings["own"], *self.settings["caches"])
+        if not os.path.exists(path) and any(one.startswith(f"{path}/") for one in shared):
+            return False  # a folder that is made on the way to one of those
+        if self.for_reading(parent := os.path.dirname(path)) != parent:
+            return True
         if _is_compiled(path) or path.endswith(SOURCE_SUFFIXES):
             return True
         if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):

@@ -125,9 +125,7 @@ def commits(project, tmp_path, monkeypatch):
 
 
 @needs_cc
-@pytest.mark.parametrize(
-    ("place", "build"), [("k.so", DIRECTLY), ("home/.cache/k.so", BY_A_DRAFT)]
-)
+@pytest.mark.parametrize(("place", "build"), [("k.so", DIRECTLY), ("home/.cache/k.so", BY_A_DRAFT)])
 def test_a_loader_that_only_asks_whether_its_binary_exists_compiles_each_side(
     project, commits, tmp_path, place, build
 ):
