@@ -293,10 +293,12 @@ def _system(function: Any, command: Any) -> Any:
 
 def _on_argument(position: int, name: str, use: str) -> Callable[..., Any]:
     def place(given: Any) -> Any:
-        is_a_name = isinstance(given, str) and (  # which the library looks up in its own way
-            given.startswith((":memory:", "file:")) or (use == "load" and os.sep not in given)
-        )
-        return given if is_a_name else _place(given, use)
+        if not isinstance(given, str):
+            return _place(given, use)
+        is_a_name = given.startswith((":memory:", "file:")) or "://" in given
+        if is_a_name or (use == "load" and os.sep not in given):  # the library looks it up
+            return given
+        return _place(os.path.expanduser(given), use)
 
     def redirected(function: Any, /, *arguments: Any, **options: Any) -> Any:
         if name in options:
@@ -343,6 +345,13 @@ _OF_LIBRARIES: dict[str, dict[str, Callable[..., Any]]] = {
         "ParquetWriter.__init__": _on_argument(1, "where", "replace"),
         "ParquetDataset.__init__": _on_argument(1, "path_or_paths", "read"),
     },
+    "pandas.core.frame": {
+        f"DataFrame.to_{kind}": _on_argument(1, "path", "replace")
+        for kind in ("parquet", "feather", "orc")
+    },
+    "pandas.io.parquet": {"read_parquet": _on_argument(0, "path", "read")},
+    "pandas.io.pytables": {"HDFStore.__init__": _on_argument(1, "path", "change")},
+    "polars._utils.various": {"normalize_filepath": _on_argument(0, "path", "read")},
     "polars.dataframe.frame": {
         f"DataFrame.write_{kind}": _on_argument(1, "file", "replace")
         for kind in ("csv", "parquet", "json", "ndjson", "ipc")
