@@ -46,12 +46,12 @@ def prepare_caches(
         own["TRITON_CACHE_DIR"] = folder / "triton"
     _link_data(usual, own["XDG_CACHE_HOME"], _DEEPEST)
     variables = {name: environ.get(name) or str(path) for name, path in shared.items()}
-    own[FOLDER_VARIABLE] = _scratch_folder()
+    own[FOLDER_VARIABLE] = scratch_folder()
     return variables | {name: str(path) for name, path in own.items()}
 
 
 @functools.cache
-def _scratch_folder() -> Path:
+def scratch_folder() -> Path:
     """For what this run's workers write privately."""
     stack = contextlib.ExitStack()
     atexit.register(stack.close)

@@ -21,7 +21,6 @@ _WORD = r""""[^"]*"|'[^']*'|[^\s=;&|<>()'"]+"""
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _scratch: Any = None
-_held: list[object] = []
 _thread_state = _thread._local()
 
 
@@ -34,10 +33,9 @@ def protect_users_files(*own: os.PathLike[str]) -> None:
 
         install(scratch)
     if _scratch.FOLDER_VARIABLE not in os.environ:
-        from crucible_timer.files import temporary_folder
+        from crucible_timer.sides.caches import scratch_folder
 
-        _held.append(folder := temporary_folder())
-        os.environ[_scratch.FOLDER_VARIABLE] = str(folder.__enter__())
+        os.environ[_scratch.FOLDER_VARIABLE] = str(scratch_folder())
     return begin([*map(os.fspath, own)], (), float("inf"), covers_data=True)
 
 
@@ -80,8 +78,10 @@ def _place(given: Any, use: str, follows_links: bool = True, dir_fd: int | None 
             place = view.for_writing(path, keeps_content=use != "replace")
         else:
             place = path
-    is_in_a_copy = os.fsdecode(given).startswith(view.folder)
-    return given if place == path and not is_in_a_copy else place
+        # The folder around a copy lacks the real files beside it.
+        is_beside_a_copy = dir_fd or os.path.abspath(os.fsdecode(given)).startswith(view.folder)
+        is_moved = place != path or (is_beside_a_copy and os.path.lexists(path))
+    return place if is_moved else given
 
 
 class _Wrapper:
@@ -224,31 +224,31 @@ class _Entries(contextlib.AbstractContextManager[Any]):
     __exit__ = close
 
 
-def _for_program(text: str, folder: str, is_output: bool = False) -> str:
+def _for_program(text: str, folder: str, before: str = "") -> str:
     """An argument or a shell's command line, with the paths in it as this worker sees them."""
     import re
     import shlex
 
     option, value = re.split(r"^(-[\w-]+=|)", text, maxsplit=1)[1:]
-    whole = _word_for_program(value, folder, is_output)
+    whole = _word_for_program(value, folder, before)
     if whole != value or os.path.lexists(os.path.join(folder, value)):
         return option + whole
 
     def replaced(match: re.Match[str]) -> str:
-        word, before = match[0].strip("\"'"), text[: match.start()].rstrip()
+        word, earlier = match[0].strip("\"'"), text[: match.start()].split() or [""]
         path = os.path.expandvars(os.path.expanduser(word))
-        place = _word_for_program(path, folder, before.endswith((">", " -o")))
+        place = _word_for_program(path, folder, earlier[-1])
         return match[0] if place == path else shlex.quote(place)
 
     return re.sub(_WORD, replaced, text)
 
 
-def _word_for_program(word: str, folder: str, is_output: bool) -> str:
+def _word_for_program(word: str, folder: str, before: str) -> str:
     """We cannot tell what a program will write, so it gets a copy of all that it might."""
     view, given = _scratch.view, os.path.join(folder, word)
     if not word or not (path := view.resolve(given)):
         return word
-    place = view.for_reading(path)
+    place, is_output = view.for_reading(path), before == "-o" or before.endswith(">")
     if not os.path.isdir(view.for_reading(os.path.dirname(path))) or path.count("/") < 2:
         return word
     if os.path.isfile(place) and not is_output:
@@ -260,8 +260,8 @@ def _word_for_program(word: str, folder: str, is_output: bool) -> str:
         is_a_path = is_output or (os.path.isabs(word) and " " not in os.path.basename(word))
         may_write = is_a_path and not os.path.isdir(place)
     # A program that is compiled into a cache has no suffix to be known by.
-    is_new_in_cache = is_output and not os.path.exists(place) and not path.startswith("/dev/")
-    if may_write and (view.is_private(path) or (is_new_in_cache and view.is_for_builds(path))):
+    is_compiled = before == "-o" and view.is_for_builds(path)
+    if may_write and (is_compiled or view.is_private(path)):
         return view.for_writing(path)
     return word if place == path or not os.path.exists(place) else place
 
@@ -279,8 +279,7 @@ def _start_child(
     with _unredirected():
         start = os.path.abspath(os.fsdecode(folder or "."))
         texts = [
-            _for_program(text, start, flag == "-o")
-            for flag, text in zip(["", *texts], texts, strict=False)
+            _for_program(text, start, flag) for flag, text in zip(["", *texts], texts, strict=False)
         ]
     return function(popen, texts, program, *before, folder, *arguments[4:], **options)
 
