@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.scripts.folders import listed
+from tests.scripts.folders import FEW_ROUNDS, Folder, listed
+from tests.workflows.suites import run_json
 
 PROTECTED = """
 import os, pathlib, shutil, subprocess, sys
@@ -67,6 +68,11 @@ numpy.save(f"{mine}/a.npy", [2]); assert numpy.load(f"{mine}/a.npy") == 2
 numpy.ones(1).tofile(f"{mine}/log")
 torch.save(torch.ones(1), f"{mine}/cut"); assert torch.load(f"{mine}/cut") == 1
 Figure(dpi=5).savefig(f"{mine}/plot.png")
+"""
+SAVES = """
+import stated, triton.testing
+sum_ms = triton.testing.do_bench(lambda: stated.spend(1))
+print(sum_ms, file=open(%r, "w"))
 """
 LOADER = """
 import ctypes, kern, os, subprocess
@@ -151,3 +157,12 @@ def test_a_binary_that_reaches_a_shared_place_unseen_is_refused(
         assert "k.so is in a place that all commits share" in printed
     monkeypatch.setenv("CRUCIBLE_WRITABLE", str(tmp_path / "lib"))
     assert project.printed(commits[1], code, project.environment()) == "1"
+
+
+def test_a_check_leaves_the_results_that_a_script_has_saved(mine):
+    folder, before = Folder(mine.parent / "repo"), state_of(mine)
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"bench.py": SAVES % str(mine / "old.csv")})
+    folder.write({"bench.py": SAVES % str(mine / "new.csv")})
+    assert list(run_json(folder, "check", "--script", "bench.py")[2]) == ["bench.sum"]
+    assert state_of(mine) == before
