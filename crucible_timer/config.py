@@ -71,6 +71,7 @@ class Settings:
     scripts: tuple[str, ...] = ()
     pytest: tuple[str, ...] = ()
     timers: tuple[str, ...] = ()
+    build: str | None = None  # a shell command that builds the project in place
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,10 @@ class Config:
     @property
     def benchmark_dir(self) -> Path:
         return Path(os.path.normpath(self.folder("benchmark_dir", "benchmarks")))
+
+    @property
+    def output_dirs(self) -> list[Path]:
+        return [self.folder(f"{name}_dir", name) for name in ("env", "results", "html")]
 
     def require_plugin(self) -> None:
         plugins = self.asv.get("plugins", [])
@@ -193,6 +198,8 @@ def parse_settings(section: Any, file: str) -> Settings:
         check_option(key, values[key], where)
     if not isinstance(values.get("templates", ""), str):
         raise CrucibleError(f"{where}: templates must be the name of a folder")
+    if not isinstance(build := values.get("build", ""), str) or "\0" in build:
+        raise CrucibleError(f'{where}: write build as one shell command, such as "make -j8"')
     parsers: dict[str, Callable[[Any, str], object]] = {
         "higher_is_better": _pattern,
         "accepted": _accepted,

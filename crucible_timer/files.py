@@ -71,6 +71,14 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def remove_path(path: Path) -> None:
+    """Remove a file, a link or a whole folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def remove_output(path: Path) -> None:
     """Remove the file that `write_atomically` would replace, unless it stands for a stream."""
     if path.is_file() and not re.fullmatch(r"/dev/std\w+|/(dev|proc/\w+)/fd/\d+", str(path)):

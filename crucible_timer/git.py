@@ -1,13 +1,15 @@
 """Running git, and the questions that we put to it."""
 
 import functools
+import io
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from crucible_timer.cache_dir import object_store
 from crucible_timer.errors import CrucibleError
 
 OLDEST_GIT = (2, 30)  # the first whose rev-parse takes --end-of-options
@@ -27,6 +29,11 @@ PLAIN_INDEX = (
 
 # Settings, such as a CI job's safe.directory. git too keeps them when it enters a submodule.
 _SETTINGS_VARIABLES = ("GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT")
+# These see our snapshots. A command that writes must not, or it would leave out what we have.
+_READERS = (
+    *("cat-file", "checkout-index", "diff", "diff-tree", "grep", "log", "ls-tree", "merge-base"),
+    *("read-tree", "rev-list", "rev-parse", "show"),
+)
 
 
 class GitError(CrucibleError):
@@ -54,20 +61,34 @@ def _require_recent_git(search_path: str | None) -> None:
 def _run(
     repo: Path, *args: str, stdin: bytes = b"", environ: Mapping[str, str] | None = None
 ) -> bytes:
+    command = next(word for word in args if word != "-c" and "=" not in word)
+    seeing = seeing_objects(snapshot_stores(repo) if command in _READERS else ())
     try:
         done = subprocess.run(
             ["git", "-C", str(repo), *args],
             input=stdin,
             capture_output=True,
-            env={**os.environ, **(environ or {})},
+            env={**os.environ, **seeing, **(environ or {})},
         )
     except FileNotFoundError as error:
         raise CrucibleError("git is not on PATH; install it") from error
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip()
-        command = next(word for word in args if word != "-c" and "=" not in word)
         raise GitError(f"git {command} failed in {repo}: {cause}")
     return done.stdout
+
+
+def snapshot_stores(repo: Path) -> list[Path]:
+    """Our object stores for the working trees that the folder is in, as a submodule is in two."""
+    folder = repo.resolve()
+    return list(filter(os.path.isdir, map(object_store, (folder, *folder.parents))))
+
+
+def seeing_objects(stores: Iterable[Path]) -> dict[str, str]:
+    """The variable under which git reads these object stores too."""
+    escaped = (re.sub(r'["\\]', r"\\\g<0>", str(store)) for store in stores)
+    listed = os.pathsep.join(f'"{store}"' for store in escaped)
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": listed} if listed else {}
 
 
 def git(repo: Path, *args: str, stdin: str = "", environ: Mapping[str, str] | None = None) -> str:
@@ -81,6 +102,12 @@ def try_git(repo: Path, *args: str) -> str | None:
         return git(repo, *args)
     except GitError:
         return None
+
+
+def read_blobs(repo: Path, hashes: Collection[str]) -> list[bytes]:
+    asked = "".join(f"{one}\n" for one in hashes).encode()
+    answer = io.BytesIO(git_bytes(repo, "cat-file", "--batch=%(objectsize)", stdin=asked))
+    return [answer.read(int(answer.readline()) + 1)[:-1] for _ in hashes]
 
 
 def changed_paths(repo: Path, commit: str, other: str, *options: str) -> list[str]:
@@ -101,6 +128,11 @@ def forget_calling_repository() -> None:
 
 
 def repository_root(start: Path) -> Path:
+    return _repository_root(start.absolute())
+
+
+@functools.lru_cache(maxsize=4)
+def _repository_root(start: Path) -> Path:
     try:
         root = git(start, "rev-parse", "--show-toplevel")
         return Path(os.fsdecode(root.encode(errors="surrogateescape")))
@@ -218,12 +250,13 @@ def _known_main_branch(repo: Path) -> str | None:
     """The local branch where there is one."""
     remote_default = _symbolic_ref(repo, "refs/remotes/origin/HEAD")
     names = [remote_default.removeprefix("origin/")] if remote_default else []
-    for name in (*names, "main", "master", "trunk"):
-        if find_commit(repo, f"refs/heads/{name}"):
-            return name
-        if find_commit(repo, f"refs/remotes/origin/{name}"):
-            return f"origin/{name}"
-    return None
+    refs = {
+        f"refs/{kind}/{prefix}{name}": prefix + name
+        for name in (*names, "main", "master", "trunk")
+        for kind, prefix in (("heads", ""), ("remotes", "origin/"))
+    }
+    present = (try_git(repo, "for-each-ref", "--format=%(refname)", *refs) or "").split("\n")
+    return next((name for ref, name in refs.items() if ref in present), None)
 
 
 def _symbolic_ref(repo: Path, name: str) -> str | None:
@@ -236,6 +269,8 @@ def is_ignored(repo: Path, path: str, *flags: str) -> bool:
 
 def git_path(repo: Path, name: str) -> Path:
     """Where the repository keeps `name`, such as "index", wherever its .git folder is."""
+    if (repo / ".git" / "objects").is_dir():
+        return (repo / ".git" / name).absolute()
     return (repo / git(repo, "rev-parse", "--git-path", name)).absolute()
 
 

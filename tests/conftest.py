@@ -41,7 +41,7 @@ def private_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("GITHUB_", "GITLAB_", "CI_", "GIT_", "CRUCIBLE_")):
+            if name.startswith(("GITHUB_", "GITLAB_", "CI_", "GIT_", "CRUCIBLE_", "XDG_CACHE")):
                 patch.delenv(name)
         patch.setenv("HOME", str(home))
         patch.setenv("CRUCIBLE_LOCK_DIR", str(home / "locks"))

@@ -64,7 +64,7 @@ def test_a_snapshot_works_in_a_linked_worktree(project, tmp_path):
     project.commit(1)
     git(project.root, "worktree", "add", str(tmp_path / "linked"))
     (tmp_path / "linked" / "new.py").touch()
-    assert "new.py" in files_of(project.root, snapshot_working_tree(tmp_path / "linked"))
+    assert "new.py" in files_of(tmp_path / "linked", snapshot_working_tree(tmp_path / "linked"))
 
 
 def test_a_revision_resolves_or_is_explained(project):

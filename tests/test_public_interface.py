@@ -21,16 +21,18 @@ from tests.forge.samples import run_cli
 
 # An argument in brackets is optional.
 COMMANDS = {
-    "bisect": "good bad --bench -b [--config] [--package] [--script] [--pytest] [--timer]",
-    "calibrate": "[--bench] [-b] [--checks] [--config] [--script] [--pytest] [--timer]",
+    "bisect": "good bad --bench -b [--config] [--package] [--script] [--pytest] [--timer] "
+    "[--build]",
+    "calibrate": "[--bench] [-b] [--checks] [--config] [--script] [--pytest] [--timer] [--build]",
     "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
     "[--fail-on] [--table] [--full] [--watch] [--base-with] [--head-with] [--base-env] "
-    "[--head-env] [--base-python] [--head-python] [--script] [--pytest] [--timer]",
+    "[--head-env] [--base-python] [--head-python] [--script] [--pytest] [--timer] [--build]",
+    "clean": "[--config]",
     "comment": "file [--pr] [--key] [--dry-run]",
     "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table]",
     "confirm": "[--machine] [--config]",
     "demo": "[folder]",
-    "explain": "[--bench] [-b] [--config] [--script] [--pytest] [--timer]",
+    "explain": "[--bench] [-b] [--config] [--script] [--pytest] [--timer] [--build]",
     "init": "[--ci] [--install-from] [--pages]",
     "probe": "[--quick] [--json] [--label] [--lock-clocks]",
     "report": "[--results] [--output] [--config]",

@@ -10,6 +10,8 @@ from typing import Any
 from asv import environment, util
 from filelock import FileLock, Timeout
 
+from crucible_timer import cache_dir
+from crucible_timer.asv_plugin.conf import config_of
 from crucible_timer.asv_plugin.overlay import OverlayType, ending_the_run, spec_of
 from crucible_timer.asv_plugin.remarks import say
 from crucible_timer.asv_plugin.tied import tied_children
@@ -46,6 +48,10 @@ def install() -> None:
 def adapt(conf: Any, repo: Any, env: environment.Environment) -> Environment:
     if isinstance(env, OverlayType):
         return env.overlay(conf, repo)
+    if config_of(conf).settings.build and env.can_install_project():
+        raise CrucibleError(
+            'a build in place needs "environment_type": "overlay"; otherwise use "build_command"'
+        )
     if env not in _adapted:
         _adapted[env] = _AsvEnvironment(conf, repo, env)
     return _adapted[env]
@@ -77,6 +83,7 @@ class _AsvEnvironment:
             python, environ = json.loads(shown.strip().splitlines()[-1])
             if paths := environ.pop("ASV_PYTHONPATH", None):
                 environ["PYTHONPATH"] = paths
+            environ[cache_dir.VARIABLE] = str(cache_dir.cache_home())
             self._interpreter = Interpreter(python, environ, commit)
         return self._interpreter
 

@@ -15,6 +15,7 @@ def open_project(
     scripts: Sequence[str] | None = None,
     pytest: Sequence[str] | None = None,
     timers: Sequence[str] | None = None,
+    build: str | None = None,
 ) -> AbstractContextManager[Project]:
     """`scripts` and `pytest` take the place of the config's suites, and need no config."""
     programs = Programs(tuple(scripts or ()), tuple(pytest or ()))
@@ -22,6 +23,8 @@ def open_project(
     if timers:
         names = (*config.settings.timers, *(parse_timer(name, "--timer") for name in timers))
         config = config.with_settings(timers=tuple(dict.fromkeys(names)))
+    if build is not None:
+        config = config.with_settings(build=build)
     if needs_asv(config):
         from crucible_timer import asv_plugin
 

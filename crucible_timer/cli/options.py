@@ -41,6 +41,14 @@ Timers = Annotated[
         help="A timing helper of your own, as package.module.function. May be repeated.",
     ),
 ]
+Build = Annotated[
+    str | None,
+    typer.Option(
+        "--build",
+        metavar='"CMD"',
+        help="Run this in each side's copy first, for a project that is built in place.",
+    ),
+]
 FailOn = Annotated[
     str | None,
     typer.Option(

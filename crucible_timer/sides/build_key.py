@@ -1,13 +1,15 @@
 """Which commits share a build."""
 
 import contextlib
+import functools
 import os
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from crucible_timer.git import changed_paths, git, try_git
+from crucible_timer.git import changed_paths, try_git
 from crucible_timer.sides.build_tools import declared_requirements, name_of
 from crucible_timer.sides.checkout import SYMLINK_MODE, TreeEntry, list_tree
 from crucible_timer.sides.host import Host
@@ -57,12 +59,14 @@ class BuildKey:
         return self.compiles or not self.inputs
 
 
-def build_key(recipe: Recipe, host: Host, commit: str) -> BuildKey:
+def build_key(recipe: Recipe, host: Host, commit: str, linked: Sequence[str] = ()) -> BuildKey:
+    """`linked` are the tracked files that the build is to have as links."""
+    in_place = recipe.build and [recipe.build, str(recipe.build_folder)]
     how = [recipe.name, recipe.subdir, recipe.build_commands, recipe.install_commands]
     settings = sorted(one for one in os.environ.items() if _COMPILERS_VARIABLE.fullmatch(one[0]))
-    method = hashed(how, _tools(recipe, host, commit), settings)
+    method = hashed(how, in_place, linked, _tools(recipe, host, commit), settings)
     # The project's own commands are given the commit, and may do anything with it.
-    if recipe.check_out or recipe.has_own_commands:
+    if recipe.check_out or recipe.has_own_commands or in_place:
         return BuildKey(hashed(method, commit), {})
     return BuildKey(method, _build_inputs(recipe, commit))
 
@@ -76,37 +80,42 @@ def _tools(recipe: Recipe, host: Host, commit: str) -> dict[str, str | None]:
     """The host's versions of what takes part in the build."""
     plugins = (entry.dist for group in _PLUGIN_GROUPS for entry in host.entry_points(group))
     names = {"setuptools", *(found.name for found in plugins if found)}
-    text = try_git(
-        recipe.repo, "show", f"{commit}:{PurePosixPath(recipe.subdir, 'pyproject.toml')}"
-    )
+    text = None if recipe.check_out else _pyproject_at(recipe, commit)
     with contextlib.suppress(tomllib.TOMLDecodeError, BuildError):  # the build will say so
         names.update(map(name_of, declared_requirements(tomllib.loads(text or ""))))
     return {name: host.version_of(name) for name in sorted(names)}
 
 
+def _pyproject_at(recipe: Recipe, commit: str) -> str | None:
+    entry = list_tree(recipe.repo, commit).get(PurePosixPath(recipe.subdir, "pyproject.toml"))
+    return _blob_text(recipe.repo, entry.hash) if entry else None
+
+
+@functools.lru_cache(maxsize=4)
+def _blob_text(repo: Path, blob: str) -> str | None:
+    return try_git(repo, "cat-file", "blob", blob)
+
+
 def _build_inputs(recipe: Recipe, commit: str) -> dict[str, TreeEntry]:
-    repo, subdir = recipe.repo, PurePosixPath(recipe.subdir)
-    files = list_tree(repo, commit)
-    project = {path: entry for path, entry in files.items() if path.is_relative_to(subdir)}
-    pyproject = subdir / "pyproject.toml"
+    repo, prefix = recipe.repo, "".join(f"{part}/" for part in PurePosixPath(recipe.subdir).parts)
+    files = {str(path): entry for path, entry in list_tree(repo, commit).items()}
+    project = {path: entry for path, entry in files.items() if path.startswith(prefix)}
     can_reach_outside = (
         not project  # inside a submodule
-        or any(path.name in _RUNS_ITS_OWN_CODE for path in project)
+        or any(path.rpartition("/")[2] in _RUNS_ITS_OWN_CODE for path in project)
         or any(entry.mode == SYMLINK_MODE for entry in project.values())
-        or (pyproject in project and ".." in git(repo, "show", f"{commit}:{pyproject}"))
+        or ".." in (_pyproject_at(recipe, commit) or "")
     )
     # A script may hold a kernel, and commits that share a build share its compile caches.
     unread = [recipe.results_dir, *([] if recipe.runs_scripts else [recipe.benchmark_dir])]
-    ours = [
-        PurePosixPath(folder.relative_to(repo.resolve()))
+    ours = tuple(
+        f"{folder.relative_to(repo.resolve())}/"
         for folder in map(Path.resolve, unread)
         if folder.parent == repo.resolve() or folder.is_relative_to(repo.resolve() / ".asv")
-    ]
+    )
     return {
-        str(path): entry
+        path: entry
         for path, entry in (files if can_reach_outside else project).items()
-        if not any(path.is_relative_to(folder) for folder in ours)
-        and not _READ_BY_PEOPLE.fullmatch(
-            str(path.relative_to(subdir) if path in project else path)
-        )
+        if not f"{path}/".startswith(ours)
+        and not _READ_BY_PEOPLE.fullmatch(path.removeprefix(prefix))
     }

@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from crucible_timer.files import temporary_folder
 from crucible_timer.sides.host import Host
 from crucible_timer.sides.installer import Pip, PipError
 from crucible_timer.sides.shelf import hashed
@@ -63,8 +63,8 @@ def supply(venv: Venv, missing: list[str], timeout_s: float) -> Path:
     folder.parent.mkdir(exist_ok=True)
     pip = Pip(host, venv.python, venv.environ(venv.build_variables), timeout_s)
     pins = [f"{name}=={v}" for name in _ONLY_THE_HOST_S if (v := host.version_of(name))]
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        draft = Path(scratch, "tools")
+    with temporary_folder(folder.parent) as scratch:
+        draft = scratch / "tools"
         try:
             if "torch" in (chosen := pip.resolve([*missing, *pins])):
                 raise refuse("It depends on torch, which an overlay never installs.")

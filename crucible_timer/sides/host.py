@@ -121,7 +121,9 @@ class Host:
 
     @functools.cached_property
     def _entry_points(self) -> list[importlib.metadata.EntryPoint]:
-        return [entry for found in self.distributions.values() for entry in found.entry_points]
+        # Not by name, since reading each one's would delay the start by a tenth of a second.
+        every = importlib.metadata.distributions(path=list(self.path))
+        return [entry for found in every for entry in found.entry_points]
 
 
 def distributions_in(path: Iterable[Path | str]) -> dict[str, importlib.metadata.Distribution]:

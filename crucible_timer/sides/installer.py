@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.files import temporary_folder
 from crucible_timer.processes import run_tied
 from crucible_timer.sides.host import Host
 
@@ -47,9 +47,10 @@ class Pip:
 
     def resolve(self, requirements: Sequence[str]) -> dict[str, Any]:
         """What is lacking: by name, pip's report of each package that it would install."""
-        with tempfile.NamedTemporaryFile() as report:
-            self._run(*_INSTALL, "--dry-run", "--report", report.name, *requirements)
-            chosen = json.loads(Path(report.name).read_bytes())["install"]
+        with temporary_folder() as folder:
+            report = folder / "report.json"
+            self._run(*_INSTALL, "--dry-run", "--report", str(report), *requirements)
+            chosen = json.loads(report.read_bytes())["install"]
         return {canonicalize_name(one["metadata"]["name"]): one for one in chosen}
 
     def install(self, requirements: Sequence[str], chosen: Mapping[str, Any], into: Path) -> None:

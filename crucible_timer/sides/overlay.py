@@ -6,18 +6,24 @@ import logging
 import os
 import sys
 import time
+from pathlib import Path
 
 from filelock import FileLock
 
+from crucible_timer.cache_dir import cache_home, mark_in_use
 from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
-from crucible_timer.sides import guard
+from crucible_timer.sides import guard, links
 from crucible_timer.sides.build import build_target
 from crucible_timer.sides.build_key import BuildKey, build_key
 from crucible_timer.sides.caches import prepare_caches
+from crucible_timer.sides.checkout import list_tree
 from crucible_timer.sides.host import other_checkouts
+from crucible_timer.sides.local_files import LocalFiles, find_local_files
+from crucible_timer.sides.missing_code import require_ignored_code
+from crucible_timer.sides.package_files import places_of, relink
 from crucible_timer.sides.recipe import Recipe
 from crucible_timer.sides.side import BuildError
-from crucible_timer.sides.targets import Target, Targets
+from crucible_timer.sides.targets import LINKS, Target, Targets
 from crucible_timer.sides.venv import Venv
 
 _log = logging.getLogger(__name__)
@@ -35,9 +41,11 @@ class Overlay:
         self.spec, self.folder, self.venv, self.recipe = spec, venv.folder, venv, recipe
         self._targets = Targets(venv.folder / "targets", recipe.kept_builds, venv.lock)
         self._keys: dict[str, BuildKey] = {}
+        self._local: dict[str, LocalFiles] = {}
         self._failures: dict[str, BuildError] = {}
         self._sites: dict[str, Site] = {}
         venv.create()
+        mark_in_use(venv.folder, venv.working_tree)
         self._started = time.time()
 
     def keeps_sides_apart(self) -> bool:
@@ -63,8 +71,23 @@ class Overlay:
 
     def _key(self, commit: str) -> BuildKey:
         if commit not in self._keys:
-            self._keys[commit] = build_key(self.recipe, self.venv.host, commit)
+            recipe, ours = self.recipe, (*self.recipe.output_dirs, cache_home().resolve())
+            self._local[commit] = local = find_local_files(recipe.repo, commit, ours)
+            self._keys[commit] = build_key(recipe, self.venv.host, commit, local.unchanged)
         return self._keys[commit]
+
+    def _link_local_files(self, commit: str, target: Target) -> Path:
+        """Returns the file that lists the links, for the commit's scratch copy to have them too."""
+        recipe, local, file = self.recipe, self._local[commit], target.folder.with_suffix(LINKS)
+        require_ignored_code(recipe, commit, local.code, target.folder)
+        own = {name: str(recipe.repo / name) for name in local.unchanged} | target.made_in_place()
+        shared = {name: str(recipe.repo / name) for name in local.data}
+        old, new = links.Links.read(file), links.Links(own, shared)
+        if old != new:
+            places = places_of(target.folder, list_tree(recipe.repo, commit), recipe.subdir)
+            relink(target.folder, places, old, new)
+            new.write(file)
+        return file
 
     def _site(self, commit: str, target: Target) -> Site:
         host_modules, host_records = self.venv.host.copy_of(*target.distributions)
@@ -87,15 +110,16 @@ class Overlay:
         usual = self.interpreter().environ
         environ = prepare_caches(target.caches, usual) | {
             guard.TARGET_VARIABLE: json.dumps(described),
+            links.VARIABLE: str(self._link_local_files(commit, target)),
             "ASV_COMMIT": commit,
             "PATH": f"{target.scripts}{os.pathsep}{usual['PATH']}",
         }
         return Site(environ, guard.MODULE, names.union(unbuilt))
 
     def _build(self, commit: str, key: BuildKey) -> Target:
-        targets, name = self._targets, key.name
+        targets, name, linked = self._targets, key.name, self._local[commit].unchanged
         fill = functools.partial(
-            build_target, self.venv, self.recipe, commit, key, targets.manifests()
+            build_target, self.venv, self.recipe, commit, key, linked, targets.manifests()
         )
         if target := targets.get(name):
             return target

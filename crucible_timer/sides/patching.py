@@ -1,7 +1,6 @@
 """A build with no build: an earlier one, with the edited files put in place of their copies."""
 
 import glob
-import hashlib
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from crucible_timer.git import git_bytes
 from crucible_timer.sides.build_key import BuildKey
+from crucible_timer.sides.package_files import algorithm_of, blob_hash
 from crucible_timer.sides.trace import Trace, is_mentioned
 from crucible_timer.sides.unbuilt import Unbuilt
 
@@ -41,15 +41,24 @@ class Manifest:
         return None
 
 
-def describe_build(target: Path, key: BuildKey, unbuilt: Unbuilt, trace: Trace) -> Manifest:
+def describe_build(
+    target: Path, key: BuildKey, unbuilt: Unbuilt, trace: Trace, filled: Mapping[str, str]
+) -> Manifest:
+    """`filled` says where we have put each source that the wheel left out."""
     names = [str(path.relative_to(target)) for path in target.rglob("*") if path.is_file()]
     plain = {
         path: entry.hash
         for path, entry in key.inputs.items()
         if entry.mode in _PLAIN_MODES and not trace.depends_on(path)
     }
-    copies = _copies(target, names, plain, trace)
-    unused = plain.keys() - trace.copied
+    copies = _copies(target, set(names).difference(filled.values()), plain, trace)
+    copies |= {
+        path: at
+        for path, at in filled.items()
+        if path in plain and path not in trace.copied
+        if blob_hash(target / at, algorithm_of(plain.values())) == plain[path]
+    }
+    unused = plain.keys() - trace.copied - filled.keys()
     # A compiler or a shell may have read any file, though hardly a module that it does not name.
     if trace.runs_programs:
         copies, unused = {path: at for path, at in copies.items() if path.endswith(".py")}, set()
@@ -60,17 +69,17 @@ def describe_build(target: Path, key: BuildKey, unbuilt: Unbuilt, trace: Trace) 
 
 
 def _copies(
-    target: Path, names: list[str], hashes: Mapping[str, str], trace: Trace
+    target: Path, names: Iterable[str], hashes: Mapping[str, str], trace: Trace
 ) -> dict[str, str]:
     sources = defaultdict(list)
     for path in trace.copied & hashes.keys():
         sources[hashes[path]].append(path)
-    algorithm = "sha256" if any(len(digest) == 64 for digest in sources) else "sha1"
+    algorithm = algorithm_of(sources)
     # A step of the build may read the copy in place of the source.
     read = {tail for path in trace.read for tail in _tails(path)}
     found, doubtful = defaultdict(list), set()
     for name in names if sources else ():
-        alike = sources[_blob_hash(target / name, algorithm)]
+        alike = sources[blob_hash(target / name, algorithm)]
         same_place = [path for path in alike if name in _tails(path)]
         if len(same_place) == 1 and name not in read:
             found[same_place[0]].append(name)
@@ -82,12 +91,6 @@ def _copies(
 def _tails(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
-
-
-def _blob_hash(path: Path, algorithm: str) -> str:
-    header = hashlib.new(algorithm, b"blob %d\0" % path.stat().st_size)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: header).hexdigest()
 
 
 def _stamp(path: Path) -> tuple[int, int]:

@@ -1,12 +1,14 @@
 """The working tree as a commit, so that it can be built like any other."""
 
+import contextlib
 import functools
-import re
 import shutil
-import tempfile
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from crucible_timer.cache_dir import DAY_S, cache_home, object_store, open_cache
+from crucible_timer.files import temporary_folder
 from crucible_timer.git import (
     OUR_NAME,
     PLAIN_INDEX,
@@ -16,69 +18,78 @@ from crucible_timer.git import (
     is_ignored,
     repository_root,
     resolve_commit,
+    seeing_objects,
     try_git,
 )
 from crucible_timer.sides.checkout import SUBMODULE_MODE
+from crucible_timer.sides.local_files import LITTER, too_large_to_copy
 
-# What runs and editors leave about. It is the project's only if it is tracked.
-_LITTER = re.compile(
-    r".*\.(log|pyc|prof|nsys-rep|ncu-rep|sw[op])|(.*/)?(nohup|slurm-[\d_]+)\.out|.*~", re.DOTALL
-)
+_KEPT_S = 2 * DAY_S  # git renews the time of each object that a snapshot writes again
+_NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be removed by itself
 
 
 def snapshot_working_tree(repo: Path, leave_out: Sequence[Path] = ()) -> str:
-    """An unreferenced commit of the files as they are now. The index and branches are untouched."""
-    resolve_commit(repo, "HEAD")
-    return _snapshot(repository_root(repo).resolve(), [path.resolve() for path in leave_out])
+    """A commit of the files as they are now. Its objects are in our cache, and not in .git."""
+    head, root = resolve_commit(repo, "HEAD"), repository_root(repo).resolve()
+    open_cache(root)
+    (store := object_store(root)).mkdir(exist_ok=True)
+    for file in store.glob("*/*"):
+        with contextlib.suppress(OSError):  # another run came first
+            if time.time() - file.stat().st_mtime > _KEPT_S:
+                file.unlink()
+    return _snapshot(root, head, store, [path.resolve() for path in (*leave_out, cache_home())])
 
 
-def _snapshot(root: Path, leave_out: Sequence[Path]) -> str:
-    tree, head = _write_tree(root, leave_out), find_commit(root, "HEAD")
-    if head and tree == git(root, "rev-parse", f"{head}^{{tree}}"):
+def _snapshot(root: Path, head: str | None, store: Path, leave_out: Sequence[Path]) -> str:
+    with temporary_folder() as folder:
+        if (real_index := git_path(root, "index")).exists():
+            shutil.copy2(real_index, folder / "index")
+        environ = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_OBJECT_DIRECTORY": str(store)}
+        environ |= seeing_objects([git_path(root, "objects")])
+        run = functools.partial(git, root, *PLAIN_INDEX, *_NO_PACKS, environ=environ)
+        tree = _write_tree(root, run, store, leave_out)
+    describe = ("log", "-1", "--no-show-signature", "--format=%T %ct")
+    head_tree, seconds = git(root, *describe, head, "--").split() if head else ("", "0")
+    if head and tree == head_tree:
         return head
     # During a merge the files hold the other side's commits too, which moves the merge base.
-    parents = [f"-p{one}" for one in (head, find_commit(root, "MERGE_HEAD")) if one]
+    merged = git_path(root, "MERGE_HEAD").exists() and find_commit(root, "MERGE_HEAD")
+    parents = [f"-p{one}" for one in (head, merged) if one]
     commit = ("commit-tree", "--no-gpg-sign", tree, *parents, "-m", "Working tree")
     # So that the same edits give the same commit, and its build is used again.
-    seconds = (
-        git(root, "log", "-1", "--no-show-signature", "--format=%ct", head, "--") if head else 0
-    )
     dates = {f"GIT_{role}_DATE": f"@{seconds} +0000" for role in ("AUTHOR", "COMMITTER")}
-    return git(root, *commit, environ={**OUR_NAME, **dates})
+    return git(root, *commit, environ={**environ, **OUR_NAME, **dates})
 
 
-def _write_tree(root: Path, leave_out: Sequence[Path]) -> str:
+def _write_tree(root: Path, run: Callable[..., str], store: Path, leave_out: Sequence[Path]) -> str:
     wanted = [":/"] + [
         _excluding(path.relative_to(root))
         for path in leave_out
         if root in path.parents and not is_ignored(root, str(path))
     ]
-    with tempfile.TemporaryDirectory() as folder:
-        index = Path(folder, "index")
-        if (real_index := git_path(root, "index")).exists():
-            shutil.copy2(real_index, index)
-        run = functools.partial(git, root, *PLAIN_INDEX, environ={"GIT_INDEX_FILE": str(index)})
-        _notice_every_edit(root, run)
-        # `add` would take a nested repository's HEAD without its edits, and fails if it has none.
-        others = run("ls-files", "-z", "--others", "--exclude-standard", "--", *wanted).split("\0")
-        untracked = [name.removesuffix("/") for name in others if name.endswith("/")]
-        left_out = [*untracked, *filter(_LITTER.fullmatch, others)]
-        paths = "\0".join([*wanted, *map(_excluding, left_out)])
-        run("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
-        entries = run("ls-files", "-z", "--stage", "--", *wanted).split("\0")
-        submodules = [e.partition("\t")[2] for e in entries if e.startswith(SUBMODULE_MODE)]
-        for name in (*submodules, *untracked):
-            if _holds_work(root / name):
-                commit = _snapshot(root / name, leave_out)
-                run("update-index", "--add", "--cacheinfo", SUBMODULE_MODE, commit, name)
-        return run("write-tree")
+    _notice_every_edit(root, run)
+    others = run("ls-files", "-z", "--others", "--exclude-standard", "--", *wanted).split("\0")[:-1]
+    # `add` would take a nested repository's HEAD without its edits, and fails if it has none.
+    nested = [name.removesuffix("/") for name in others if name.endswith("/")]
+    files = [name for name in others if not (name.endswith("/") or LITTER.fullmatch(name))]
+    entries = run("ls-files", "-z", "--stage", "--", *wanted).split("\0")[:-1]
+    if entries:
+        run("add", "--update", "--", *wanted)
+    if new := "".join(f"{name}\0" for name in set(files) - set(too_large_to_copy(root, files))):
+        run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=new)
+    submodules = [e.partition("\t")[2] for e in entries if e.startswith(SUBMODULE_MODE)]
+    for name in (*submodules, *nested):
+        if _holds_work(root / name):
+            commit = _snapshot(root / name, find_commit(root / name, "HEAD"), store, leave_out)
+            run("update-index", "--add", "--cacheinfo", SUBMODULE_MODE, commit, name)
+    return run("write-tree")
 
 
 def _notice_every_edit(root: Path, run: Callable[..., str]) -> None:
     """Clear assume-unchanged and skip-worktree, but for files that a sparse checkout leaves out."""
-    is_sparse = try_git(root, "config", "--bool", "core.sparseCheckout") == "true"
     entries = run("ls-files", "-z", "-v").split("\0")[:-1]
     marked = [entry[2:] for entry in entries if entry[0] in "hsS"]
+    is_sparse = marked and try_git(root, "config", "--bool", "core.sparseCheckout") == "true"
     if names := "".join(f"{name}\0" for name in marked if not is_sparse or (root / name).exists()):
         for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
             run("update-index", flag, "-z", "--stdin", stdin=names)

@@ -2,7 +2,6 @@
 
 import importlib.machinery
 import json
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
@@ -11,14 +10,15 @@ from typing import IO
 
 from filelock import FileLock
 
-from crucible_timer.files import write_atomically
+from crucible_timer.files import remove_path, write_atomically
 from crucible_timer.sides.notes import read_note, write_note
 from crucible_timer.sides.patching import Manifest
 from crucible_timer.sides.shelf import hold, newest_first, withdraw
 from crucible_timer.sides.unbuilt import Unbuilt
 
 SCRIPTS, _CACHES = ".bin", ".cache"  # the suffixes of the folders beside a build
-_MANIFEST = ".files"
+CHECKOUT, MADE = ".tree", ".made"  # where --build ran, and the list of what it wrote there
+LINKS, _MANIFEST = ".links", ".files"
 KEPT_AT_LEAST = 8
 # Open files that lock the builds this process used last, so that no other run removes them.
 _in_use: dict[Path, IO[bytes]] = {}
@@ -32,6 +32,16 @@ class Target:
     unbuilt: Unbuilt
     scripts: Path
     caches: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.paths[0]
+
+    def made_in_place(self) -> dict[str, str]:
+        """Where each file is that --build has written, by its path in the repository."""
+        listed, checkout = self.folder.with_suffix(MADE), self.folder.with_suffix(CHECKOUT)
+        names = json.loads(listed.read_bytes()) if listed.exists() else []
+        return {name: str(checkout / name) for name in names}
 
     @classmethod
     def at(cls, folder: Path) -> "Target":
@@ -110,6 +120,5 @@ class Targets:
 
 
 def _remove(folder: Path) -> None:
-    folder.with_suffix(_MANIFEST).unlink(missing_ok=True)
-    for suffix in ("", SCRIPTS, _CACHES):
-        shutil.rmtree(folder.with_suffix(suffix), ignore_errors=True)
+    for suffix in (_MANIFEST, LINKS, MADE, "", SCRIPTS, _CACHES, CHECKOUT):
+        remove_path(folder.with_suffix(suffix))

@@ -4,11 +4,11 @@ import contextlib
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from crucible_timer.files import temporary_folder
 from crucible_timer.git import GitError, git
 from crucible_timer.sides import tracer
 
@@ -37,7 +37,7 @@ class Trace:
     @contextlib.contextmanager
     def recording(self, checkout: Path) -> Iterator[dict[str, str]]:
         """Gives the variables under which a build adds to this trace."""
-        with tempfile.NamedTemporaryFile() as log:
+        with temporary_folder() as folder, (folder / "trace").open("w+b") as log:
             try:
                 yield {tracer.VARIABLE: json.dumps([str(checkout.resolve()), log.name])}
             finally:

@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from crucible_timer import cache_dir
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import write_atomically
 from crucible_timer.processes import run_tied
@@ -73,6 +74,7 @@ class Venv:
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
         """This process's variables, as they are inside the venv."""
         environ = self.given_variables(extra) | {"PIP_USER": "false"}
+        environ[cache_dir.VARIABLE] = str(cache_dir.cache_home())  # XDG_CACHE_HOME will be moved
         environ.pop(guard.TARGET_VARIABLE, None)
         environ.pop("PYTHONPATH", None)  # the guard lends what it named, less the working tree
         if paths := environ.pop("ASV_PYTHONPATH", None):

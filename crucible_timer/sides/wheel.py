@@ -4,20 +4,22 @@ import contextlib
 import itertools
 import os
 import shutil
-import tempfile
 import zipfile
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
-
-import build
+from typing import TYPE_CHECKING
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.files import temporary_folder
 from crucible_timer.packaged import read_pyproject
 from crucible_timer.processes import run_tied
 from crucible_timer.sides.build_tools import declared_requirements, lacking, name_of, supply
 from crucible_timer.sides.recipe import Recipe
 from crucible_timer.sides.side import BuildError, BuildTimeoutError
 from crucible_timer.sides.venv import Venv
+
+if TYPE_CHECKING:
+    from build import ProjectBuilder
 
 # For a project's own commands. To pip, "0" here means that there is no isolation.
 _PIP_OFFLINE = {"PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_INDEX": "1"}
@@ -53,6 +55,17 @@ def build_and_install(
         _build_and_install(recipe, environ_with(all_missing), source, target)
 
 
+def run_build_command(
+    venv: Venv, recipe: Recipe, commit: str, checkout: Path, target: Path
+) -> None:
+    """Run the command of --build. pip is sent to `target`, since all commits share the venv."""
+    environ = venv.environ(_PIP_OFFLINE | dict(venv.build_variables))
+    environ |= {"ASV_COMMIT": commit, "PIP_TARGET": str(target)}
+    (folder := checkout / recipe.build_folder).mkdir(parents=True, exist_ok=True)
+    status, output = run_tied(["sh", "-c", recipe.build or ""], environ, folder, recipe.timeout_s)
+    _require(status, f"$ {recipe.build}\n{output}", [0])
+
+
 def _backend_requirements(recipe: Recipe, environ: dict[str, str], source: Path) -> set[str]:
     with contextlib.suppress(BuildError), _backend(recipe, environ, source) as backend:
         return backend.get_requires_for_build("wheel")
@@ -60,10 +73,10 @@ def _backend_requirements(recipe: Recipe, environ: dict[str, str], source: Path)
 
 
 @contextlib.contextmanager
-def _backend(
-    recipe: Recipe, environ: dict[str, str], source: Path
-) -> Iterator[build.ProjectBuilder]:
+def _backend(recipe: Recipe, environ: dict[str, str], source: Path) -> Iterator["ProjectBuilder"]:
     """Driven from this process, which saves starting a Python for `python -m build`."""
+    import build  # late, since most runs build no wheel
+
     # Or each of the backend's warnings is printed again by this process.
     environ = environ | {"PYTHONWARNINGS": "ignore::UserWarning"}
 
@@ -81,8 +94,8 @@ def _backend(
 
 
 def _build_and_install(recipe: Recipe, environ: dict[str, str], source: Path, target: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=target.parent) as wheels:
-        environ = environ | {"ASV_BUILD_DIR": str(source), "ASV_BUILD_CACHE_DIR": wheels}
+    with temporary_folder(target.parent) as wheels:
+        environ = environ | {"ASV_BUILD_DIR": str(source), "ASV_BUILD_CACHE_DIR": str(wheels)}
         if recipe.build_commands is None:
             with _backend(recipe, environ, source) as backend:
                 backend.build("wheel", wheels)
@@ -91,7 +104,7 @@ def _build_and_install(recipe: Recipe, environ: dict[str, str], source: Path, ta
         for command in recipe.install_commands:
             _run(recipe, command, environ | {"PIP_TARGET": str(target)}, source)
         if not recipe.install_commands:
-            for wheel in Path(wheels).glob("*.whl"):
+            for wheel in wheels.glob("*.whl"):
                 _unpack(wheel, target)
     if not any(target.iterdir()):
         raise BuildError(

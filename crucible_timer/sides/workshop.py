@@ -6,7 +6,7 @@ headers. Its leftovers are used only for edits that are plainly safe, and the ou
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -51,12 +51,12 @@ class Workshop:
     def trace(self) -> Trace:
         return self._left.trace
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, without: Collection[str] = ()) -> None:
         self._note.unlink(missing_ok=True)
         if self._recipe.check_out:
             self._recipe.check_out(str(self.folder), self._commit)
         else:
-            check_out(self._recipe.repo, self._commit, self.folder)
+            check_out(self._recipe.repo, self._commit, self.folder, without)
         self._left, self._edited = _Leftovers(self._key, Trace(), self._libraries()), set()
         self.unbuilt = find_unbuilt(self.folder, self._recipe.subdir, self._recipe.name)
 

@@ -3,21 +3,25 @@
 import contextlib
 import fcntl
 import hashlib
+import json
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, Self
 
-from crucible_timer.git import PLAIN_INDEX, git, repository_root
-from crucible_timer.sides.checkout import check_out
+from crucible_timer.files import remove_path, write_atomically
+from crucible_timer.git import GitError, repository_root
+from crucible_timer.sides import links
+from crucible_timer.sides.checkout import check_out, commit_hash, stamps_in, write_files
+from crucible_timer.sides.side import Side
 
 if TYPE_CHECKING:
     from crucible_timer.config import Config
 
 _KEPT = 6
+_STAMPS = "files.json"  # of the copy as it was checked out, which it also marks as complete
 _LEVELS_ABOVE = ("above", "parent")  # for what a script writes to ../..
 # Locked for as long as this process lives, so that no other one cleans or removes its copy.
 _in_use: dict[IO[bytes], Path] = {}
@@ -56,42 +60,72 @@ class Copies:
         root = repository_root(repo if repo.is_dir() else config.path.parent)
         return cls(root.resolve(), config.folder("env_dir", "env").resolve() / "copies")
 
+    def prepare(self, side: Side, added: Mapping[PurePosixPath, bytes]) -> Path:
+        """In the host: install the side and make its copy, so that `open` has no git to run."""
+        listed = side.install().environ.get(links.VARIABLE)
+        held, root = self._take(side.commit or "HEAD", added, links.Links.read(listed))
+        held.close()
+        return root
+
     def open(self, commit: str, added: Mapping[PurePosixPath, bytes]) -> Path:
-        """The copy's root. `added` are files to put where the commit has none."""
-        content = git(self.repo, "rev-parse", f"{commit}^{{tree}}"), sorted(added.items())
+        """In a worker: the copy's root. `added` are files to put where the commit has none.
+
+        Unless another process has the copy open, what earlier scripts wrote there is undone.
+        """
+        held, root = self._take(commit, added, links.Links.read(os.environ.get(links.VARIABLE)))
+        _in_use[held] = root
+        return root
+
+    def _take(
+        self, commit: str, added: Mapping[PurePosixPath, bytes], linked: links.Links
+    ) -> tuple[IO[bytes], Path]:
+        commit = commit_hash(self.repo, commit)
+        content = commit, sorted(added.items()), linked.own
         home = self.folder / hashlib.sha256(repr(content).encode()).hexdigest()[:16]
         root = home.joinpath(*_LEVELS_ABOVE, self.repo.name)
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / "lock").open("wb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             held = home.with_suffix(".used").open("wb")
-            _in_use[held] = root
             if _is_unused(held):
-                self._make_clean(commit, home, root)
+                if not self._undo_writes(home, root):
+                    remove_path(home)
+                    check_out(self.repo, commit, root, without=linked.own)
+                    (home / "pytest.ini").touch()  # it ends pytest's search before the user's tree
+                    _save_stamps(home, root)
                 _add(root, added)
                 self._remove_oldest()
+            links.add_links(root, linked.all)
             fcntl.flock(held, fcntl.LOCK_SH)
-        return root
+        return held, root
 
-    def _make_clean(self, commit: str, home: Path, root: Path) -> None:
-        stamp = home / "pytest.ini"  # which also ends pytest's search before the user's tree
-        if stamp.exists() and (root / ".git").is_dir():
-            for kept in (root, root.parent):
-                for path in set(kept.parent.iterdir()) - {kept}:
-                    _remove(path)
-            git(root, *PLAIN_INDEX, "clean", "-ffdxq", "--exclude=__pycache__")
-            if not git(root, *PLAIN_INDEX, "status", "--porcelain", "--untracked-files=no"):
-                return
-        stamp.unlink(missing_ok=True)
-        check_out(self.repo, commit, root)
-        stamp.touch()
+    def _undo_writes(self, home: Path, root: Path) -> bool:
+        """Returns whether that has left the copy as it was checked out."""
+        if not ((home / _STAMPS).exists() and (root / ".git").is_dir()):
+            return False
+        for kept in (root, root.parent):
+            for path in set(kept.parent.iterdir()) - {kept}:
+                remove_path(path)
+        saved = {name: tuple(s) for name, s in json.loads((home / _STAMPS).read_bytes()).items()}
+        found = stamps_in(root)
+        for name in (name for name, stamp in found.items() if stamp != saved.get(name)):
+            remove_path(root / name)
+        if changed := [name for name, stamp in saved.items() if stamp != found.get(name)]:
+            if any(name.endswith(".py") for name in changed):  # its bytecode may look up to date
+                return False
+            try:
+                write_files(self.repo, root, changed)
+            except GitError:  # a whole folder, or a submodule's file
+                return False
+            _save_stamps(home, root)
+        return True
 
     def _remove_oldest(self) -> None:
         marks = sorted(self.folder.glob("*.used"), key=lambda mark: -mark.stat().st_mtime)
         for mark in marks[_KEPT:]:
             with mark.open("rb") as file:
                 if _is_unused(file):
-                    _remove(mark.with_suffix(""))
+                    remove_path(mark.with_suffix(""))
                     mark.unlink()
 
 
@@ -110,8 +144,5 @@ def _add(root: Path, files: Mapping[PurePosixPath, bytes]) -> None:
             path.write_bytes(content)
 
 
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)
+def _save_stamps(home: Path, root: Path) -> None:
+    write_atomically(home / _STAMPS, json.dumps(stamps_in(root)).encode())

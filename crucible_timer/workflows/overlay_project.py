@@ -5,8 +5,9 @@ import os
 import sys
 from pathlib import Path
 
+from crucible_timer.cache_dir import open_cache
 from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Settings
-from crucible_timer.git import git_path, main_branch, repository_root
+from crucible_timer.git import main_branch, repository_root
 from crucible_timer.model.side import EnvironmentSpec
 from crucible_timer.packaged import declared_name, packaged_folder
 from crucible_timer.sides.host import Host
@@ -35,8 +36,8 @@ def needs_asv(config: Config) -> bool:
 
 
 def implied_config(root: Path) -> Config:
-    """The config of a repository that has none. No file appears in its working tree."""
-    folder, own = packaged_folder(root), git_path(root, "crucible-timer")
+    """The config of a repository that has none. What is built is kept in our cache."""
+    folder, own = packaged_folder(root), open_cache(root)
     values = {
         "version": 1,
         "project": declared_name(folder) or root.name,

@@ -54,7 +54,7 @@ class Project(ABC):
 
     @property
     def output_dirs(self) -> list[Path]:
-        return [self.config.folder(f"{name}_dir", name) for name in ("env", "results", "html")]
+        return self.config.output_dirs
 
     def branch_tips(self) -> list[str]:
         return [tip for name in self.branches if (tip := find_commit(self.repo, name or "HEAD"))]

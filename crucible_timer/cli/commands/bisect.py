@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import ConfigFile, Scripts, Tests, Timers
+from crucible_timer.cli.options import Build, ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -25,6 +25,7 @@ def command(
     script: Scripts = None,
     pytest: Tests = None,
     timer: Timers = None,
+    build: Build = None,
 ) -> None:
     """Find the commit, or the release of a package, that made a case slower.
 
@@ -38,7 +39,7 @@ def command(
     from crucible_timer.workflows.lines import Commits, Releases
 
     folder = Path.cwd()
-    with open_project(config, script, pytest, timer) as project:
+    with open_project(config, script, pytest, timer, build) as project:
         line = (
             Commits(project.repo, good, bad)
             if package is None

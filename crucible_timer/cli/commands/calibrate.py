@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, Scripts, Tests, Timers
+from crucible_timer.cli.options import Bench, Build, ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -16,6 +16,7 @@ def command(
     script: Scripts = None,
     pytest: Tests = None,
     timer: Timers = None,
+    build: Build = None,
 ) -> None:
     """Show the suite's noise, smallest visible change and false alarms on this machine.
 
@@ -26,7 +27,7 @@ def command(
     from crucible_timer.present.text import show
     from crucible_timer.workflows.calibrate import run_calibrate
 
-    with open_project(config, script, pytest, timer) as project:
+    with open_project(config, script, pytest, timer, build) as project:
         lines, status = describe(run_calibrate(project, bench or [], checks))
     show(lines)
     raise typer.Exit(status)

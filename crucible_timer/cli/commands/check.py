@@ -7,6 +7,7 @@ import typer
 
 from crucible_timer.cli.options import (
     Bench,
+    Build,
     ConfigFile,
     FailOn,
     JsonFile,
@@ -52,6 +53,7 @@ def command(
     script: Scripts = None,
     pytest: Tests = None,
     timer: Timers = None,
+    build: Build = None,
 ) -> None:
     """Measure two commits paired, then judge them.
 
@@ -76,7 +78,7 @@ def command(
         variation_given("head", head_with, head_env, head_python),
     )
     outputs = ([json_file.absolute()] if json_file else []) + files_named(variations)
-    with open_project(config, script, pytest, timer) as project:
+    with open_project(config, script, pytest, timer, build) as project:
         gates = gates or project.config.settings.fail_on
 
         def check(earlier: Earlier | None = None) -> Verdicts:

@@ -2,7 +2,7 @@
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, Scripts, Tests, Timers
+from crucible_timer.cli.options import Bench, Build, ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -11,6 +11,7 @@ def command(
     script: Scripts = None,
     pytest: Tests = None,
     timer: Timers = None,
+    build: Build = None,
 ) -> None:
     """Show what one call of each case asks of the GPU, in the working tree.
 
@@ -21,7 +22,7 @@ def command(
     from crucible_timer.present.text import show
     from crucible_timer.workflows.explain import run_explain
 
-    with open_project(config, script, pytest, timer) as project:
+    with open_project(config, script, pytest, timer, build) as project:
         results = run_explain(project, bench or [])
     lines, status = describe_profiles(results)
     show(lines)

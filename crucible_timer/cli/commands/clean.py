@@ -1,0 +1,11 @@
+"""`crucible-timer clean`."""
+
+from crucible_timer.cli.options import ConfigFile
+
+
+def command(config: ConfigFile = None) -> None:
+    """Remove the builds, copies and caches that are kept for this repository. Results stay."""
+    from crucible_timer.workflows.clean import run_clean
+
+    freed = run_clean(config)
+    print(f"Removed {freed / 2**20:,.1f} MiB" if freed else "Nothing is kept for this repository")
