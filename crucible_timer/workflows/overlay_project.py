@@ -74,3 +74,6 @@ class OverlayProject(Project):
             "ASV_ENV_TYPE": "overlay",
         }
         return [Overlay(spec, Venv(Path(folder), host, tree, others, {}, variables, {}), recipe)]
+
+    def start_server(self) -> None:
+        self.engine.server_for(self.environments[0])

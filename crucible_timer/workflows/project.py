@@ -33,6 +33,9 @@ class Project(ABC):
     @abstractmethod
     def environments(self) -> Sequence[Environment]: ...
 
+    def start_server(self) -> None:  # noqa: B027
+        """Start importing the libraries, if the environment is quick to make. Returns at once."""
+
     def describe_machine(self, name: str | None, by_hardware: bool = False) -> dict[str, str]:
         """As machine.json holds it. `by_hardware` passes over what the user has registered."""
         return (None if by_hardware else registered_machine(name)) or machine_from_hardware(name)

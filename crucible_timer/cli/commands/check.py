@@ -62,24 +62,28 @@ def command(
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
     nothing was measured.
     """
-    from crucible_timer.cli.conclusion import conclude, gates_given
     from crucible_timer.cli.opening import open_project
     from crucible_timer.errors import CrucibleError
     from crucible_timer.files import remove_output
     from crucible_timer.model.verdicts import Exit, Verdicts
-    from crucible_timer.workflows.check import Earlier, run_check
-    from crucible_timer.workflows.environments import files_named
 
     if watch and head:
         raise CrucibleError("--watch follows the working tree, so leave HEAD out")
-    gates = gates_given(fail_on)
     variations = (
         variation_given("base", base_with, base_env, base_python),
         variation_given("head", head_with, head_env, head_python),
     )
-    outputs = ([json_file.absolute()] if json_file else []) + files_named(variations)
+    outputs = [json_file.absolute()] if json_file else []
     with open_project(config, script, pytest, timer, build) as project:
-        gates = gates or project.config.settings.fail_on
+        if not any(variations):
+            project.start_server()
+        # Only now, so that the server imports torch meanwhile.
+        from crucible_timer.cli.conclusion import conclude, gates_given
+        from crucible_timer.workflows.check import Earlier, run_check
+        from crucible_timer.workflows.environments import files_named
+
+        outputs += files_named(variations)
+        gates = gates_given(fail_on) or project.config.settings.fail_on
 
         def check(earlier: Earlier | None = None) -> Verdicts:
             if json_file:  # a watch goes on after a check that fails
