@@ -225,7 +225,7 @@ def test_another_asv_is_refused_before_it_is_imported(project, tmp_path):
         }
     )
     output = project.crucible_process(
-        "check", status=2, environ={"PYTHONPATH": str(tmp_path / "site")}
+        "confirm", status=2, environ={"PYTHONPATH": str(tmp_path / "site")}
     )
     assert "finds 0.5.1" in output and "pip install" in output
 
