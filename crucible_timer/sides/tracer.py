@@ -56,16 +56,17 @@ def start() -> None:
 
 
 def _is_copying(frame: FrameType | None) -> bool:
-    """It goes by the first caller outside the standard library."""
-    while frame and _package_of(frame) in sys.stdlib_module_names and not _is_copier(frame):
+    """It goes by the first caller outside the standard library and the guard's wrappers."""
+    while frame and _only_passes_on(frame) and not _is_copier(frame):
         frame = frame.f_back
     return bool(frame and _is_copier(frame))
 
 
-def _package_of(frame: FrameType) -> str:
+def _only_passes_on(frame: FrameType) -> bool:
     # To the standard library, an import is one more open, but the module is then run.
     name = frame.f_globals.get("__name__", "")
-    return "" if "importlib" in name else name.partition(".")[0]
+    is_standard = name.partition(".")[0] in sys.stdlib_module_names and "importlib" not in name
+    return is_standard or name == "_crucible_redirects"
 
 
 def _is_copier(frame: FrameType) -> bool:
