@@ -11,12 +11,13 @@ from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.result import Status
 from crucible_timer.phrases import counted
-from crucible_timer.report.acceptance import Acceptance
+from crucible_timer.report.acceptance import with_acceptance
 from crucible_timer.report.causes import with_causes
 from crucible_timer.report.changes import Change, State, changes_of, load_confirmations
 from crucible_timer.report.findings import Finding, findings_of
 from crucible_timer.report.history import History, Series, load_history
 from crucible_timer.report.marks import marks_of
+from crucible_timer.report.overlaps import with_joined_spans
 from crucible_timer.report.pairs import stopped_running
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.setup import ReportSetup
@@ -161,15 +162,24 @@ def analyse(project: ReportSetup, only: Collection[str] | None = None) -> Analys
     history = load_history(project, None if only is None else set(only))
     confirmations, problems = load_confirmations(history)
     history.problems.extend(problems)
-    acceptance = Acceptance(project.settings.accepted, history.series)
     points = history.points
     jobs = [partial(marks_of, series, points) for series in history.series]
     marks = dict(zip(history.series, run_all(jobs, large=points.is_large), strict=True))
     changes = {
-        series: list(changes_of(series, found, points, confirmations, acceptance))
+        series: list(changes_of(series, found, points, confirmations))
         for series, found in marks.items()
     }
     changes, problems = with_causes(changes, points)
     history.problems.extend([one for one in problems if one not in history.problems])
     exact = {series for series, found in marks.items() if found.is_exact}
-    return Analysis(project, history, changes, exact, list(acceptance.unmatched()))
+    joined = list(with_joined_spans(change for some in changes.values() for change in some))
+    joined, unmatched = with_acceptance(joined, project.settings.accepted, history.series)
+    if project.has_stray_accepted:
+        unmatched.append(
+            'The config has "accepted" at its top level, where it accepts nothing. Move it inside '
+            '"crucible".'
+        )
+    changes = {series: [] for series in history.series}
+    for change in sorted(joined, key=lambda change: change.step.after):
+        changes[change.series].append(change)
+    return Analysis(project, history, changes, exact, unmatched)

@@ -13,7 +13,7 @@ from crucible_timer.report.changes import Change, State
 from crucible_timer.report.findings import findings_of
 from crucible_timer.report.formats import coarsen, file_stem, pack
 from crucible_timer.report.history import Series
-from crucible_timer.report.moves import step_of, word_for
+from crucible_timer.report.moves import kernel_rows, limit_of, step_of, word_for
 from crucible_timer.report.next_steps import settling
 from crucible_timer.report.overview import by_benchmark, case_row
 from crucible_timer.report.pages import Pages, benchmark_url
@@ -82,7 +82,8 @@ def _series_data(pages: Pages, series: Series) -> dict[str, Any]:
         "isExact": series in pages.analysis.exact,
         "track": pages.tracks.index(series.track),
         "newest": series.newest,
-        "marks": [_mark(change) for change in changes],
+        "lastMeasured": series.last_measured.date,
+        "marks": [_mark(pages, change) for change in changes],
         "baseline": baseline and baseline.case.name,
         "speedups": [
             # Without an interval where too little stands behind it.
@@ -98,11 +99,13 @@ def _direction(series: Series) -> str:
     return f"{'Higher' if series.higher_is_better else 'Lower'} is better."
 
 
-def _mark(change: Change) -> dict[str, Any]:
+def _mark(pages: Pages, change: Change) -> dict[str, Any]:
     step, move = change.step, step_of(change)
     mark = {
         **{"before": step.before, "after": step.after, "kind": step.kind, "state": change.state},
         "causes": change.reasons,
+        "kernels": kernel_rows(change),
+        "limit": limit_of(change, pages.points),
         "short": move.size,
         "isOfLevels": (step.start, step.end) != (step.before, step.after),
     }

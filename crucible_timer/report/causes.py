@@ -15,6 +15,7 @@ from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import Cause, CostVerdict, JudgedPair
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.history import Series
+from crucible_timer.report.kernel_times import KernelTime, kernel_times
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.points import Points
 from crucible_timer.report.tracks import Track
@@ -26,7 +27,7 @@ _UNCHANGED = Judgement(Verdict.SAME, Reason.WITHIN_MARGIN)
 
 # All that moved in one case between two of its results: its own value, and its other costs.
 _Event = list[Change]
-_Why = tuple[tuple[Cause, ...], str]
+_Why = tuple[tuple[Cause, ...], str, tuple[KernelTime, ...]]
 
 
 def with_causes(
@@ -48,8 +49,8 @@ def with_causes(
     batches = run_all(jobs, large=len(jobs) > 2)
     whys = [why for some, _ in batches for why in some]
     explained = {
-        id(change): replace(change, causes=causes, why_no_cause=why_not)
-        for event, (causes, why_not) in zip(events, whys, strict=True)
+        id(change): replace(change, causes=causes, why_no_cause=why_not, kernels=kernels)
+        for event, (causes, why_not, kernels) in zip(events, whys, strict=True)
         for change in event
     }
     dropped = {id(change) for event in events for change in _beside_the_point(event)}
@@ -122,4 +123,4 @@ def _explain(event: _Event, base: CaseResult, head: CaseResult) -> _Why:
             )
             base, head = replace(base, value=old), replace(head, value=new)
     causes, why_not = causes_of(JudgedPair(base, head, judgement), costs)
-    return tuple(causes), why_not
+    return tuple(causes), why_not, kernel_times(base.profile, head.profile)

@@ -1,25 +1,29 @@
-"""The steps of each series, and where each stands once confirmations and the config are heard."""
+"""The steps of each series, and where each stands once confirmations are heard."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from crucible_timer.config import Accepted
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import Facts
 from crucible_timer.model.verdicts import Cause
-from crucible_timer.report.acceptance import Acceptance
 from crucible_timer.report.answers import ANSWER, what_changed
-from crucible_timer.report.commits import Commit
+from crucible_timer.report.commits import Commit, Span
 from crucible_timer.report.history import History, Series
+from crucible_timer.report.kernel_times import KernelTime
 from crucible_timer.report.marks import Marks, came_back_at
 from crucible_timer.report.points import Points
 from crucible_timer.stats import likeness
 from crucible_timer.stats.standing import Standing, standing_of
 from crucible_timer.stats.steps import Kind, Step, mark_fixed
+from crucible_timer.stats.swings import swings_like
 from crucible_timer.store.confirmations import Confirmation, read_confirmations
 
 # The results folder of the machine, the environment, the case, its version, before and after.
@@ -55,9 +59,13 @@ class Change:
     machine_dir: Path
     version: str | None  # of the benchmark at `after`
     labels: tuple[str, ...]
+    span: Span  # where its cause lies, by all the machines that show it
     confirmation: Confirmation | None = None
     accepted: Accepted | None = None
     standing: Standing = _UNKNOWN
+    spans_several: bool = False  # it may hold more than the event that gave it `span`
+    swings: int = 0  # how often the case swung as far, where that leaves the step unproven
+    kernels: tuple[KernelTime, ...] = ()
     causes: tuple[Cause, ...] = ()  # the likeliest first
     why_no_cause: str = ""
     how_answer_changed: str = ""
@@ -67,6 +75,11 @@ class Change:
     @property
     def name(self) -> str:
         return self.series.case.name
+
+    @property
+    def case(self) -> str:
+        """The case's name, also where `name` is that of one of its costs."""
+        return self.series.owner.name
 
     @property
     def env_name(self) -> str:
@@ -88,10 +101,20 @@ class Change:
     def fixed_at(self) -> Commit | None:
         return None if self.step.fixed_at is None else self.series.commit(self.step.fixed_at)
 
+    @cached_property
+    def own_span(self) -> Span:
+        """The range that this series alone shows."""
+        return Span(self.before, self.after, self.series.track.line)
+
+    @property
+    def told_span(self) -> Span:
+        """The narrowest range that holds all of this change."""
+        return self.own_span if self.spans_several else self.span
+
     @property
     def suspects(self) -> int | None:
         """How many commits may be the cause, where git can tell."""
-        return self.series.track.line.commits_between(self.before.hash, self.after.hash)
+        return self.told_span.count
 
     @property
     def reasons(self) -> list[str]:
@@ -112,7 +135,7 @@ class Change:
 
     @property
     def standing_ratio(self) -> float | None:
-        """The latest level over the one before the step, turned so that above 1 is worse."""
+        """The level that is left over the one before the step, turned so that above 1 is worse."""
         ratio = None if self.is_answer else self.standing.ratio
         return 1 / ratio if ratio and self.series.higher_is_better else ratio
 
@@ -151,22 +174,31 @@ def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
 
 
 def changes_of(
-    series: Series,
-    marks: Marks,
-    points: Points,
-    confirmations: Confirmations,
-    acceptance: Acceptance,
+    series: Series, marks: Marks, points: Points, confirmations: Confirmations
 ) -> Iterator[Change]:
     drafts = [_draft(series, points, step, confirmations) for step in marks.steps]
     steps = [draft.step for draft in drafts]
     steps = steps if marks.is_exact else mark_fixed(steps, series.thresholds)
     for index, (draft, step) in enumerate(zip(drafts, steps, strict=True)):
         if step.judgement.verdict is Verdict.SLOWER and step.fixed_at is None:
-            step = replace(step, fixed_at=came_back_at(series, steps, index, marks.is_exact))
+            step = replace(step, fixed_at=came_back_at(series, steps, index))
         change = replace(draft, step=step, standing=standing_of(steps, index))
-        if step.judgement.verdict is Verdict.SLOWER:
-            change = replace(change, accepted=acceptance.of(series, change.before, change.after))
+        change = _doubting_a_swing(change, points)
         yield replace(change, state=_state(change))
+
+
+def _doubting_a_swing(change: Change, points: Points) -> Change:
+    """A loss that would stay open is unproven if it may be one more of the history's swings."""
+    series, step = change.series, change.step
+    is_counted = series.cost and not series.cost.sampled
+    is_proven = is_counted or (change.confirmation and _decision(change.confirmation))
+    if is_proven or step.judgement.verdict is not Verdict.SLOWER or step.fixed_at is not None:
+        return change
+    values = np.where(series.aside, np.nan, points.table["value"][series.rows])
+    if not (swings := swings_like(step, values)):
+        return change
+    doubted = replace(step, judgement=step.judgement.withheld(Reason.TOO_NOISY))
+    return replace(change, step=doubted, swings=swings)
 
 
 def _draft(series: Series, points: Points, step: Step, confirmations: Confirmations) -> Change:
@@ -179,8 +211,10 @@ def _draft(series: Series, points: Points, step: Step, confirmations: Confirmati
         worse = judgement.verdict is Verdict.SLOWER
         step = replace(step, judgement=judgement, worse=worse, fixed_at=None)
     labels = tuple(dict.fromkeys(condition.labels + points.condition(before).labels))
-    version = condition.version
-    change = Change(series, step, State.OPEN, run.machine, folder, version, labels, confirmation)
+    span = Span(series.commit(step.before), series.commit(step.after), series.track.line)
+    change = Change(
+        series, step, State.OPEN, run.machine, folder, condition.version, labels, span, confirmation
+    )
     if change.is_answer and (how := what_changed(points, before, after)):
         change = replace(change, how_answer_changed=how)
     old, new = points.condition(before).facts, condition.facts
@@ -217,8 +251,6 @@ def _state(change: Change) -> State:
         return State.REFUTED if step.judgement.verdict is Verdict.SAME else State.UNPROVEN
     if step.fixed_at is not None:
         return State.FIXED
-    if change.accepted:
-        return State.ACCEPTED
     if change.series.retired:
         return State.RETIRED
     return State.STALE if change.series.stale else State.OPEN

@@ -2,12 +2,12 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from crucible_timer.model.result import Status
 from crucible_timer.phrases import counted
 from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.changes import Change, State
@@ -45,12 +45,16 @@ def write_commit_pages(pages: Pages) -> None:
     neighbours = Neighbours(pages.analysis)
     sections: dict[Commit, list[Section]] = defaultdict(list)
     for track in pages.tracks:
-        for commit, section in _sections(pages, track, neighbours.cells(track)):
+        for commit, section in _sections(pages, track, neighbours):
             sections[commit].append(section)
     findings: dict[Commit, list[Finding]] = defaultdict(list)
+    elsewhere: dict[Commit, dict[Commit, None]] = defaultdict(dict)
     for finding in pages.analysis.findings:
         findings[finding.after].append(finding)
-    fixes = _fixes(pages.analysis)
+        for change in finding.changes:
+            if change.after != finding.after:
+                elsewhere[change.after][finding.after] = None
+    fixes, broken = _fixes(pages.analysis), _broken(pages.analysis)
 
     ordered = list(history.commits.values())
     for older, commit, newer in zip([None, *ordered], ordered, [*ordered[1:], None], strict=False):
@@ -62,9 +66,10 @@ def write_commit_pages(pages: Pages) -> None:
             newer=newer,
             sections=sections.pop(commit, ()),
             findings=findings.get(commit, ()),
+            elsewhere=list(elsewhere.get(commit, ())),
             fixed=findings_of(fixes.get(commit, ())),
         )
-    tags = {commit: _tags(findings.get(commit, ()), fixes.get(commit, ())) for commit in ordered}
+    tags = {one: _tags(findings[one], fixes.get(one, ()), broken.get(one, ())) for one in ordered}
     pages.render("commits.html", "commits.html", commits=ordered[::-1], tags=tags)
 
 
@@ -78,34 +83,59 @@ def _fixes(analysis: Analysis) -> dict[Commit, list[Change]]:
     return fixes
 
 
-def _tags(findings: Sequence[Finding], fixed: Sequence[Change]) -> list[tuple[State, str]]:
+def _broken(analysis: Analysis) -> dict[Commit, set[str]]:
+    """The cases that stopped giving a value at each commit, whether or not they work again."""
+    points, broken = analysis.history.points, defaultdict(set)
+    has_failed = np.array([c.status in (Status.FAILED, Status.INVALID) for c in points.conditions])
+    failing = set(analysis.failing)
+    for series in (one for one in analysis.history.series if not one.cost):
+        told = np.flatnonzero(~series.aside)
+        table = points.table[series.rows[told]]
+        works, fails = np.isfinite(table["value"]), has_failed[table["condition"]]
+        if series in failing:  # also where it now declines to run
+            fails[np.flatnonzero(works).max(initial=-1) + 1 :] = True
+        told, works = told[works | fails], works[works | fails]
+        for index in told[1:][works[:-1] & ~works[1:]]:
+            broken[series.commit(index)].add(series.case.name)
+    return broken
+
+
+def _tags(
+    findings: Sequence[Finding], fixed: Sequence[Change], broken: Collection[str]
+) -> list[tuple[str, str]]:
     cases = defaultdict(set)
     for finding in findings:
         cases[finding.state].update(finding.cases)
-    tags = [
+    tags: list[tuple[str, str]] = [
         (state, _TAGS[state].format(counted(len(names), "case")))
         for state, names in cases.items()
         if state in _TAGS
     ]
-    if names := {change.series.owner.name for change in fixed}:
+    if names := {change.case for change in fixed}:
         tags.append((State.IMPROVED, f"fixed {counted(len(names), 'case')}"))
-    return tags
+    if broken:
+        tags.insert(0, ("failing", f"broke {counted(len(broken), 'case')}"))
+    breaks = (finding.lead.what_broke for finding in findings if finding.state is State.BREAK)
+    return tags + [(State.BREAK, what) for what in dict.fromkeys(breaks)]
 
 
 def _sections(
-    pages: Pages, track: Track, cells: NDArray[np.float64]
+    pages: Pages, track: Track, neighbours: Neighbours
 ) -> Iterator[tuple[Commit, Section]]:
     @functools.cache
     def setup(numbers: frozenset[float]) -> dict[str, str]:
         return _setup([pages.points.conditions[int(number)] for number in numbers if number >= 0])
 
+    cells = neighbours.cells(track)
     order = np.argsort(cells[Cell.PLACE], kind="stable")
     for indices in np.split(order, np.flatnonzero(np.diff(cells[Cell.PLACE][order])) + 1):
         part = cells[:, indices]
         run = pages.points.runs[int(part[Cell.RUN, 0])]
         before = int(part[Cell.PLACE_BEFORE].max())
+        of_cases = part[:, part[Cell.SERIES] < neighbours.case_count]
         was, now = (
-            setup(frozenset(part[row].tolist())) for row in (Cell.CONDITION_BEFORE, Cell.CONDITION)
+            setup(frozenset(of_cases[row].tolist()))
+            for row in (Cell.CONDITION_BEFORE, Cell.CONDITION)
         )
         rows = [(key, was.get(key, ""), now[key]) for key in now]
         rows = rows or [(key, value, value) for key, value in run.params.items()]

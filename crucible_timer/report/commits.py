@@ -4,8 +4,9 @@ import bisect
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
@@ -42,11 +43,13 @@ class Line:
     commits: Sequence[Commit]
     depth: Mapping[str, int]  # of every commit on the first-parent line, measured or not
 
-    def commits_between(self, before: str, after: str) -> int | None:
-        """How many commits, measured or not, `before..after` holds."""
-        if before in self.depth and after in self.depth:
-            return self.depth[after] - self.depth[before]
-        return None
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {commit.hash: place for place, commit in enumerate(self.commits)}
+
+    @cached_property
+    def first_parents(self) -> list[str]:
+        return list(self.depth)
 
     def is_long_ago(self, place: int) -> bool:
         """Both in days and in measured commits, since a project may measure only its releases."""
@@ -54,18 +57,49 @@ class Line:
         is_far_behind = len(newer) >= _STALE_COMMITS
         return is_far_behind and newer[-1].date - self.commits[place].date > _STALE_MS
 
-    def spans(self, before: Commit, after: Commit, prefix: str) -> bool:
-        """Whether `before..after` holds a commit with this prefix, measured or not."""
-        hashes = [commit.hash for commit in self.commits]
-        if before.hash in self.depth and after.hash in self.depth:
-            hashes = list(self.depth)
-        span = hashes[hashes.index(before.hash) + 1 : hashes.index(after.hash) + 1]
-        return any(hash_.startswith(prefix) for hash_ in span)
+
+@dataclass(frozen=True)
+class Span:
+    """A range of commits: those after `before`, up to and including `after`."""
+
+    before: Commit
+    after: Commit
+    line: Line = field(compare=False)
+
+    @property
+    def count(self) -> int | None:
+        """How many commits it holds, measured or not, where git can tell."""
+        depth = self.line.depth
+        if self.before.hash in depth and self.after.hash in depth:
+            return depth[self.after.hash] - depth[self.before.hash]
+        return None
+
+    @cached_property
+    def hashes(self) -> list[str]:
+        """Oldest first, with the unmeasured commits where git knows them."""
+        if self.count is None:
+            return [commit.hash for commit in self._by_place()]
+        first = self.line.depth[self.before.hash] + 1
+        return self.line.first_parents[first : first + self.count]
+
+    @cached_property
+    def measured(self) -> list[Commit]:
+        """By any machine. None where an end is off the line, which leaves their order unknown."""
+        if Placing.OFF_LINE in (self.before.placing, self.after.placing):
+            return []
+        return [commit for commit in self._by_place() if commit.placing is not Placing.OFF_LINE]
+
+    def holds(self, prefix: str) -> bool:
+        return any(hash_.startswith(prefix) for hash_ in self.hashes)
+
+    def _by_place(self) -> Sequence[Commit]:
+        places = self.line.places
+        return self.line.commits[places[self.before.hash] + 1 : places[self.after.hash] + 1]
 
 
 def order_commits(dates: Mapping[str, int], repo: Path, branches: Sequence[str]) -> list[Line]:
     """The first line also takes the commits that are on none. Each further one adds a commit."""
-    subjects = _subjects(repo, list(dates))
+    subjects = subjects_of(repo, list(dates))
     depths: dict[str, dict[str, int]] = {}
     on_a_line: set[str] = set()
     for branch in branches:
@@ -134,7 +168,7 @@ def _depths(repo: Path, branch: str) -> dict[str, int]:
     return {hash_: depth for depth, hash_ in enumerate(hashes.split())}
 
 
-def _subjects(repo: Path, hashes: list[str]) -> dict[str, str]:
+def subjects_of(repo: Path, hashes: list[str]) -> dict[str, str]:
     listing = _git_or_nothing(
         repo,
         *("rev-list", "--no-walk", "--ignore-missing", "--encoding=UTF-8", "--format=%x00%H %s"),

@@ -70,8 +70,8 @@ def _finding(pages: Pages, finding: Finding) -> dict[str, Any]:
         "machines": list(dict.fromkeys(change.machine for change in finding.changes)),
         "costs": list(dict.fromkeys(cost.name for cost in costs if cost)),
         "causes": to_document(finding.causes),
-        "next_steps": [step.text for step in pages.next_steps.of(finding)],
-        "url": pages.chart_url(finding.lead.series, finding.after),
+        "next_steps": [step.text for step in pages.next_steps.of(finding.changes)],
+        "url": pages.chart_url(finding.lead.series, finding.lead.after),
     }
 
 
@@ -97,6 +97,7 @@ def _entry(pages: Pages, change: Change) -> dict[str, Any]:
         "labels": change.labels,
         "cost": change.series.cost and change.series.cost.name,
         "causes": to_document(change.causes),
+        "kernels": [kernel._asdict() for kernel in change.kernels],
         "fixed_at": change.fixed_at and change.fixed_at.hash,
         "accepted": change.accepted and change.accepted.reason,
         "paired": change.confirmation and change.confirmation.verdict,

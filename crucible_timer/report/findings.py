@@ -7,7 +7,7 @@ from functools import cached_property
 
 from crucible_timer.model.verdicts import Cause
 from crucible_timer.report.changes import LOSSES, Change, State
-from crucible_timer.report.commits import Commit
+from crucible_timer.report.commits import Commit, Span
 from crucible_timer.report.tracks import Track
 
 # As the overview lists them.
@@ -20,7 +20,7 @@ _MOST_CAUSES = 3
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    changes: Sequence[Change]  # the worst first; all in one state
+    changes: Sequence[Change]  # the worst first
 
     @property
     def lead(self) -> Change:
@@ -31,17 +31,21 @@ class Finding:
         return self.lead.state
 
     @property
+    def span(self) -> Span:
+        return self.lead.span
+
+    @property
     def before(self) -> Commit:
-        return self.lead.before
+        return self.span.before
 
     @property
     def after(self) -> Commit:
-        return self.lead.after
+        return self.span.after
 
     @cached_property
     def cases(self) -> list[str]:
         """A case counts once, on however many machines and in however many costs it moved."""
-        return list(dict.fromkeys(change.series.owner.name for change in self.changes))
+        return list(dict.fromkeys(change.case for change in self.changes))
 
     @cached_property
     def tracks(self) -> list[Track]:
@@ -75,16 +79,17 @@ class Finding:
 
 def findings_of(changes: Iterable[Change]) -> list[Finding]:
     groups: dict[object, list[Change]] = defaultdict(list)
-    for change in changes:
-        groups[_event(change)].append(change)
-    findings = [Finding(sorted(some, key=_within_a_finding)) for some in groups.values()]
-    return sorted(findings, key=_among_findings)
-
-
-def _event(change: Change) -> object:
-    if change.state is State.BREAK:
-        return change.after, change.series.track, change.what_broke
-    return change.state, change.before, change.after, change.step.kind
+    states: dict[object, State] = {}
+    for change in sorted(changes, key=_within_a_finding):
+        state = change.state
+        if state is State.BREAK:
+            groups[change.after, change.series.track, change.what_broke].append(change)
+            continue
+        # A loss that is open on one machine is not listed again for one that has stopped.
+        if state in (State.OPEN, State.STALE, State.RETIRED):
+            state = states.setdefault((change.case, change.span), state)
+        groups[state, change.span].append(change)
+    return sorted(map(Finding, groups.values()), key=lambda finding: rank_of(finding.lead))
 
 
 def _weight(change: Change) -> float:
@@ -96,11 +101,13 @@ def _within_a_finding(change: Change) -> tuple[object, ...]:
     cost = change.series.cost
     is_a_count = bool(cost and cost.unit == cost.name)
     is_minor = is_a_count or change.judgement.ratio is None
-    return not change.has_moved, not change.is_answer, is_minor, -_weight(change), change.name
+    fit_to_lead = _ORDER.index(change.state), change.spans_several, not change.has_moved
+    return *fit_to_lead, not change.is_answer, is_minor, -_weight(change), change.name
 
 
-def _among_findings(finding: Finding) -> tuple[object, ...]:
-    lead, newest_first = finding.lead, -finding.after.date
-    if finding.state in (State.FIXED, State.REFUTED, State.BREAK):
-        return _ORDER.index(finding.state), not lead.has_moved, newest_first, -lead.size
-    return _ORDER.index(finding.state), not lead.is_answer, -_weight(lead), newest_first
+def rank_of(lead: Change) -> tuple[float, ...]:
+    """Where a finding with this worst change stands among the others. The least comes first."""
+    section, newest_first = _ORDER.index(lead.state), -lead.span.after.date
+    if lead.state in (State.FIXED, State.REFUTED, State.BREAK):
+        return section, int(not lead.has_moved), newest_first, -lead.size
+    return section, int(not lead.is_answer), -_weight(lead), newest_first

@@ -1,5 +1,6 @@
 """Which runs make one history, when a CI service gives every job a new host name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -46,4 +47,6 @@ def _hardware(run: Source) -> tuple[str, ...]:
     """Memory is left out: the figure differs from one boot of a virtual machine to the next."""
     gpu, *rest = (run.params.get(key, "") for key in ("gpu", "cpu", "arch", "num_cpu"))
     # The plugin's word for no GPU would make a poor name.
-    return (run.gpu or ("" if gpu.lower().startswith("none") else gpu), *rest)
+    gpu = run.gpu or ("" if gpu.lower().startswith("none") else gpu)
+    # A script that joins the maker and the model writes "NVIDIA NVIDIA H200".
+    return tuple(re.sub(r"^(\w+) \1\b", r"\1", name) for name in (gpu, *rest))

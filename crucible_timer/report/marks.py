@@ -14,7 +14,7 @@ from crucible_timer.report.pairs import doubted, refuted_by_records, unsteady_st
 from crucible_timer.report.points import Points
 from crucible_timer.report.stand_ins import with_hosts_as_cards
 from crucible_timer.stats.exact_steps import Judge, exact_judge, find_exact_steps, is_steady
-from crucible_timer.stats.standing import standing_of
+from crucible_timer.stats.standing import levels_since
 from crucible_timer.stats.steps import Step, find_steps_in_columns
 from crucible_timer.stats.values import is_exact
 from crucible_timer.stats.verdict import separate
@@ -58,16 +58,14 @@ def marks_of(series: Series, points: Points) -> Marks:
     return Marks(steps, is_exact=False)
 
 
-def came_back_at(series: Series, steps: Sequence[Step], index: int, exact: bool) -> int | None:
+def came_back_at(series: Series, steps: Sequence[Step], index: int) -> int | None:
     """Where nothing is left of a loss, though no step that was marked may have undone it."""
     judge, step = _judge(series), steps[index]
-    later_steps = range(index + 1, len(steps)) if exact else ()
-    for last in later_steps:
-        so_far = [replace(step, level_now=steps[last].level_after), *steps[index + 1 : last + 1]]
-        if judge(*standing_of(so_far, 0)[:2]).verdict is not Verdict.SLOWER:
-            return steps[last].after
-    is_gone = judge(*standing_of(steps, index)[:2]).verdict is not Verdict.SLOWER
-    return step.now_from if is_gone and step.now_from > step.after else None
+    for start, level in levels_since(steps, index):
+        is_gone = judge(step.level_before.value, level).verdict is not Verdict.SLOWER
+        if is_gone and start > step.after:
+            return start
+    return None
 
 
 def _judge(series: Series) -> Judge:

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from crucible_timer.model.amounts import SMALLEST
-from crucible_timer.phrases import format_change, format_value
+from crucible_timer.phrases import format_change, format_seconds, format_value
 from crucible_timer.present.words import verdict_word
 from crucible_timer.report.changes import LOSSES, Change
+from crucible_timer.report.points import Points
 
 _LEAST_TIMES = 3  # "+200%" is still read at a glance, and "+9500%" is not
 
@@ -41,11 +42,31 @@ def step_of(change: Change) -> Move:
 
 
 def left_of(change: Change) -> Move | None:
-    """From before the step to now, for a loss that has grown or shrunk since."""
+    """From before the step to now, for a loss that has shrunk since."""
     is_as_it_was = change.standing.now == change.step.level_after.value
     if change.state not in LOSSES or is_as_it_was or change.is_answer:
         return None
     return Move(change.standing.before, change.standing.now, change.series.benchmark.unit)
+
+
+def limit_of(change: Change, points: Points) -> str:
+    """The share of the GPU's memory bandwidth on each side. Empty where it is not known."""
+    step, rows = change.step, change.series.rows
+    old = points.condition(rows[step.before]).share_of_limit(step.level_before.value)
+    new = points.condition(rows[step.after]).share_of_limit(step.level_after.value)
+    return f"{old} → {new} of the GPU’s bandwidth limit" if old and new else ""
+
+
+def kernel_rows(change: Change) -> list[tuple[str, ...]]:
+    """A kernel's name, its time before and after, and the difference."""
+
+    def shown(seconds: float | None) -> str:
+        return "not run" if seconds is None else format_seconds(seconds)
+
+    return [
+        (name, shown(old), shown(new), Move(old or 0.0, new or 0.0, "seconds").size)
+        for name, old, new in change.kernels
+    ]
 
 
 def word_for(change: Change) -> str:

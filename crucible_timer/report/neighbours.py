@@ -1,6 +1,5 @@
 """Each result against the one measured before it, as a commit's page shows them."""
 
-from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
@@ -8,7 +7,8 @@ from numpy.typing import NDArray
 
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.report.analysis import Analysis
-from crucible_timer.report.changes import Change
+from crucible_timer.report.answers import ANSWER
+from crucible_timer.report.changes import Change, State
 from crucible_timer.report.history import Series
 from crucible_timer.report.tracks import Track
 from crucible_timer.stats.cases import judge_results
@@ -20,11 +20,16 @@ MOST_PAIRS_JUDGED = 8_000
 _VERDICTS = [(verdict, reason) for verdict in Verdict for reason in Reason]
 _NUMBER_OF = {pair: number for number, pair in enumerate(_VERDICTS)}
 _NO_STEP, _WITHIN_NOISE = len(_VERDICTS), len(_VERDICTS) + 1
+# Where a step's verdict is not that of the two results beside it.
+_IN_HISTORY = {verdict: _WITHIN_NOISE + 1 + number for number, verdict in enumerate(Verdict)}
+_WHEN_PAIRED = {verdict: number + len(Verdict) for verdict, number in _IN_HISTORY.items()}
 # A word and its reason, by the number in a cell.
 OUTCOMES = [
     *((verdict.value, reason.words) for verdict, reason in _VERDICTS),
     ("no step", "the history shows no step at this commit"),
     ("no step", "these two results differ, but the history around them shows no step here"),
+    *((verdict.value, "by the history around these two results") for verdict in Verdict),
+    *((verdict.value, "when the two commits were measured paired") for verdict in Verdict),
 ]
 _WHATEVER_THE_NUMBERS = (Verdict.INCOMPARABLE, Verdict.FAILED, Verdict.SKIPPED)
 
@@ -45,23 +50,49 @@ class Cell(IntEnum):
     RUN = 10
 
 
+def tabled_series(analysis: Analysis) -> list[Series]:
+    """Every case, and then each further cost that has changed. A cell has its number here."""
+    everything = analysis.history.series
+    costs = (one for one in everything if one.cost not in (None, ANSWER) and _steps(analysis, one))
+    return [*(series for series in everything if not series.cost), *costs]
+
+
+def _steps(analysis: Analysis, series: Series) -> list[Change]:
+    return [one for one in analysis.changes_by_series[series] if one.state is not State.BREAK]
+
+
 class Neighbours:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._points = analysis, analysis.history.points
-        self._series = [series for series in analysis.history.series if not series.cost]
-        self._newest_judged = max(MOST_PAIRS_JUDGED // len(self._series), 2)
+        self._series = tabled_series(analysis)
+        self.case_count = sum(not series.cost for series in self._series)
+        self._newest_judged = max(MOST_PAIRS_JUDGED // self.case_count, 2)
 
     def cells(self, track: Track) -> NDArray[np.float64]:
-        numbered = enumerate(self._series)
-        members = [(number, series) for number, series in numbered if series.track is track]
-        cells = np.empty((len(Cell), sum(len(series.rows) for _, series in members)))
+        """A case has a cell for each result, and a further cost one for each of its steps."""
+        members = [
+            (number, series, len(_steps(self._analysis, series) if series.cost else series.rows))
+            for number, series in enumerate(self._series)
+            if series.track is track
+        ]
+        cells = np.empty((len(Cell), sum(count for _, _, count in members)))
         start = 0
-        for number, series in members:
-            part = cells[:, start : start + len(series.rows)]
+        for number, series, count in members:
+            part = cells[:, start : start + count]
             part[Cell.SERIES] = number
-            self._fill(part, series)
-            start += len(series.rows)
+            (self._fill_cost if series.cost else self._fill)(part, series)
+            start += count
         return cells
+
+    def _fill_cost(self, cells: NDArray[np.float64], series: Series) -> None:
+        for cell, change in zip(cells.T, _steps(self._analysis, series), strict=True):
+            step = change.step
+            after = self._points.table[series.rows[step.after]]
+            cell[[Cell.RUN, Cell.CONDITION, Cell.VALUE]] = after[
+                ["run", "condition", "value"]
+            ].item()
+            cell[[Cell.PLACE, Cell.PLACE_BEFORE]] = series.places[step.after], -1
+            self._show_step(cell, change)
 
     def _fill(self, cells: NDArray[np.float64], series: Series) -> None:
         count = len(series.rows)
@@ -100,13 +131,16 @@ class Neighbours:
                 self._show_step(cells[:, change.step.after], change)
 
     def _show_step(self, cell: NDArray[np.float64], change: Change) -> None:
-        """The history's verdict, beside the results at the step's ends and their own interval."""
+        """The history's verdict, with the two results' reason and interval only if they agree."""
         series, step = change.series, change.step
         before = self._points.table[series.rows[step.before]]
         cell[Cell.VALUE_BEFORE], cell[Cell.CONDITION_BEFORE] = before["value"], before["condition"]
         pair = self._judge(series, step.before, step.after)
-        shown = replace(change.judgement, ratio_ci=pair.ratio_ci)
-        cell[Cell.OUTCOME : Cell.RATIO_HIGH + 1] = _outcome(shown)
+        outcome, verdict = _outcome(pair), change.judgement.verdict
+        if pair.verdict is not verdict:
+            is_paired = change.confirmation and change.confirmation.verdict == verdict
+            outcome = (_WHEN_PAIRED if is_paired else _IN_HISTORY)[verdict], np.nan, np.nan
+        cell[Cell.OUTCOME : Cell.RATIO_HIGH + 1] = outcome
 
     def _judge(self, series: Series, before: int, index: int) -> Judgement:
         result = self._points.result

@@ -1,15 +1,16 @@
 """What to do about a finding, ready to copy."""
 
-import bisect
 import json
 import re
 import shlex
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from crucible_timer.patterns import pattern_for
+from crucible_timer.report.acceptance import Regressions
 from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.changes import Change, State
-from crucible_timer.report.findings import Finding
 
 _ACCEPTABLE = (State.OPEN, State.STALE)
 # What a context or asv notes beside the packages. pip cannot change these.
@@ -25,38 +26,53 @@ class NextStep(NamedTuple):
 
 class NextSteps:
     def __init__(self, analysis: Analysis) -> None:
-        self._places = {hash_: place for place, hash_ in enumerate(analysis.history.commits)}
-        losses = analysis.in_state(*_ACCEPTABLE)
-        self._starts = sorted(self._places[change.before.hash] for change in losses)
-        self._ends = sorted(self._places[change.after.hash] for change in losses)
+        self._regressions = Regressions(analysis.changes)
+        self._cases: dict[str, set[str]] = defaultdict(set)  # by benchmark
+        for series in analysis.history.series:
+            self._cases[series.owner.benchmark].add(series.owner.name)
 
-    def of(self, finding: Finding) -> list[NextStep]:
-        lead = finding.lead
-        if finding.state is State.BREAK:
+    def of(self, changes: Sequence[Change]) -> list[NextStep]:
+        """For a finding's changes, or for some of them. The worst comes first."""
+        lead = changes[0]
+        if lead.state is State.BREAK:
             return [settling(lead)] if lead.has_moved else []
-        if finding.state is State.UNPROVEN:
+        if lead.state is State.UNPROVEN:
             return [NextStep("Measure both commits on one card", "crucible-timer confirm")]
-        if finding.state not in _ACCEPTABLE:
+        if lead.state not in _ACCEPTABLE:
             return []
-        arguments = f"{lead.before.short} {lead.after.short} {_selection(lead)}"
+        span = lead.told_span
+        arguments = f"{span.before.short} {span.after.short} {_selection(lead)}"
         # bisect follows what the benchmark itself measures.
-        if lead.suspects == 1 or lead.series.cost:
+        if span.count == 1 or lead.series.cost:
             measure = NextStep(
                 "Measure the two commits paired", f"crucible-timer check {arguments}"
             )
         else:
             measure = NextStep("Find the commit", f"crucible-timer bisect {arguments}")
-        return [measure, NextStep('Or add this to "accepted" in the config', self._entry(finding))]
+        purpose = 'Or accept it: add this to the list "accepted", inside "crucible" in the config'
+        return [measure, NextStep(purpose, self._entry(changes))]
 
-    def _entry(self, finding: Finding) -> str:
-        """It accepts this finding's cases, and no other loss whose range holds the commit."""
-        entry, place = {"commit": finding.after.short}, self._places[finding.after.hash]
-        holding = bisect.bisect_left(self._starts, place) - bisect.bisect_left(self._ends, place)
-        if len(finding.cases) == 1:
-            entry["benchmark"] = finding.cases[0]
-        elif holding > len(finding.changes):
-            entry["benchmark"] = pattern_for(finding.cases)
-        return json.dumps({**entry, "reason": "why it is worth it"}, ensure_ascii=False)
+    def _entry(self, changes: Sequence[Change]) -> str:
+        """It names the cases, and a commit that stands for this loss in each of them."""
+        span, cases = changes[0].span, {change.case for change in changes}
+
+        def is_apt(commit: str) -> bool:
+            named = (self._regressions.named_by(case, commit) for case in cases)
+            return all(change.span == span for some in named for change in some)
+
+        commit = next(filter(is_apt, reversed(span.hashes)), span.after.hash)
+        benchmark = changes[0].case if len(cases) == 1 else self._pattern(changes)
+        entry = {"commit": commit[:8], "benchmark": benchmark, "reason": "why it is worth it"}
+        return json.dumps(entry, ensure_ascii=False)
+
+    def _pattern(self, changes: Sequence[Change]) -> str:
+        """A benchmark's name stands for its cases where all of them are meant."""
+        cases = {change.case: change.series.owner for change in changes}
+        benchmarks = {case.benchmark for case in cases.values() if case.params}
+        whole = sorted(name for name in benchmarks if self._cases[name] <= cases.keys())
+        rest = sorted(name for name, case in cases.items() if case.benchmark not in whole)
+        patterns = [pattern_for(whole).removesuffix("$") + r"(\(.*\))?$"] if whole else []
+        return "|".join(patterns + ([pattern_for(rest)] if rest else []))
 
 
 def settling(change: Change) -> NextStep:
@@ -83,4 +99,4 @@ def settling(change: Change) -> NextStep:
 
 def _selection(change: Change) -> str:
     # A quote would need five characters to pass the shell.
-    return "-b " + shlex.quote(pattern_for([change.series.owner.name]).replace("'", "."))
+    return "-b " + shlex.quote(pattern_for([change.case]).replace("'", "."))

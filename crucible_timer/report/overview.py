@@ -15,6 +15,7 @@ from crucible_timer.report.history import Series
 from crucible_timer.report.pages import Pages
 from crucible_timer.report.pairs import stopped_running
 from crucible_timer.report.points import Condition
+from crucible_timer.report.search import commits_in_ranges
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class CaseRow:
     result: CaseResult
     condition: Condition
     throughput: str
+    share_of_limit: str
     tags: tuple[str, ...]  # the states of its changes, and what else the filter offers
 
     @property
@@ -38,6 +40,7 @@ def case_row(pages: Pages, series: Series) -> CaseRow:
     facts, throughput = result.facts, ""
     if facts and result.value:
         throughput = format_throughput(result.value, facts.bytes_moved, facts.flops)
+    share = condition.share_of_limit(result.value or 0.0)
     tags = {state.value for state in pages.analysis.states_of_cases[series.track, series.case]}
     if series.retired:
         tags.add("removed")
@@ -47,7 +50,7 @@ def case_row(pages: Pages, series: Series) -> CaseRow:
         tags.add("failing")
     elif series in pages.analysis.unjudged:
         tags.add("unjudged")
-    return CaseRow(series, result, condition, throughput, tuple(sorted(tags)))
+    return CaseRow(series, result, condition, throughput, share, tuple(sorted(tags)))
 
 
 def by_benchmark(series: Iterable[Series]) -> list[list[Series]]:
@@ -75,6 +78,10 @@ def write_overview(pages: Pages) -> None:
         unjudged=Counter(unjudged.values()).most_common(),
         labels=Counter(label for label, _ in sorted(labels)).most_common(4),
         hardware=sorted({track.hardware for track in pages.tracks}),
+        ranges=commits_in_ranges(
+            (finding.span for finding in analysis.findings),
+            analysis.project.repo or analysis.project.results_dir,
+        ),
         stale_days=STALE_DAYS,
         older_csv_files=older_files(pages),
     )

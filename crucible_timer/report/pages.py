@@ -18,10 +18,11 @@ from crucible_timer.phrases import (
     some_of,
 )
 from crucible_timer.present.words import cost_words, verdict_word
-from crucible_timer.report import formats, moves
+from crucible_timer.report import formats, moves, search
 from crucible_timer.report.analysis import Analysis
 from crucible_timer.report.baselines import Baselines
 from crucible_timer.report.commits import Commit
+from crucible_timer.report.findings import rank_of
 from crucible_timer.report.history import Series
 from crucible_timer.report.next_steps import NextSteps
 from crucible_timer.report.setup import ReportSetup
@@ -61,6 +62,11 @@ class Pages:
             next_steps=self.next_steps.of,
             step_of=moves.step_of,
             left_of=moves.left_of,
+            limit_of=functools.partial(moves.limit_of, points=self.points),
+            kernel_rows=moves.kernel_rows,
+            rank_of=rank_of,
+            range_key=search.range_key,
+            dates_and_versions=functools.partial(search.dates_and_versions, self.points),
             word_for=moves.word_for,
             asv_site="../index.html" if is_in_asv_site else None,
             chart_url=self.chart_url,

@@ -73,6 +73,21 @@ class Condition:
         }[self.status]
 
     @property
+    def limit_bytes_per_s(self) -> float | None:
+        """The GPU's memory bandwidth, where it limits the case: a warm L2 cache can exceed it."""
+        if self.facts is None or self.facts.sampling.cpu_timing or self.facts.sampling.l2 == "warm":
+            return None
+        return self.facts.context.peak_bytes_per_s
+
+    def share_of_limit(self, seconds: float) -> str:
+        """Such as "41%". Empty where it is not known."""
+        limit, moved = self.limit_bytes_per_s, self.facts and self.facts.bytes_moved
+        if not (limit and moved and seconds > 0):
+            return ""
+        share = moved / seconds / limit
+        return f"{share:.{0 if share >= 0.0995 else 1}%}"
+
+    @property
     def setup(self) -> dict[str, str]:
         """The hardware, versions and method that are known, under the headings a page uses."""
         if self.facts is None:

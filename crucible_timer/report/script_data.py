@@ -5,7 +5,7 @@ from typing import Any
 
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.present.words import verdict_word
-from crucible_timer.report.neighbours import OUTCOMES
+from crucible_timer.report.neighbours import OUTCOMES, tabled_series
 from crucible_timer.report.pages import Pages
 from crucible_timer.report.points import Condition
 from crucible_timer.report.sample_files import track_id, write_sample_files
@@ -24,9 +24,8 @@ def write_script_data(pages: Pages) -> None:
         ],
         "series": [
             [series.case.name, unit, pages.chart_url(series), _changes_in(unit)]
-            for series in history.series
+            for series in tabled_series(pages.analysis)
             for unit in [series.benchmark.unit]
-            if not series.cost
         ],
         "conditions": [_condition(condition) for condition in pages.points.conditions],
         "outcomes": OUTCOMES,
@@ -54,7 +53,7 @@ def _condition(condition: Condition) -> dict[str, Any]:
         "setup": condition.setup,
         "bytesMoved": facts and facts.bytes_moved,
         "flops": facts and facts.flops,
-        "peakBytesPerS": facts and facts.context.peak_bytes_per_s,
+        "peakBytesPerS": condition.limit_bytes_per_s,
     }
 
 

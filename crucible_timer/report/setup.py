@@ -18,6 +18,7 @@ class ReportSetup:
     commit_url: str | None = None  # a hash is appended
     templates: Path | None = None
     settings: Settings = field(default_factory=Settings)
+    has_stray_accepted: bool = False  # beside the "crucible" section instead of in it
 
     @classmethod
     def from_config(cls, config: Config) -> "ReportSetup":
@@ -30,6 +31,7 @@ class ReportSetup:
             commit_url=_commit_url(asv),
             templates=config.path.parent / settings.templates if settings.templates else None,
             settings=settings,
+            has_stray_accepted="accepted" in asv,
         )
 
 

@@ -1,5 +1,6 @@
 """A track: one machine, in one environment, along one branch."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,11 @@ class Track:
         return self.aliases[0]
 
 
+def _says(host: str, hardware: str) -> bool:
+    """Whether a host is named after its hardware, or there is no hardware to name."""
+    return re.sub(r"[\W_]", "", hardware.lower()) in re.sub(r"[\W_]", "", host.lower())
+
+
 def tracks_of(runs: Sequence[Source], lines: Sequence[Line]) -> Iterator[tuple[Track, Indices]]:
     """Each with every run's place on its line, or -1 for a run that is no part of it."""
     labels = machine_labels(runs)
@@ -35,14 +41,15 @@ def tracks_of(runs: Sequence[Source], lines: Sequence[Line]) -> Iterator[tuple[T
         setups[labels[run.machine], run.env_name].append(number)
     has_environments = len({env_name for _, env_name in setups}) > 1
     for line in lines:
-        place_of = {commit.hash: place for place, commit in enumerate(line.commits)}
         branch = [line.branch] if len(lines) > 1 else []
         for (machine, env_name), numbers in sorted(setups.items()):
             own = [runs[number] for number in numbers]
             # A run that has lost its details may not know the GPU that the others name.
             name = hardware_name(max(reversed(own), key=lambda run: bool(run.gpu)))
             is_one_host = machine == own[0].machine
-            hardware = f"{name} ({machine})" if name and is_one_host else machine
+            hardware = (
+                f"{name} ({machine})" if is_one_host and not _says(machine, name) else machine
+            )
             endings = [f" · {line.branch}"] if line is not lines[0] else ["", f" · {line.branch}"]
             hosts = dict.fromkeys(run.machine for run in own)
             track = Track(
@@ -53,5 +60,5 @@ def tracks_of(runs: Sequence[Source], lines: Sequence[Line]) -> Iterator[tuple[T
                 since=(min(run.started_at for run in own), own[0].date),
             )
             places = np.full(len(runs), -1)
-            places[numbers] = [place_of.get(run.commit, -1) for run in own]
+            places[numbers] = [line.places.get(run.commit, -1) for run in own]
             yield track, places

@@ -1,6 +1,6 @@
 """How much of a step is left at the newest commit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from crucible_timer.model.amounts import SMALLEST
@@ -9,11 +9,11 @@ from crucible_timer.stats.steps import Step
 
 
 class Standing(NamedTuple):
-    """The level before a step, and the latest one."""
+    """The level before a step, and the level that is left of it."""
 
     before: float
-    now: float  # as if the jumps that no commit answers for had not happened
-    is_adjusted: bool  # there were such jumps, so `now` is no reading
+    now: float
+    is_adjusted: bool  # later moves are left out, so `now` is not the latest reading
 
     @property
     def ratio(self) -> float | None:
@@ -21,14 +21,35 @@ class Standing(NamedTuple):
 
 
 def standing_of(steps: Sequence[Step], index: int) -> Standing:
-    """A later break, or change of card, neither fixes a loss nor adds to it."""
+    """What is left is at most the step itself, and what has come back once stays back.
+
+    So no loss is counted for two commits, and a gain pays off the latest loss first.
+    """
     step = steps[index]
-    now, is_adjusted = (step.level_now or step.level_after).value, False
-    for later in reversed(steps[index + 1 :]):
+    old, (new, low, high) = step.level_before.value, step.level_after
+    later = [level for _, level in levels_since(steps, index) if not low <= level <= high]
+    left = (min if new > old else max)([new, *later])
+    return Standing(old, left, left != (step.level_now or step.level_after).value)
+
+
+def levels_since(steps: Sequence[Step], index: int) -> Iterator[tuple[int, float]]:
+    """Where each level after a step begins, and its value. The last is the latest.
+
+    A break or a change of card neither fixes a loss nor adds to it, so its jump is taken out.
+    """
+    step = steps[index]
+    jumps: list[tuple[float, float]] = []
+
+    def without_jumps(level: float) -> float:
+        for old, new in reversed(jumps):
+            level = level * old / new if min(old, new, level) > SMALLEST else level + old - new
+        return level
+
+    for later in steps[index + 1 :]:
         old, new = later.level_before.value, later.level_after.value
         is_calm_break = later.kind.is_break and later.judgement.verdict is Verdict.SAME
-        counts = later.judgement.verdict.is_change or (later.unproven and step.unproven)
-        if not (counts or is_calm_break or old == new):
-            now = now * old / new if min(old, new, now) > SMALLEST else now + old - new
-            is_adjusted = True
-    return Standing(step.level_before.value, now, is_adjusted)
+        if later.judgement.verdict.is_change or (later.unproven and step.unproven):
+            yield later.after, without_jumps(new)
+        elif not is_calm_break and old != new:
+            jumps.append((old, new))
+    yield step.now_from, without_jumps((step.level_now or step.level_after).value)

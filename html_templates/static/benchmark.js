@@ -14,21 +14,39 @@ function hashOfPoint(series, index) {
   return commitAt(series.track, series.records[index].place).hash;
 }
 
+/** The zoom as two places on the line of the series in focus, if it has them. */
+function zoomPlaces() {
+  const hashes = HISTORY.tracks[view.series.track].commits.map((commit) => HISTORY.commits[commit][0]);
+  const places = view.zoom?.map((hash) => hashes.indexOf(hash)).sort((a, b) => a - b);
+  return places?.[0] >= 0 ? places : null;
+}
+
+/** Drops each commit that the series in focus lacks, and a zoom that would leave nothing to see. */
+function fitView() {
+  for (const key of ["at", "head", "base"]) {
+    if (view[key] && (key === "at" ? indexAt(view.series, view.at) < 0 : !hasCommit(view.series.track, view[key]))) view[key] = null;
+  }
+  const zoom = zoomPlaces();
+  const inView = zoom ? recordsIn(shown, zoom, placer(view.series)) : [];
+  if (view.zoom && !inView.length) Object.assign(view, { zoom: null, heights: null });
+}
+
+function hasCommit(track, hash) {
+  return DATA.series.some((series) => series.track === track && series.records && indexAt(series, hash) >= 0);
+}
+
 function showHistory(index, leftOut) {
   const { series } = view;
   const [least, most] = extremes(shown.flatMap(({ records }) => records.map(({ value }) => value).filter((value) => !Number.isNaN(value))));
   const isLog = least > 0 && (view.isLog ?? most > LOG_FROM_RATIO * least);
   Object.assign(byId("log"), { checked: isLog, disabled: !(least > 0) });
-  const hashes = HISTORY.tracks[series.track].commits.map((commit) => HISTORY.commits[commit][0]);
-  const places = view.zoom?.map((hash) => hashes.indexOf(hash)).sort((a, b) => a - b);
-  const zoom = places?.[0] >= 0 ? places : null;
+  const zoom = zoomPlaces();
   const heights = isLog && !(view.heights?.[0] > 0) ? null : view.heights;
-  const note = drawHistory(byId("history"), shown, legendNames(shown), { index, zoom, heights, isLog }, resetZoom);
+  const note = drawHistory(byId("history"), shown, legendNames(shown), { index, zoom, heights, isLog }, { onReset: resetZoom, onZoom: zoomBy });
   byId("history-note").textContent = note + (leftOut ? ` ${leftOut} more overlays are left out.` : "");
-  byId("history").style.height = shown.length > 4 ? `${360 + 8 * shown.length}px` : "";
 }
 
-async function render() {
+async function render({ isNew } = {}) {
   const { series } = view;
   const number = (renders += 1);
   showPickers(change);
@@ -36,9 +54,11 @@ async function render() {
   if (!series) return;
   const wanted = shownSeries();
   const baseline = DATA.series.find(({ name, track }) => name === series.baseline && track === series.track);
-  await loadSeries([...wanted.slice(0, MOST_OVERLAYS), baseline].filter(Boolean));
+  await loadSeries([...wanted.slice(0, MOST_OVERLAYS), baseline, ...(view.head || view.base ? DATA.series.filter(({ track }) => track === series.track) : [])].filter(Boolean));
   if (number !== renders) return;
   shown = wanted.slice(0, MOST_OVERLAYS);
+  fitView();
+  if (isNew) writeUrl();
 
   const index = selectedIndex();
   const labels = HISTORY.conditions[series.records[series.newest].condition].labels;
@@ -60,16 +80,29 @@ async function render() {
 }
 
 function change(changes) {
+  if (changes.series && changes.series !== view.series) view.hidden.delete(lineKey(changes.series));
   Object.assign(view, changes);
   if (view.series) {
     byId("unknown").hidden = true;
     writeUrl();
   }
-  return render();
+  return render({ isNew: true });
+}
+
+/** Around the selected point, and by points rather than commits, so that some stay in view. */
+function zoomBy(factor) {
+  const { series } = view;
+  const inView = recordsIn([series], zoomPlaces(), placer(series));
+  const count = Math.max(Math.ceil(inView.length * factor), 2);
+  if (count >= series.records.length) return resetZoom();
+  const selected = series.records[selectedIndex()];
+  const middle = series.records.indexOf(inView.includes(selected) ? selected : inView[inView.length >> 1] ?? selected);
+  const first = Math.min(Math.max(middle - (count >> 1), 0), series.records.length - count);
+  change({ zoom: [first, first + count - 1].map((index) => hashOfPoint(series, index)), heights: null });
 }
 
 function resetZoom() {
-  change({ zoom: null, heights: null });
+  return change({ zoom: null, heights: null });
 }
 
 function moveTo(series, index) {
@@ -97,8 +130,20 @@ function listenToHistory() {
   const node = byId("history");
   if (node.isHeard) return;
   node.isHeard = true;
-  node.on("plotly_click", ({ points: [{ customdata: [number, index] }] }) => moveTo(shown[number], index));
-  node.on("plotly_doubleclick", resetZoom);
+  // Plotly reports the first half of a double click as a click, so a click waits for a second.
+  let [pending, isDouble] = [null, false];
+  node.addEventListener("pointerdown", () => {
+    clearTimeout(pending);
+    isDouble = false;
+  }, true);
+  node.on("plotly_click", ({ points: [{ customdata: [number, index] }] }) => {
+    if (!isDouble && !node.wasDragged) pending = setTimeout(() => moveTo(DATA.series[number], index), DOUBLE_CLICK_MS);
+  });
+  node.on("plotly_doubleclick", () => {
+    clearTimeout(pending);
+    isDouble = true;
+    if (!node.wasDragged) resetZoom();
+  });
   node.on("plotly_relayout", zoomed);
 }
 
@@ -108,7 +153,7 @@ byId("newer").addEventListener("click", () => moveTo(view.series, selectedIndex(
 byId("keep").addEventListener("click", () => change({ kept: [...new Set([...view.kept, view.series])] }));
 byId("log").addEventListener("change", ({ target }) => change({ isLog: target.checked, heights: null }));
 for (const id of ["head", "base"]) byId(id).addEventListener("change", ({ target }) => change({ [id]: target.value }));
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", render);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => render());
 
 readUrl().then((lacks) => {
   Object.assign(byId("unknown"), { hidden: !lacks.length, textContent: lacks.join(" ") });

@@ -3,6 +3,10 @@
 
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross", "star"];
 const DASHES = ["solid", "dash", "dot", "dashdot"];
+const SIGNS = { circle: "●", square: "■", diamond: "◆", "triangle-up": "▲", "triangle-down": "▼", cross: "✚", star: "★", x: "✕", "circle-open": "○", "square-open": "□", "diamond-open": "◇", "triangle-up-open": "△", "cross-open": "✛", "star-open": "☆" };
+const STROKES = { solid: "━", dash: "╍", dot: "┅", dashdot: "╸·" };
+const DOUBLE_CLICK_MS = 400;
+const LEAST_SWEEP_PX = 20;
 
 function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -19,29 +23,80 @@ function plain(text, longest = 90) {
   return cut.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
-/** Wrapped to the chart's width, and never cut: its end may be all that tells it from another. */
-function legendText(node, text) {
-  const width = Math.max(Math.floor((node.clientWidth - 100) / 7), 20);
-  return (text.match(new RegExp(`.{1,${width}}(?:\\s+|$)|.{1,${width}}`, "gsu")) ?? []).map((line) => plain(line, Infinity)).join("<br>");
-}
-
 function hoverText(...lines) {
   return lines.filter(Boolean).map((line) => plain(line)).join("<br>");
 }
 
-function draw(node, traces, { xaxis, yaxis, ...layout }, onReset = null) {
+/** It stands below the chart, so that no number of lines takes room from the plot. */
+function drawLegend(node, entries) {
+  if (!node.legend) node.after((node.legend = element("div", { className: "legend", role: "group", ariaLabel: "Lines to show" })));
+  const focused = [...node.legend.children].indexOf(document.activeElement);
+  node.legend.replaceChildren(...entries.map(({ name, legendgroup, mode, line, marker, sign, fillcolor }) => {
+    const button = element("button", { type: "button", ariaPressed: String(!view.hidden.has(legendgroup)), onclick() {
+      if (!view.hidden.delete(legendgroup)) view.hidden.add(legendgroup);
+      change({});
+    } }, name);
+    const stroke = mode.includes("lines") ? STROKES[line.dash ?? "solid"] : "";
+    button.dataset.sign = fillcolor ? "█" : stroke + (mode.includes("markers") ? SIGNS[sign ?? marker.symbol] : "");
+    button.style.setProperty("--tint", fillcolor ?? marker.color ?? line.color);
+    return button;
+  }));
+  node.legend.children[focused]?.focus({ preventScroll: true });
+}
+
+/** A finger that moves sideways zooms. Plotly's own dragging would stop the page from scrolling. */
+function zoomByFinger(node) {
+  const sweep = element("div", { className: "sweep" });
+  let start = null;
+  const ends = ({ clientX }) => [start, clientX].sort((a, b) => a - b);
+  node.addEventListener("pointerdown", (event) => {
+    const isOurs = event.pointerType === "touch" && event.isPrimary && !node.layout.dragmode && event.target.closest(".draglayer");
+    start = isOurs ? event.clientX : null;
+    node.wasDragged = false;
+  });
+  node.addEventListener("pointermove", (event) => {
+    if (start === null) return;
+    const [left, right] = ends(event);
+    Object.assign(sweep.style, { left: `${left - node.getBoundingClientRect().left}px`, width: `${right - left}px` });
+    node.append(sweep);
+  });
+  node.addEventListener("pointercancel", () => {
+    sweep.remove();
+    node.wasDragged = true;
+  });
+  node.addEventListener("pointerup", (event) => {
+    sweep.remove();
+    if (start === null || Math.abs(event.clientX - start) < LEAST_SWEEP_PX) return;
+    node.wasDragged = true;
+    const { left, width } = node.querySelector(".nsewdrag").getBoundingClientRect();
+    const [from, to] = node.layout.xaxis.range;
+    Plotly.relayout(node, { "xaxis.range": ends(event).map((x) => from + ((x - left) / width) * (to - from)) });
+  });
+}
+
+/** A trace with `showlegend` gets an entry, which hides its `legendgroup`. */
+function draw(node, traces, { xaxis, yaxis, ...layout }, { onReset, onZoom } = {}) {
+  if (!node.legend) zoomByFinger(node);
+  const named = traces.filter(({ showlegend, x }) => showlegend && x.length);
+  const entries = [...new Map(named.map((trace) => [trace.legendgroup, trace])).values()].sort((a, b) => (a.legendrank ?? 0) - (b.legendrank ?? 0));
+  drawLegend(node, entries);
+  const hidden = new Set(entries.map(({ legendgroup }) => legendgroup).filter((group) => view.hidden.has(group)));
+  const zooms = !onZoom ? [] : [
+    { name: "Zoom in", icon: Plotly.Icons.zoom_plus, click: () => onZoom(0.5) },
+    { name: "Zoom out", icon: Plotly.Icons.zoom_minus, click: () => onZoom(2) },
+  ];
   // Plotly's own reset goes back to the ranges of whatever the node showed first.
   const reset = { name: "Reset axes", icon: Plotly.Icons.home, click: onReset ?? (() => Plotly.relayout(node, { "xaxis.autorange": true, "yaxis.autorange": true })) };
   const axis = { gridcolor: colour("line"), zeroline: false, automargin: true, ticks: "outside", ticklen: 6, tickcolor: "rgba(0,0,0,0)" };
   const isTouch = matchMedia("(pointer: coarse)").matches;
-  return Plotly.react(node, traces, {
+  return Plotly.react(node, traces.map((trace) => ({ ...trace, visible: trace.visible !== false && !hidden.has(trace.legendgroup) })), {
     margin: { l: 8, r: 8, t: 26, b: 8 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { family: colour("sans"), size: 12, color: colour("muted") },
     hovermode: "closest",
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("muted"), align: "left", font: { color: colour("text") } },
-    legend: { orientation: "h", yref: "container", y: 0, yanchor: "bottom" },
+    showlegend: false,
     modebar: { bgcolor: "rgba(0,0,0,0)", color: colour("muted"), activecolor: colour("text") },
     dragmode: isTouch ? false : "zoom", // a finger must still scroll the page
     xaxis: { ...axis, ...xaxis },
@@ -51,7 +106,8 @@ function draw(node, traces, { xaxis, yaxis, ...layout }, onReset = null) {
     responsive: true,
     displaylogo: false,
     showTips: false,
-    modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", reset]],
+    modeBarButtons: [["zoom2d", "pan2d", ...zooms, reset]],
+    doubleClickDelay: DOUBLE_CLICK_MS,
     doubleClick: onReset ? false : "autosize",
   });
 }
@@ -107,6 +163,11 @@ function extremes(numbers) {
   return [numbers.reduce((a, b) => Math.min(a, b), Infinity), numbers.reduce((a, b) => Math.max(a, b), -Infinity)];
 }
 
+function quantile(sorted, share) {
+  const place = share * (sorted.length - 1);
+  return sorted[Math.floor(place)] + (place % 1) * (sorted[Math.ceil(place)] - sorted[Math.floor(place)]);
+}
+
 function drawSpeedup(node, series, baseline) {
   const rows = series.speedups;
   const format = (ratio) => `${ratio.toPrecision(3)}×`;
@@ -124,14 +185,13 @@ function drawSpeedup(node, series, baseline) {
     const texts = new Map(one.marks.filter((mark) => mark.verdict).map((mark) => [one.records[mark.after].place, mark.text]));
     const marked = rows.filter(([place]) => texts.has(place));
     return {
-      name, x: marked.map(([place]) => place), y: marked.map(([, speedup]) => speedup), mode: "markers",
+      name, legendgroup: name, showlegend: true, x: marked.map(([place]) => place), y: marked.map(([, speedup]) => speedup), mode: "markers",
       marker: { symbol, size: 12, color: colour("text") }, hoverinfo: "text", text: marked.map(([place]) => hoverText(name, texts.get(place))),
     };
   });
   return draw(node, [band(rows.map(([place, , low, high]) => [place, low, high]), seriesColour(2)), line, ...steps], {
     xaxis: commitAxis(node, series.track, rows[0][0], rows.at(-1)[0]),
     yaxis: { ticksuffix: "×" },
-    showlegend: true,
     ...level(1, "as fast as the baseline"),
   });
 }

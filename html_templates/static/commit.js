@@ -3,6 +3,7 @@
 
 const CELL = ["series", "condition", "conditionBefore", "valueBefore", "value", "outcome", "low", "high"];
 const MORE_AND_MORE_URGENT = ["faster", "failed", "slower"];
+const FIRST_ROWS = 20;
 
 function valueCell(value, unit, condition) {
   if (!condition) return element("td", { className: "muted" }, "none");
@@ -37,5 +38,23 @@ function size(cell) {
 
 document.querySelectorAll("table.pairs").forEach(async (table) => {
   const cells = (await unpackRecords(table.dataset.cells, CELL)).sort((a, b) => urgency(b) - urgency(a) || size(b) - size(a));
-  for (const cell of cells) table.tBodies[0].append(caseRow(cell, table.dataset.commit));
+  const [note, button] = table.parentElement.nextElementSibling.children;
+  const machine = table.closest("section").querySelector("h2").textContent;
+  let most = FIRST_ROWS;
+  const show = () => {
+    const words = searchWords();
+    const matching = cells.filter((cell) => {
+      const text = `${HISTORY.series[cell.series][0]} ${HISTORY.outcomes[cell.outcome][0]} ${machine}`.toLowerCase();
+      return words.every((word) => text.includes(word));
+    });
+    table.tBodies[0].replaceChildren(...matching.slice(0, most).map((cell) => caseRow(cell, table.dataset.commit)));
+    button.hidden = matching.length <= most;
+    note.textContent = !matching.length ? "Nothing matches." : button.hidden ? "" : `The first ${most} of ${counted(matching.length, "row")}, with what changed first.`;
+  };
+  button.addEventListener("click", () => {
+    most = Infinity;
+    show();
+  });
+  filters.addEventListener("input", show);
+  show();
 });

@@ -1,8 +1,6 @@
 // On every page: the buttons that copy a next step, and coming back to the place that was left.
 "use strict";
 
-for (const button of document.querySelectorAll(".next button")) button.hidden = false;
-
 async function copyNextStep(button) {
   const code = button.previousElementSibling;
   try {

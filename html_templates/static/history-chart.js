@@ -63,15 +63,40 @@ function valueRange(records, isLog) {
   return [least > 0 ? Math.max(bottom, 0) : bottom, Math.min(Math.max(high, most), most + 2 * span) + 0.45 * span];
 }
 
+function lineKey({ name, track }) {
+  return `${name} on ${HISTORY.tracks[track].key}`;
+}
+
+/** A line keeps its colour for as long as it is in the chart, whichever is in focus. */
+function lineNumbers(node, shown) {
+  const numbers = new Map([...(node.numbers ?? [])].filter(([series]) => shown.includes(series)));
+  for (const series of DATA.series.filter((one) => shown.includes(one) && !numbers.has(one))) {
+    const taken = new Set(numbers.values());
+    numbers.set(series, [...shown.keys()].find((number) => !taken.has(number)));
+  }
+  return (node.numbers = numbers);
+}
+
+/** A record's place on the chart of the series in focus. One of another branch may have none. */
+function placer(focus) {
+  const places = new Map(HISTORY.tracks[focus.track].commits.map((commit, place) => [commit, place]));
+  return (one, index) => places.get(HISTORY.tracks[one.track].commits[one.records[index].place]);
+}
+
+/** The records between two places, or all of them. */
+function recordsIn(some, zoom, xOf) {
+  return some.flatMap((one) => one.records.filter((_, index) => !zoom || (xOf(one, index) >= zoom[0] && xOf(one, index) <= zoom[1])));
+}
+
 /** The traces of one series. `xOf` gives a record's place on the chart, if it has one. */
-function seriesTraces(series, number, name, { node, xOf, height, scale, legend }) {
+function seriesTraces(series, number, name, { focus, visible, xOf, height, scale }) {
   const { records, marks } = series;
   const tint = seriesColour(number);
   const where = (holds) => [...records.keys()].filter((index) => xOf(series, index) !== undefined && holds(records[index], index));
   const withStatus = (...statuses) => where(({ condition }) => statuses.includes(HISTORY.conditions[condition].status));
   const dots = (indices, more) => ({
     x: indices.map((index) => xOf(series, index)), y: indices.map((index) => height(records[index])),
-    customdata: indices.map((index) => [number, index]),
+    customdata: indices.map((index) => [DATA.series.indexOf(series), index]),
     text: indices.map((index) => describePoint(series, index, name)), hoverinfo: "text", mode: "markers", ...more,
   });
 
@@ -82,9 +107,9 @@ function seriesTraces(series, number, name, { node, xOf, height, scale, legend }
     // A lone point would leave its band without a width.
     const rows = bounds.length === 1 ? [-0.1, 0.1].map((shift) => [bounds[0][0] + shift, ...bounds[0].slice(1)]) : bounds;
     const isSparse = records.length <= MOST_MARKERS || indices.length === 1;
-    const group = { legendgroup: `series ${number}` };
+    const group = { legendgroup: lineKey(series), legendrank: number };
     return [band(rows, tint, group), dots(indices, {
-      ...group, ...(name && { name: legendText(node, name) }), showlegend: Boolean(name) && era === 0,
+      ...group, ...(name && { name }), showlegend: Boolean(name),
       mode: isSparse ? "lines+markers" : "lines", marker: { size: 6, symbol: SYMBOLS[number % 2] },
       line: { color: tint, width: isSparse ? 2 : 1, dash: DASHES[Math.floor(number / 7) % DASHES.length], shape: series.isExact ? "hv" : "linear" },
     })];
@@ -94,35 +119,34 @@ function seriesTraces(series, number, name, { node, xOf, height, scale, legend }
     ["off the branch", where(({ aside, value }) => aside && !Number.isNaN(value)), "muted", "circle-open", 8],
     ["failed or invalid", withStatus("failed", "invalid"), "bad", "x", 9],
     ["skipped", withStatus("skipped"), "muted", "square-open", 7],
-    ...MARK_STYLES.map(({ name, tone, symbol, takes }) => [name, marked(takes), tone, symbol, number ? 10 : 14]),
+    ...MARK_STYLES.map(({ name, tone, symbol, takes }) => [name, marked(takes), tone, symbol, series === focus ? 14 : 10]),
   ];
-  for (const [kind, indices, tone, symbol, size] of kinds.filter(([, indices]) => indices.length)) {
-    traces.push(dots(indices, { name: kind, legendgroup: kind, showlegend: !legend.has(kind), legendrank: 2000, marker: { color: colour(tone), symbol, size } }));
-    legend.add(kind);
+  for (const [kind, indices, tone, symbol, size] of kinds.filter(([, indices]) => indices.length && visible.includes(series))) {
+    traces.push(dots(indices, { name: kind, legendgroup: kind, showlegend: true, legendrank: 2000, marker: { color: colour(tone), symbol, size } }));
   }
   return traces;
 }
 
 /** The first of `shown` is the one in focus. Gives a note on what could not be drawn. */
-function drawHistory(node, shown, names, { index: selected, zoom, heights, isLog }, onReset) {
+function drawHistory(node, shown, names, { index: selected, zoom, heights, isLog }, handlers) {
   const [series] = shown;
   const { records, marks, unit } = series;
-  const [bottom, top] = valueRange(shown.flatMap((one) => one.records), isLog);
+  const xOf = placer(series);
+  const visible = shown.filter((one) => shown.length === 1 || !view.hidden.has(lineKey(one)));
+  const [bottom, top] = valueRange(recordsIn(visible, zoom, xOf), isLog);
   const [scale, symbol] = scaleOf((bottom + top) / 2, unit);
-  const places = new Map(HISTORY.tracks[series.track].commits.map((commit, place) => [commit, place]));
-  const xOf = (one, index) => places.get(HISTORY.tracks[one.track].commits[one.records[index].place]);
   const floor = isLog ? bottom * (top / bottom) ** 0.03 : bottom + 0.03 * (top - bottom);
   const height = ({ value }) => (Number.isNaN(value) ? floor : value) / scale;
   const onAxis = (y) => (isLog ? Math.log10(y) : y);
-  const context = { node, xOf, height, scale, legend: new Set() };
-  const traces = shown.flatMap((one, number) => seriesTraces(one, number, names[number], context));
+  const context = { focus: series, visible, xOf, height, scale };
+  const traces = [...lineNumbers(node, shown)].flatMap(([one, number]) => seriesTraces(one, number, names[shown.indexOf(one)], context));
   traces.push({
-    x: [records[selected].place], y: [height(records[selected])], mode: "markers", showlegend: false, hoverinfo: "skip",
+    x: [records[selected].place], y: [height(records[selected])], mode: "markers", visible: visible.includes(series), hoverinfo: "skip",
     marker: { symbol: "circle-open", size: 24, color: colour("text"), line: { width: 1.5 } },
   });
 
   const { shapes, annotations, note } = dividers(series, marks.filter((mark) => mark.state === "break"));
-  for (const { tone, takes } of MARK_STYLES) {
+  for (const { tone, takes } of MARK_STYLES.filter(({ name }) => visible.includes(series) && !view.hidden.has(name))) {
     for (const mark of marks.filter(takes)) {
       const [x0, x1] = [records[mark.before].place, records[mark.after].place];
       if (mark.kind === "drift") {
@@ -140,12 +164,12 @@ function drawHistory(node, shown, names, { index: selected, zoom, heights, isLog
   const [least, most] = heights ?? [bottom, top];
   node.scale = scale;
   draw(node, traces, {
-    shapes, annotations, showlegend: true,
+    shapes, annotations,
     xaxis: { ...commitAxis(node, series.track, ...(zoom ?? [first, last])), range },
     yaxis: {
       title: { text: plain(symbol) }, type: "linear", range: [least, most].map((y) => onAxis(y / scale)),
       ...(isLog && logTicks(least, most, scale, (value) => formatValue(value, unit))),
     },
-  }, onReset);
+  }, handlers);
   return note;
 }

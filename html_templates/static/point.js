@@ -1,12 +1,23 @@
 // What is behind one point: its facts, rounds, samples and record. At a step, those before it too.
 "use strict";
 
+const FENCE_IN_IQRS = 5;
+
+function kernelTable(rows) {
+  const row = (tag, cells) => element("tr", {}, ...cells.map((text) => element(tag, {}, text)));
+  return element("table", { className: "kernels" },
+    element("thead", {}, row("th", ["Kernel, in one profiled call", "Before", "After", "Change"])),
+    element("tbody", {}, ...rows.map((cells) => row("td", cells))));
+}
+
 function markElements(mark) {
   const { nextStep } = mark;
   return element("div", { className: mark.verdict ?? "" },
     element("p", {}, element("span", { className: "word" }, mark.text)),
     mark.isOfLevels && mark.verdict ? element("p", { className: "hint" }, "These are levels over several commits.") : "",
+    mark.limit ? element("p", { className: "hint" }, mark.limit) : "",
     ...mark.causes.map((text) => element("p", { className: "cause" }, text)),
+    mark.kernels.length ? kernelTable(mark.kernels) : "",
     nextStep ? element("div", { className: "next" }, element("small", {}, nextStep.purpose),
       element("code", {}, nextStep.text), element("button", { type: "button" }, "Copy")) : "");
 }
@@ -28,8 +39,22 @@ function factsOf(series, index) {
   ];
 }
 
-/** The sides stand next to each other, on one scale. */
-function drawRounds(node, sides, unit) {
+/** The least and most of the readings that are near the bulk of their side. */
+function usualRange(sides) {
+  return extremes(sides.flatMap(({ point, samples }) => {
+    const sorted = Float64Array.from([...point.rounds, ...samples.flat()]).sort();
+    const [lower, upper] = [0.25, 0.75].map((share) => quantile(sorted, share));
+    const reach = Math.max(FENCE_IN_IQRS * (upper - lower), 0.02 * Math.abs(upper));
+    return extremes(sorted.filter((reading) => reading >= lower - reach && reading <= upper + reach));
+  }));
+}
+
+/** The sides stand next to each other, on one scale. Gives the number of readings that are off it. */
+async function drawRounds(node, sides, unit) {
+  const [least, most] = usualRange(sides);
+  const room = 0.08 * (most - least || Math.abs(most) || 1);
+  const beyond = (y) => (y > most ? 1 : y < least ? -1 : 0);
+  const height = (y) => [least - room, y, most + room][beyond(y) + 1];
   const [scale, symbol] = scaleOf(sides.at(-1).point.value, unit);
   const ticks = { tickvals: [], ticktext: [] };
   let start = 0;
@@ -37,8 +62,9 @@ function drawRounds(node, sides, unit) {
     const [first, count, isLast] = [start, point.rounds.length, number === sides.length - 1];
     const tint = isLast ? seriesColour(0) : seriesColour(1);
     const trace = (name, pairs, marker) => ({
-      name, mode: "markers", marker, hoverinfo: "text", legendgroup: name, showlegend: isLast,
-      x: pairs.map(([x]) => first + x), y: pairs.map(([, y]) => y / scale),
+      name, mode: "markers", hoverinfo: "text", legendgroup: name, showlegend: isLast,
+      marker: { ...marker, symbol: pairs.map(([, y]) => ["triangle-down", marker.symbol, "triangle-up"][beyond(y) + 1]) }, sign: marker.symbol,
+      x: pairs.map(([x]) => first + x), y: pairs.map(([, y]) => height(y) / scale),
       text: pairs.map(([x, y]) => hoverText(title, `round ${Math.round(x)}, ${name}: ${formatValue(y, unit)}`)),
     });
     const inOrder = samples.flatMap((some, round) =>
@@ -47,13 +73,15 @@ function drawRounds(node, sides, unit) {
     ticks.tickvals.push(first + (count + 1) / 2);
     ticks.ticktext.push(title);
     return [
-      band([0.5, count + 0.5].map((x) => [first + x, point.low / scale, point.high / scale]), tint, { name: "99% interval", showlegend: isLast, legendgroup: "band" }),
-      trace("sample", inOrder, { color: colour("muted"), size: 4, opacity: 0.55 }),
+      band([0.5, count + 0.5].map((x) => [first + x, point.low / scale, point.high / scale]), tint, { name: "99% interval", showlegend: isLast, legendgroup: "99% interval" }),
+      trace("sample", inOrder, { color: colour("muted"), symbol: "circle", size: 4, opacity: 0.55 }),
       trace("round’s value", [...point.rounds].map((value, round) => [round + 1, value]),
         { color: tint, symbol: "diamond", size: 11, line: { color: colour("card"), width: 1 } }),
     ];
   });
-  return draw(node, traces, { showlegend: true, xaxis: { ...ticks, showgrid: false }, yaxis: { title: { text: plain(symbol) } } });
+  const range = [least - 2 * room, most + 2 * room].map((y) => y / scale);
+  await draw(node, traces, { xaxis: { ...ticks, showgrid: false }, yaxis: { title: { text: plain(symbol) }, range } });
+  return sides.flatMap(({ point, samples }) => [...point.rounds, ...samples.flat()]).filter(beyond).length;
 }
 
 function roundsNote(series, { point, samples }) {
@@ -78,6 +106,7 @@ async function showPoint(series, index) {
     element("div", {}, element("h3", {}, `What one call does, ${title}`), element("pre", { tabIndex: 0 }, record.join("\n")))));
   const withRounds = sides.filter(({ point }) => point.rounds.length);
   node.hidden = !withRounds.length;
-  if (withRounds.length) await drawRounds(node, withRounds, series.unit);
-  byId("rounds-note").textContent = roundsNote(series, sides.at(-1));
+  const far = withRounds.length ? await drawRounds(node, withRounds, series.unit) : 0;
+  const ofFar = far ? ` Triangles at the edge stand for readings off the scale: ${far}.` : "";
+  byId("rounds-note").textContent = roundsNote(series, sides.at(-1)) + ofFar;
 }

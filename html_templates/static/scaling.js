@@ -8,11 +8,6 @@ function formatSize(size) {
   return Number.isInteger(power) && power >= 10 ? `2<sup>${power}</sup>` : size.toLocaleString("en-US", { maximumSignificantDigits: 15 });
 }
 
-function quantile(sorted, share) {
-  const place = share * (sorted.length - 1);
-  return sorted[Math.floor(place)] + (place % 1) * (sorted[Math.ceil(place)] - sorted[Math.floor(place)]);
-}
-
 /** Each case's value at a commit, with the 20% and 80% points of its samples, or else of its rounds. */
 async function readingsAt(cases, hash, isBase) {
   const measured = cases.map((series) => [series, series.records[indexAt(series, hash)]]).filter(([, point]) => point && !Number.isNaN(point.value));
@@ -21,7 +16,7 @@ async function readingsAt(cases, hash, isBase) {
     const sorted = Float64Array.from(samples.length ? samples : point.rounds).sort();
     return {
       hash, isBase, size: Number(series.params[DATA.sizeAxis]), condition: HISTORY.conditions[point.condition],
-      line: series.params.filter((_, axis) => axis !== DATA.sizeAxis).map((value) => value.replace(/^'(.*)'$/s, "$1")).join(", "),
+      line: DATA.paramNames.flatMap((name, axis) => (axis === DATA.sizeAxis ? [] : `${name}=${series.params[axis]}`)).join(", "),
       levels: [point.value, quantile(sorted, 0.2), quantile(sorted, 0.8)],
     };
   }));
@@ -48,9 +43,9 @@ function drawScaling(node, { unit, limit, readings }) {
     const rows = readings.filter((one) => one.line === line && one.isBase === isBase).sort((a, b) => a.size - b.size);
     if (!rows.length) return [];
     const name = [line, hasTwo && rows[0].hash.slice(0, 8)].filter(Boolean).join(" at ");
-    const legendgroup = `${number} ${isBase}`;
+    const legendgroup = `by size: ${name}`;
     return [band(rows.map(({ size, levels: [, low, high] }) => [size, low / scale, high / scale]), seriesColour(number), { legendgroup }), {
-      name: legendText(node, name), legendgroup, showlegend: Boolean(name), mode: "lines+markers", hoverinfo: "text",
+      name, legendgroup, showlegend: Boolean(name), mode: "lines+markers", hoverinfo: "text",
       x: rows.map(({ size }) => size), y: rows.map(({ levels }) => levels[0] / scale),
       line: { color: seriesColour(number), width: 2, dash: isBase ? "dot" : "solid" },
       marker: { symbol: SYMBOLS[number % SYMBOLS.length] + (isBase ? "-open" : ""), size: 7 },
@@ -66,14 +61,14 @@ function drawScaling(node, { unit, limit, readings }) {
   return draw(node, traces, {
     xaxis: { type: "log", title: { text: plain(axis) }, tickvals, ticktext: tickvals.map(formatSize) },
     yaxis: { title: { text: plain(symbol) }, rangemode: "tozero", ...(spansDecades && logTicks(least / 2, most * 2, scale, format)) },
-    ...(limit ? level(limit, `the card’s limit: ${format(limit)}`) : {}),
+    ...(limit ? level(limit, `the GPU’s limit: ${format(limit)}`) : {}),
   });
 }
 
 /** `head` and `base` are hashes, and `base` may be empty. */
 async function showScaling(focus, head, base) {
   const holder = byId("scaling-charts");
-  const wanted = [focus.track, focus.cost, head, base, colour("text")].join();
+  const wanted = [focus.track, focus.cost, head, base, colour("text"), ...view.hidden].join();
   byId("scaling").hidden = DATA.sizeAxis === null;
   if (DATA.sizeAxis === null || holder.wanted === wanted) return;
   holder.wanted = wanted;

@@ -9,18 +9,19 @@ const view = {
   base: null,
   spread: new Set(), // the pickers whose every value is overlaid
   kept: [], // further series to overlay
+  hidden: new Set(), // the legend entries that are switched off
   zoom: null, // two hashes
   heights: null,
   isLog: null, // null leaves it to the values
 };
 
-/** With no machine named, it is the one that measured first, as it was the only one once. */
-function findSeries(name, on) {
+/** With no machine named, it is the one that measured last. A link to a commit may be from when the first was the only one. */
+function findSeries(name, on, isOfACommit) {
   const alias = on?.replace(/^.* hosts like (.*?)\) · /, "$1 · "); // as an earlier release wrote it
   const since = ({ track }) => HISTORY.tracks[track].since;
   return DATA.series
     .filter((series) => (name === null ? !series.cost : series.name === name) && (!on || HISTORY.tracks[series.track].aliases.includes(alias)))
-    .sort((a, b) => since(a)[0] - since(b)[0] || since(a)[1] - since(b)[1])[0];
+    .sort((a, b) => (isOfACommit ? 0 : b.lastMeasured - a.lastMeasured) || since(a)[0] - since(b)[0] || since(a)[1] - since(b)[1])[0];
 }
 
 function fullHash(prefix) {
@@ -33,7 +34,7 @@ async function readUrl() {
   const asked = new URLSearchParams(location.search);
   const lacks = [];
   const find = (name, on) => {
-    const series = findSeries(name, on);
+    const series = findSeries(name, on, asked.has("at"));
     if (!series) lacks.push(findSeries(name) ? `This report has no results of ${name ?? "this benchmark"} from ${on}.` : `This report has no case named ${name}.`);
     return series;
   };
@@ -47,6 +48,7 @@ async function readUrl() {
     series: find(asked.get("case"), asked.get("on")),
     kept: asked.getAll("with").map((name, number) => find(name, asked.getAll("with_on")[number])).filter(Boolean),
     spread: new Set(asked.getAll("all")),
+    hidden: new Set(asked.getAll("hide")),
     at: hashOf(asked.get("at")),
     head: hashOf(asked.get("head")),
     base: asked.get("base") === "none" ? "" : hashOf(asked.get("base")),
@@ -68,6 +70,7 @@ function writeUrl() {
     ["case", view.series.name], ["on", keyOf(view.series)], ["at", short(view.at)],
     ...[...view.spread].map((name) => ["all", name]),
     ...view.kept.flatMap((series) => [["with", series.name], ["with_on", keyOf(series)]]),
+    ...[...view.hidden].map((group) => ["hide", group]),
     ["zoom", view.zoom?.map(short).join("..")], ["y", view.heights?.map((y) => y.toPrecision(5)).join("..")],
     ["log", view.isLog === null ? "" : String(Number(view.isLog))],
     ["head", short(view.head)], ["base", view.base === "" ? "none" : short(view.base)],

@@ -156,3 +156,12 @@ class Stored:
         changes = self.analyse(**settings).changes
         told = [(c.state.value, numbers[c.before.hash], numbers[c.after.hash]) for c in changes]
         return sorted(told, key=lambda change: change[1:])
+
+
+def measure_apart(stored, level, params=("'a'", "'b'", "'c'"), **where):
+    """Two machines that measured different commits of twelve. `level(case, commit)` is in µs."""
+    stored.declare(params=[list(params)], param_names=["n"])
+    for machine, numbers in (("coarse", (0, 4, 8, 11)), ("fine", (0, 1, 2, 3, 6, 7, 9, 10))):
+        for number in numbers:
+            levels = [1e-6 * level(case, number) for case in range(len(params))]
+            stored.measure(number, levels, on(gpu=f"{machine} GPU"), machine=machine, **where)

@@ -10,8 +10,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
 import pytest
-from playwright.sync_api import Locator, expect, sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
+from crucible_timer.config import Accepted
 from crucible_timer.model.result import Cost, Sampling
 from crucible_timer.phrases import format_value
 from crucible_timer.report import analyse, write_report
@@ -20,7 +21,7 @@ from crucible_timer.report.setup import ReportSetup
 from crucible_timer.store.details import details_path
 from crucible_timer.timing.probes import peak_memory
 from tests.present.records import launch, profile
-from tests.report.histories import ADD, CARD, Stored, facts, on
+from tests.report.histories import ADD, CARD, ENV, Stored, facts, on
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -29,6 +30,7 @@ expect.set_options(timeout=20_000)
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='x'>名前</a> | %{x}"
 SLOWED = f"{ADD}(1048576, 'triton')"
 CPU, BROKEN, RATE = "cpu.time_loop", "odd.time_odd", "a.track_rate"
+WIDE, OTHER = "w.time_wide", "w.time_other"
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 ON_BOTH = pytest.mark.parametrize("device", ["desktop", "phone"])
 ON_A_PHONE = pytest.mark.parametrize("device", ["phone"])
@@ -75,7 +77,35 @@ def stored(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tabs(stored):
+def apart(stored):
+    """A second report, of two machines that measured different commits.
+
+    Commit 5 slows 30 cases, 9 one more, and 10 takes more memory. "fine" stops before "coarse".
+    """
+    subjects = [f"Change {number}" for number in range(12)]
+    subjects[5] = "Unmeasured"
+    apart = Stored(stored.folder / "apart", subjects)
+    apart.declare(WIDE, [[str(n) for n in range(30)]], ["n"])
+    apart.declare(OTHER, [["1", "2"]], ["n"])
+    for machine, numbers in (("fine", (0, 1, 2, 3, 6, 7, 9, 10)), ("coarse", (0, 4, 8, 11))):
+        context, started_at = on(gpu=f"{machine} GPU"), 1 + (machine == "coarse")
+        for number in numbers:
+            wide = [1e-4 * (n if number >= 5 else 1) for n in (9, 3.5, *[2] * 28)]
+            levels = {WIDE: wide, OTHER: [4e-4 if number >= 9 else 1e-4, 1e-4]}
+            if machine == "fine" and number < 7:
+                levels["w.time_gone"] = 1 if number < 2 else 2
+            costs = [Cost(peak_memory.KIND, (2**20 * (3 if number >= 10 else 1),))]
+            where = {"machine": machine, "started_at": started_at}
+            apart.measure(number, levels, context, noise=0.0005, costs=costs, **where)
+    del apart.catalog["w.time_gone"]
+    apart.declare(OTHER, [["1", "2"]], ["n"])
+    accepted = (Accepted(apart.hash(10), "More precision", "peak_memory"),)
+    write_report(apart.analyse(accepted=accepted), stored.folder / "some" / "prefix" / "apart")
+    return apart
+
+
+@pytest.fixture(scope="module")
+def tabs(stored, apart):
     """A desktop that opens the files, and a phone that asks a server for them under a prefix.
 
     The tests share these, since a new tab takes far longer to compile Plotly than to run a test.
@@ -142,6 +172,8 @@ def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, 
     assert dots == [40, 8, 40, 8]
     expect(page.locator("#rounds")).to_contain_text(f"before: {stored.hash(2)[:8]}")
     expect(page.locator("#point-facts .cause")).to_contain_text("6,192 bytes")
+    expect(page.locator("#point-facts .kernels")).to_contain_text("_rms10.00 µs15.00 µs+50.0%")
+    expect(page.locator("#point-facts")).to_contain_text("26% → 17% of the GPU’s bandwidth limit")
     expect(page.locator("#records pre")).to_contain_text(["0 B", "6.047 KiB"])
     marks = {trace["name"]: trace["x"] for trace in traces(page, "#history") if "name" in trace}
     assert marks == {"regression": [3]}
@@ -209,7 +241,7 @@ def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site, stor
     page.get_by_label("size", exact=False).first.select_option("1048576")
     expect(page).to_have_url(re.compile("1048576"))
     band, triton, _, torch = traces(page, "#scaling .chart")
-    assert (triton["name"], triton["x"]) == ("triton", [1024, 2**20])
+    assert (triton["name"], triton["x"]) == ("provider='triton'", [1024, 2**20])
     assert triton["y"][1] == pytest.approx(12 * 2**20 / 15e-6 / 1e9, rel=0.01)
     assert torch["y"][1] == pytest.approx(12 * 2**20 / 12e-6 / 1e9, rel=0.01)
     assert band["y"][1] < triton["y"][1] < band["y"][2]
@@ -219,7 +251,7 @@ def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site, stor
     expect(page.locator("#cases .versus", has_text="overhead")).to_have_count(2)
 
     page.get_by_label("Compared with").select_option(stored.hash(1))
-    expect(page.locator("#scaling .legend")).to_contain_text(f"triton at {stored.hash(1)[:8]}")
+    expect(page.locator("#scaling .legend")).to_contain_text(f"'triton' at {stored.hash(1)[:8]}")
     earlier = traces(page, "#scaling .chart")[3]
     assert earlier["y"][1] == pytest.approx(12 * 2**20 / 10e-6 / 1e9, rel=0.01)
 
@@ -227,19 +259,14 @@ def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site, stor
 @ON_BOTH
 def test_overlays_are_named_by_what_differs_and_kept_in_the_url(page, site):
     page.goto(site + benchmark_url(ADD))
-    legend = page.locator("#history .legendtext", has_text="provider")
+    legend = page.locator("#history + .legend button", has_text="provider")
     page.get_by_label("Overlay every value of provider").check()
     expect(legend).to_have_text(["provider='triton'", "provider='torch'"])
     page.get_by_role("button", name="Keep this case").click()
     page.locator("#pickers select").nth(2).select_option("Other GPU (alpha)")
     page.reload()
     expect(legend).to_have_count(3)
-    chart = page.locator("#history").bounding_box()
-    assert all(
-        box["x"] + box["width"] <= chart["x"] + chart["width"]
-        for box in map(Locator.bounding_box, legend.all())
-    )
-    expect(legend.last).to_have_text("provider='triton', Test GPU (box)")
+    expect(legend.filter(has_text="box")).to_have_text("provider='triton', Test GPU (box)")
     expect(page.locator("#history .ytick")).to_contain_text(["5 µs", "20 µs", "100 µs", "200 µs"])
     assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
     page.get_by_role("button", name="Remove").click()
@@ -334,3 +361,151 @@ def test_the_script_writes_numbers_as_python_does(page, site, stored):
         "pairs => pairs.map(pair => formatValue(...pair))", list(map(list, pairs))
     )
     assert written == [format_value(*pair) for pair in pairs]
+
+
+def rows_of(page):
+    """Each visible finding's size and title."""
+    return [
+        " ".join(row.locator(".size b, .title").all_inner_texts())
+        for row in page.locator("#regressions .finding:visible").all()
+    ]
+
+
+def test_a_filtered_row_takes_the_number_rank_and_command_of_a_case_that_is_left(page, site):
+    page.goto(site + "apart/index.html")
+    whole = [f"9.0 times {WIDE}(0) and 29 more cases", f"4.0 times {OTHER}(1)"]
+    assert rows_of(page) == whole
+    page.fill("#search", "(1)")
+    assert rows_of(page) == [whole[1], f"3.5 times {WIDE}(1)"]
+    row = page.locator("#regressions .finding").last
+    row.locator("summary").click()
+    expect(row.locator(".next code")).to_contain_text([r"wide\(1\)$", f'"{WIDE}(1)"'])
+    expect(row.locator(".summed")).to_contain_text(re.compile(r"→ (349|350)"))
+    row.locator("summary").click()
+    page.fill("#search", "")
+    assert rows_of(page) == whole
+    expect(page.locator("details[open]")).to_have_count(0)
+    expect(page.locator("#regressions .next code").first).to_contain_text(r"wide\(0\)$")
+
+
+def test_search_finds_what_a_row_is_about(page, site, apart):
+    page.goto(site + "apart/index.html")
+    found = page.locator(".finding:visible")
+    for words, sections in {
+        "coarse (1)": ["regressions", "regressions", "accepted"],
+        f"{apart.hash(5)[:7]} (2)": ["regressions"],  # no machine measured it
+        "unmeasured (2)": ["regressions"],
+        "2025-06-21 (2)": ["regressions"],
+        "precision": ["accepted"],
+        "2.12 time_gone": [],
+        "2.11.0 time_gone": ["retired"],
+    }.items():
+        page.fill("#search", words)
+        assert found.evaluate_all("all => all.map(row => row.closest('section').id)") == sections
+    page.fill("#search", "")
+    page.get_by_label("Show").select_option("removed")
+    expect(found).to_contain_text(["time_gone"])
+
+
+@ON_BOTH
+def test_a_commit_page_is_short_has_a_search_and_shows_the_memory_that_moved(page, site, apart):
+    page.goto(site + f"apart/commit/{apart.hash(6)}.html")
+    rows = page.locator(".pairs tbody tr")
+    expect(rows).to_have_count(20)
+    assert page.evaluate("document.documentElement.scrollHeight") < 4500
+    page.get_by_role("button", name="Show all").click()
+    expect(rows).to_have_count(33)
+    page.fill("#search", "wide(29)")
+    expect(rows).to_have_count(1)
+    page.goto(site + f"apart/commit/{apart.hash(10)}.html?q=memory")
+    expect(rows.first).to_contain_text(re.compile("1 MiB.*3 MiB.*worse"))
+
+
+def point_at(page, number):
+    dot = page.locator("#history .point").nth(number)
+    dot.scroll_into_view_if_needed()
+    box = dot.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def test_a_double_click_on_a_point_only_zooms_out(page, site, stored):
+    page.goto(f"{site}{benchmark_url(CPU)}?zoom={stored.hash(2)[:8]}..{stored.hash(5)[:8]}")
+    page.mouse.move(*point_at(page, 3))
+    expect(page.locator("#history .hovertext")).to_be_visible()
+    page.evaluate("Date.prototype.getTime = () => 1")  # so that Plotly sees no pause in it
+    page.mouse.dblclick(*point_at(page, 3))
+    expect(page).not_to_have_url(re.compile("zoom="))
+    page.evaluate("new Promise(done => setTimeout(done, 2 * DOUBLE_CLICK_MS))")
+    expect(page.locator("#point-facts .hash")).to_have_text(stored.hash(9)[:8])
+
+
+def test_lines_keep_their_colours_and_hidden_ones_are_in_the_link(page, site):
+    page.goto(f"{site}{benchmark_url(ADD)}?case={SLOWED}&all=provider")
+
+    def lines(key):
+        named = [one for one in traces(page, "#history") if "provider" in one.get("name", "")]
+        return {one["name"]: key(one) for one in named}
+
+    colours = lines(lambda trace: trace["line"]["color"])
+    page.mouse.move(*point_at(page, 13))  # past the focus's ten points and its step
+    expect(page.locator("#history .hovertext")).to_contain_text("'torch'")
+    page.mouse.click(*point_at(page, 13))
+    expect(page.locator("#pickers select").nth(1)).to_have_value("'torch'")
+    assert lines(lambda trace: trace["line"]["color"]) == colours
+    page.locator("#history + .legend").get_by_role("button", name="'triton'").click()
+    expect(page).to_have_url(re.compile("hide="))
+    page.reload()
+    assert list(lines(lambda trace: trace["visible"]).values()) == [False, True]
+
+
+@ON_A_PHONE
+def test_a_legend_of_many_lines_leaves_the_plot_its_room(page, site):
+    page.goto(f"{site}apart/{benchmark_url(WIDE)}?all=n")
+    expect(page.locator("#history + .legend button", has_text="n=")).to_have_count(28)
+    assert page.locator("#history .nsewdrag").bounding_box()["height"] > 250
+    assert page.locator("#history + .legend").bounding_box()["height"] < 200
+
+
+def test_another_machine_keeps_no_commit_or_zoom_that_it_lacks(page, site, apart):
+    one, three = (apart.hash(number)[:8] for number in (1, 3))
+    view = f"on=fine · {ENV}&at={three}&zoom={one}..{three}&base={one}"
+    page.goto(f"{site}apart/{benchmark_url(WIDE)}?{view}")
+    expect(page.locator("#point-facts .hash")).to_have_text(three)
+    page.get_by_role("combobox", name="Measured on").select_option("coarse GPU (coarse)")
+    expect(page).to_have_url(re.compile(r"on=coarse[^&]*$"))
+    page.reload()
+    assert page.locator("#point-facts .hash").inner_text() == apart.hash(11)[:8]
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_plain_link_opens_the_machine_that_measured_last(page, site, apart):
+    page.goto(f"{site}apart/{benchmark_url(WIDE)}")
+    expect(page.locator("#point-facts .hash")).to_have_text(apart.hash(11)[:8])
+
+
+def test_one_outlier_does_not_flatten_the_rounds(page, site):
+    page.goto(site + benchmark_url(CPU))
+    expect(page.locator("#rounds-note")).to_contain_text("8 rounds")
+    side = "{point: {value: 1, rounds: [1, 1.01, 0.99, 1, 1, 1.02, 1, 50]}, samples: [], title: ''}"
+    assert page.evaluate(f"drawRounds(byId('rounds'), [{side}], 'seconds')") == 1
+    low, high = page.evaluate("byId('rounds').layout.yaxis.range")
+    assert 0.9 < low < 0.99 and 1.02 < traces(page, "#rounds")[2]["y"][-1] < high < 1.1
+
+
+@ON_A_PHONE
+def test_a_finger_zooms_and_plus_keeps_the_selected_point_in_view(page, site, stored):
+    page.goto(f"{site}{benchmark_url(ADD)}?case={SLOWED}")
+    (left, y), (right, _) = point_at(page, 1), point_at(page, 4)
+    session = page.context.new_cdp_session(page)
+    path = [("touchStart", left - 5), ("touchMove", left + 30), ("touchMove", right + 5)]
+    for kind, x in path:
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    expect(page).to_have_url(re.compile(f"zoom={stored.hash(1)[:12]}..{stored.hash(4)[:12]}"))
+
+    page.goto(f"{site}{benchmark_url(ADD)}?case={SLOWED}")
+    for _ in range(4):
+        page.locator("#history [data-title='Zoom in']").tap()
+    page.wait_for_function("byId('history').layout.xaxis.range[0] === 7.5")
+    low, high = page.evaluate("byId('history').layout.yaxis.range")
+    assert low < 15 < high

@@ -13,6 +13,7 @@ import pytest
 
 from crucible_timer.config import Accepted, parse_settings
 from crucible_timer.patterns import compile_patterns
+from crucible_timer.report import write_report
 from crucible_timer.report.neighbours import Cell, Neighbours
 from tests.present.records import launch, profile
 from tests.report.histories import ADD, CARD, facts, on
@@ -46,9 +47,9 @@ def test_findings_rank_by_what_is_left(stored):
     )
     findings = published(stored)["findings"]
     told = [(f["state"], len(f["cases"]), round(f["standing_ratio"], 1)) for f in findings]
-    assert told[:3] == [("open", 2, 20), ("open", 1, 10), ("open", 1, 1.3)]
+    assert told[:3] == [("open", 1, 10), ("open", 2, 2), ("open", 1, 1.3)]
     assert [state for state, _, _ in told[3:]] == ["improved", "improved", "fixed"]
-    assert "20 times" in text_of(stored.folder / "site/index.html")
+    assert "10 times" in text_of(stored.folder / "site/index.html")
 
 
 def test_a_break_neither_adds_to_a_loss_nor_closes_it(stored):
@@ -198,3 +199,11 @@ def test_one_more_commit_changes_few_files_and_the_csv_files_hold_every_row(stor
     texts.append((site / "results.csv").read_text())
     rows = [row for text in texts for row in csv.DictReader(text.splitlines())]
     assert len(texts) == 4 and [row["commit"] for row in rows] == list(map(stored.hash, range(31)))
+
+
+def test_the_overview_holds_every_finding_so_that_its_search_can_reach_them(stored):
+    stored.measure_all([SLOW, SLOW, FAST, FAST])
+    analysis = stored.analyse()
+    analysis.findings[:] = analysis.findings * 120
+    page = write_report(analysis, stored.folder / "site").read_text()
+    assert page.count('<li class="finding ') == 120

@@ -271,7 +271,7 @@ def test_a_real_stock_history(tmp_path):
     history = analysis.history
     assert (len(history.commits), len(history.points.runs), history.problems) == (9, 18, [])
     worst = [(f.after.short, round(f.lead.standing_ratio)) for f in analysis.findings[:3]]
-    assert worst == [("485be21f", 98), ("e3d503c5", 21), ("d549d06f", 4)]
+    assert worst == [("e3d503c5", 21), ("485be21f", 9), ("d549d06f", 4)]
     standing = {(change.name, change.machine[:5]) for change in analysis.in_state(State.OPEN)}
     assert ("speed.RunMcmc.time_run_mcmc('run', 0, 'warm')", "gatto") in standing
     assert ("speed.GbartGeneric.time_gbart(0, 6, 'cold', False)", "a4000") in standing
