@@ -24,7 +24,8 @@ def with_joined_spans(changes: Iterable[Change]) -> Iterator[Change]:
     # A cost that only one machine shows stays beside whatever moved with it there.
     spans = {_sighting(one): one.span for one in joined if one.span != one.own_span}
     for change in joined:
-        if change.span == change.own_span and (span := spans.get(_sighting(change))):
+        may_follow = change.series.cost and not change.is_answer and change.span == change.own_span
+        if may_follow and (span := spans.get(_sighting(change))):
             yield replace(change, span=span, spans_several=True)
         else:
             yield change
