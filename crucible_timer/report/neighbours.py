@@ -54,7 +54,9 @@ def tabled_series(analysis: Analysis) -> list[Series]:
     """Every case, and then each further cost that has changed. A cell has its number here."""
     everything = analysis.history.series
     costs = (one for one in everything if one.cost not in (None, ANSWER) and _steps(analysis, one))
-    return [*(series for series in everything if not series.cost), *costs]
+    # By their first change, so that a new one leaves the numbers on older pages alone.
+    ordered = sorted(costs, key=lambda series: _steps(analysis, series)[0].after.date)
+    return [*(series for series in everything if not series.cost), *ordered]
 
 
 def _steps(analysis: Analysis, series: Series) -> list[Change]:
