@@ -64,6 +64,8 @@ class Settings:
     margin: float = 0.05
     clock: str | None = None
     isolate: bool = False
+    compare_answer: bool = True
+    tolerance: float | None = None
     templates: str | None = None
     higher_is_better: tuple[str, ...] = ()
     accepted: tuple[Accepted, ...] = ()

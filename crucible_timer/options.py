@@ -49,6 +49,7 @@ _RULES = {
     "samples": _whole(100_000),
     "min_effect": _FRACTION,
     "margin": _FRACTION,
+    "tolerance": _FRACTION,
     "number": _whole(10**9),
     "warmup_time": _SECONDS,
     "sample_time": _SECONDS,

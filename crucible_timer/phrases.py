@@ -16,6 +16,11 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
+def printable(text: str) -> str:
+    """With line breaks, terminal escapes and other unseen characters spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def format_seconds(seconds: float) -> str:
     seconds = float(f"{seconds:.4g}")
     scale, unit = next((u for u in _TIME_UNITS if abs(seconds) >= u[0]), _TIME_UNITS[-1])

@@ -35,6 +35,13 @@ class Output:
         return text.strip()
 
 
+def free_host_bytes() -> int:
+    free = 1024 * int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0])
+    with contextlib.suppress(OSError, ValueError):  # a container's limit, if it has one
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free
+
+
 def die_with(parent_pid: int) -> None:
     """Call it in the child. It holds across exec."""
     if sys.platform == "linux":

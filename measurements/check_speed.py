@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from crucible_timer.engine.pool import WORKERS_VARIABLE
+from crucible_timer.engine.capacity import WORKERS_VARIABLE
 from crucible_timer.git import git
 from measurements.planted_repo import check, make_repo, sources
 from measurements.workload_repo import add_commit

@@ -4,12 +4,14 @@ Needs no GPU, and gives the same figures on every run. Exits 1 if a target is mi
 """
 
 import argparse
+import functools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +24,15 @@ from measurements.replay_rounds import EVENT_TICK_S, RECORDINGS, Recording, load
 _CHANGED = (Verdict.SLOWER, Verdict.FASTER)
 _CHECKS_A_HISTORY = 25  # a history costs far more than a check, so fewer are tried
 _DEALS = {
-    "random": trials.at_random,
     "consecutive, ABBA": trials.in_abba_order,
     "consecutive, in blocks": trials.in_blocks,
 }
-
+_RECORDS = {
+    "no records": None,
+    "equal records": trials.SAME_WORK,
+    "other padding": trials.OTHER_PADDING,
+    "another kernel": trials.OTHER_KERNEL,
+}
 _DRIFTS = {
     "5% drift common to both sides": trials.under_common_drift,
     "5% wave": trials.under_a_wave,
@@ -57,18 +63,24 @@ class Figure:
 
 def check_figures(recording: Recording, count: int, seed: int) -> Iterator[Figure]:
     generator = np.random.default_rng(seed)
-    for name, deal in _DEALS.items():
-        checks = trials.paired_checks(recording, generator, count, deal)
-        about = f"identical code, {name}"
-        yield Figure(f"{about}: false alarms", checks.share(*_CHANGED), at_most=0.002)
+    check = functools.partial(trials.paired_checks, recording, generator, count)
+    # A shorter recording would wrap round, and give each side the same processes again.
+    is_long = min(map(len, recording.cases.values())) >= 32
+    runs: dict[str, Any] = {name: (deal, None) for name, deal in _DEALS.items() if is_long}
+    runs |= {name: (trials.at_random, records) for name, records in _RECORDS.items()}
+    for name, (deal, records) in runs.items():
+        checks, about = check(deal, records=records), f"identical time, {name}"
+        yield Figure(f"{about}: false alarms", checks.share(*_CHANGED), at_most=0.0002)
         yield Figure(f"{about}: inconclusive", checks.share(Verdict.INCONCLUSIVE), at_most=0.03)
-        rounds = fmean(checks.rounds)
-        yield Figure(f"{about}: rounds a case", rounds, at_most=11, style=".1f")
-    for slowdown, target in ((0.03, 0.85), (0.05, 0.98)):
-        checks = trials.paired_checks(recording, generator, count, trials.at_random, slowdown)
-        yield Figure(f"{slowdown:.0%} slowdowns found", checks.share(Verdict.SLOWER), target)
+        yield Figure(f"{about}: rounds a case", fmean(checks.rounds), at_most=11, style=".1f")
+    for slowdown, target in ((0.03, 0.90), (0.05, 0.99)):
+        checks = check(trials.at_random, slowdown, trials.OTHER_KERNEL)
+        found = checks.share(Verdict.SLOWER)
+        yield Figure(f"{slowdown:.0%} slowdowns of a changed kernel found", found, target)
         name, share = checks.worst_case(Verdict.SLOWER)
         yield Figure(f"  in the hardest case, {name}", share)
+        hidden = check(trials.at_random, slowdown, trials.OTHER_PADDING).share(Verdict.SLOWER)
+        yield Figure("  where only a word of a struct differs", hidden)
     for rounds in (8, 16, 24):
         covered = trials.coverage(recording, generator, count, rounds)
         yield Figure(f"99% interval of {rounds} rounds covers the truth", covered, 0.98)

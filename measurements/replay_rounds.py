@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.record import Profile, Record
 from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
 from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import Floats, estimate
@@ -28,11 +29,12 @@ class Recording:
     cases: dict[str, Floats]
     facts: Facts
 
-    def result(self, rounds: Sequence[float] | Floats) -> CaseResult:
+    def result(self, rounds: Sequence[float] | Floats, record: Record | None = None) -> CaseResult:
         """What a run stores for these rounds."""
         listed = [float(reading) for reading in rounds]
         value, low, high = estimate(listed, self.facts.tick_s)
-        return CaseResult(Status.OK, value, (low, high), listed, facts=self.facts)
+        profile = Profile(record, (0.0,)) if record else None
+        return CaseResult(Status.OK, value, (low, high), listed, facts=self.facts, profile=profile)
 
 
 def load(path: Path, tick_s: float = EVENT_TICK_S) -> Recording:
@@ -52,8 +54,8 @@ def load(path: Path, tick_s: float = EVENT_TICK_S) -> Recording:
         raise CrucibleError(
             f'{path}: a recording needs "gpu", "unit" and "cases" of rounds of samples ({error!r})'
         ) from error
-    if not cases or min(map(len, cases.values())) < 16:
-        raise CrucibleError(f"{path}: a replay needs at least 16 rounds of every case")
+    if not cases or min(map(len, cases.values())) < 12:
+        raise CrucibleError(f"{path}: a replay needs at least 12 rounds of every case")
     return Recording(path.name.split(".")[0], cases, facts)
 
 

@@ -8,21 +8,34 @@ from statistics import fmean
 import numpy as np
 from numpy.random import Generator
 
-from crucible_timer.model.case import Budget, Thresholds
+from crucible_timer.model.case import Budget, Case, Method, Thresholds
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.result import CaseResult
+from crucible_timer.model.record import Kernel, Record, Step, StepKind
+from crucible_timer.model.result import Measured
+from crucible_timer.stats import steps
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.interval import Floats, estimate
 from crucible_timer.stats.sequence import PairedPlan
 from crucible_timer.stats.series import Indices
-from crucible_timer.stats.steps import Step, find_steps
 from measurements.replay_rounds import Recording
 
 ROUNDS = Budget().rounds
 COMMITS = 300
 DRIFT_COMMITS = 50
 COMMON_DRIFT = 0.05
-_MOST_ROUNDS = Budget().max_rounds + ROUNDS
+_MOST_ROUNDS = 2 * Budget().max_rounds
+_CASE = Case("benchmarks", "replayed", (), "", Method("cuda"))
+
+
+def _record(code: str, packed: str = "") -> Record:
+    kernel = Kernel((1, 1, 1), (1, 1, 1), 0, 0, 0, 1, 1.0, code, packed=packed)
+    return Record((Step(StepKind.LAUNCH, "kernel", kernel=kernel),))
+
+
+# What the two sides' records may show, which decides how early a case can be settled.
+SAME_WORK = _record("a"), _record("a")
+OTHER_PADDING = _record("a", "1"), _record("a", "2")
+OTHER_KERNEL = _record("a"), _record("b")
 
 # Deals a case's rounds to the base and the head.
 Deal = Callable[[Floats, Generator], tuple[Floats, Floats]]
@@ -83,29 +96,28 @@ class Checks:
 
 
 def paired_checks(
-    recording: Recording, generator: Generator, trials: int, deal: Deal, slowdown: float = 0.0
+    recording: Recording,
+    generator: Generator,
+    trials: int,
+    deal: Deal,
+    slowdown: float = 0.0,
+    records: tuple[Record, Record] | None = None,
 ) -> Checks:
     """`trials` checks of every case, with the head's readings scaled by the slowdown."""
-    dealt = {
-        f"{name} {trial}": deal(rounds, generator)
-        for name, rounds in recording.cases.items()
-        for trial in range(trials)
-    }
-    taken = dict.fromkeys(dealt, 0)
-
-    def results_of(name: str) -> tuple[CaseResult, CaseResult]:
-        base, head = (side[: taken[name]] for side in dealt[name])
-        return recording.result(base), recording.result(head * (1 + slowdown))
-
-    plan = PairedPlan(dict.fromkeys(dealt, Budget()))
-    while wanted := plan.next_rounds(results_of):
-        for name, count in wanted.items():
-            taken[name] += count
-    verdicts = {
-        name: [plan.judgements[f"{name} {trial}"].verdict for trial in range(trials)]
-        for name in recording.cases
-    }
-    return Checks(verdicts, list(taken.values()))
+    verdicts: dict[str, list[Verdict]] = defaultdict(list)
+    taken = []
+    for name, rounds in recording.cases.items():
+        for _ in range(trials):
+            base, head = deal(rounds, generator)
+            plan = PairedPlan(_CASE, early=records is not None)
+            while not plan.is_settled:
+                sides = base[: plan.rounds], head[: plan.rounds] * (1 + slowdown)
+                results = map(recording.result, sides, records or (None, None))
+                plan.look(*map(Measured, results))
+            assert plan.pair
+            verdicts[name].append(plan.pair.judgement.verdict)
+            taken.append(plan.rounds)
+    return Checks(verdicts, taken)
 
 
 def coverage(recording: Recording, generator: Generator, trials: int, count: int) -> float:
@@ -137,11 +149,11 @@ def across_cards(one: Recording, other: Recording, generator: Generator, trials:
 
 def histories(
     recording: Recording, generator: Generator, trials: int, shape: Shape
-) -> Iterator[tuple[int, list[Step]]]:
+) -> Iterator[tuple[int, list[steps.Step]]]:
     """For each case of each trial: the commit at which the shape starts, and what was found."""
     for rounds in recording.cases.values():
         for _ in range(trials):
             planted = int(generator.integers(1, COMMITS - DRIFT_COMMITS))
             drawn = generator.choice(rounds, (COMMITS, ROUNDS))
             drawn *= shape(np.arange(COMMITS) - planted)[:, None]
-            yield planted, find_steps([recording.result(row) for row in drawn], Thresholds())
+            yield planted, steps.find_steps([recording.result(row) for row in drawn], Thresholds())

@@ -46,7 +46,6 @@ def private_home(tmp_path_factory):
         patch.setenv("HOME", str(home))
         patch.setenv("CRUCIBLE_LOCK_DIR", str(home / "locks"))
         patch.setenv("CRUCIBLE_TRACEBACK", "1")
-        patch.setenv("CRUCIBLE_WORKERS", "2")
         patch.setenv("PIP_NO_INDEX", "1")
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "test")

@@ -27,15 +27,15 @@ from crucible_timer.model.round import Round
 
 NEEDS_GPU = False
 
-def take_rounds(workloads, method, audits):
-    return [Round((workload.calls[0](),) * 3, method.clock) for workload in workloads]
+def prepare(workloads, method, audits):
+    return lambda count: [Round((one.calls[0](),) * count, method.clock) for one in workloads]
 """
 SUITE = """
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from crucible_timer.suites.suite import Ready, Suite
+from crucible_timer.suites.suite import Ending, Ready, Suite
 from crucible_timer.timing.workload import Workload
 
 @dataclass
@@ -46,11 +46,12 @@ class Script(Suite):
     def list_benchmarks(self):
         return [{"name": "script", "params": [], "clock": "host", "version": "1", "number": 1}]
 
-    def run(self, cases, visitor):
+    def run(self, source, visitor):
         def bench(call):
             ready = Ready(Workload([call], times_own_loop=True))
-            visitor.visit(cases[0], contextlib.nullcontext(ready))
+            visitor.visit(visitor.wanted().cases[0], contextlib.nullcontext(ready))
         exec(self.text, {"bench": bench})
+        return Ending()
 
     def sources(self):
         return [self.path]

@@ -25,9 +25,9 @@ from crucible_timer.config import load_config
 from crucible_timer.git import resolve_commit
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts
+from crucible_timer.phrases import printable
 from crucible_timer.present.headline import advice, reasons_unjudged
 from crucible_timer.present.terminal import gates_note
-from crucible_timer.present.text import printable
 from crucible_timer.processes import heeding_interrupts
 from crucible_timer.stats.gates import Gap, exit_code, exit_of, gaps_of
 from crucible_timer.suites.selection import Selection
@@ -128,7 +128,9 @@ def _measure_clocked(
     head: str,
     args: Any,
 ) -> list[CaseVerdict]:
-    pairing = Pairing(project, selection.cases(project.config, args.attribute, args.quick))
+    # Unlike the head's listing, these also meet a script's cases that only the base has.
+    chosen = project.select([head, base], args.bench or ()) if selection.has_scripts else selection
+    pairing = Pairing(project, chosen.cases(project.config, args.attribute, args.quick))
     cases = []
     for env in project.environments if pairing.cases else ():
         log.flush()

@@ -13,7 +13,7 @@ from asv.results import Results
 
 from crucible_timer.asv_plugin.rows import Cell, Row, names_of, read_rows, write_row
 from crucible_timer.asv_plugin.storage import bookkeeping_for, stored_rows
-from crucible_timer.engine.tally import appended
+from crucible_timer.engine.case_state import appended
 from crucible_timer.model.result import CaseResult, Measured, Status
 from crucible_timer.store.details import CaseDetails
 from crucible_timer.suites.suite import Entry

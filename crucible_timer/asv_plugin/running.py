@@ -1,6 +1,8 @@
 """Takes the benchmarks with a clock out of asv's run loop, and leaves it the others untouched."""
 
 import hashlib
+import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,21 +20,22 @@ from crucible_timer.asv_plugin.remarks import remarks_on, say
 from crucible_timer.asv_plugin.rows import read_rows
 from crucible_timer.asv_plugin.stock import run_stock
 from crucible_timer.asv_plugin.storage import bookkeeping_for, save_early
+from crucible_timer.engine.case_run import FixedPlan
+from crucible_timer.engine.case_state import failed_before_running
 from crucible_timer.engine.journal import Journal
-from crucible_timer.engine.measurement import Measurement
-from crucible_timer.engine.rounds import FixedPlan, take_rounds
-from crucible_timer.engine.tally import failed_before_running
+from crucible_timer.engine.measurement import Measurement, Watcher
 from crucible_timer.engine.turns import Turn, take_turn
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured
-from crucible_timer.present.progress import Pace, show_progress
+from crucible_timer.phrases import counted
+from crucible_timer.present.progress import show_progress
 from crucible_timer.sides.side import Side
 from crucible_timer.store.asv_file import cases_of
 from crucible_timer.suites.selection import Selection
 
 # With --interleave-rounds, asv comes back to each commit once a round.
 _interleaved: dict[tuple[str, str], tuple[Measurement, bool]] = {}
-_pace = Pace()
+_began: list[float] = []  # when each visit to a commit did
 
 
 def install() -> None:
@@ -83,15 +86,15 @@ def _run_clocked(
     (rounds_left,) = options.get("run_rounds") or [1]
     key = side.environment.spec.name, results.commit_hash
     measurement, append = _interleaved.pop(key, None) or (
-        Measurement(engine_of(benchmarks._conf), side, cases),
+        Measurement(engine_of(benchmarks._conf), [side], cases, to_store=True),
         options.get("append_samples", False),
     )
-    with take_turn(measurement.context, say) as turn:
+    with take_turn(measurement.sides[0].context, say) as turn:
         # Not where nothing is to be saved, or where the code may change under the same commit.
         keeps_journal = bookkeeping_for(results).path and is_a_commit
         journal = _journal(measurement, benchmarks._conf, results) if keeps_journal else None
         if journal and (resumed := measurement.resume(journal)):
-            log.info(f"Going on from {resumed} finished rounds of an interrupted run")
+            log.info(f"Going on from an interrupted run's rounds of {counted(resumed, 'case')}")
         title = f"commit {results.commit_hash[:8]}" if results.commit_hash else "working tree"
         _take_rounds(measurement, turn, title, rounds_left - 1, len(benchmarks))
         if rounds_left > 1:
@@ -107,27 +110,28 @@ def _run_clocked(
 def _take_rounds(
     measurement: Measurement, turn: Turn, title: str, held_back: int, benchmarks: int
 ) -> None:
-    tallies = measurement.tallies.values()
-    total = max(tally.case.budget.rounds for tally in tallies)
-    rounds_due = max(tally.rounds_due for tally in tallies)
-    later_rounds = max(0, (log._total - log._count) / benchmarks - rounds_due)
+    runs = measurement.runs.values()
+    due = max(run.case.budget.rounds - held_back - len(run.states[0].timed) for run in runs)
     # asv's percentage counts a step for each round of each benchmark.
-    count_after = log._count + max(rounds_due - held_back, 0) * len(
-        {t.case.benchmark for t in tallies}
-    )
+    steps = max(due, 1) * len({run.case.benchmark for run in runs})
+    count_after = log._count + steps
+    _began.append(time.monotonic())
+    visit_s = (_began[-1] - _began[0]) / max(len(_began) - 1, 1)
+    later_s = visit_s * max(log._total - count_after, 0) / (max(due, 1) * benchmarks)
     log.flush()
-    with show_progress(title, later_rounds, pace=_pace) as show:
-        plan = FixedPlan(measurement, held_back)
-        take_rounds([measurement], plan, turn, lambda finished, _: show(finished, total))
+    with show_progress(title, sys.stdout, later_s) as show:
+        measurement.take(
+            lambda case: FixedPlan(case.budget.rounds - held_back), turn, Watcher(show)
+        )
     log._count = count_after
 
 
 def _journal(measurement: Measurement, conf: Any, results: Any) -> Journal:
-    path = Path(conf.results_dir, results._filename).absolute()
+    side, path = measurement.sides[0], Path(conf.results_dir, results._filename).absolute()
     suite = [hashlib.sha256(file.read_bytes()).hexdigest() for file in engine_of(conf).sources()]
     recipe = conf.repo_subdir, conf.build_command, conf.install_command
-    identity = str(path), results.commit_hash, recipe, measurement.context, suite
-    return Journal(measurement.side.environment.folder / "unfinished", identity)
+    identity = str(path), results.commit_hash, recipe, side.context, suite
+    return Journal(side.side.environment.folder / "unfinished", identity)
 
 
 def _fail_unbuilt(benchmarks: Any, env: Any, results: Any) -> Any:

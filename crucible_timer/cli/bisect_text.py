@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from crucible_timer.model.judgement import Judgement, Verdict
 from crucible_timer.model.verdicts import Exit, worst_first
-from crucible_timer.phrases import counted, format_change, format_change_interval
+from crucible_timer.phrases import counted, format_change, format_change_interval, printable
 from crucible_timer.present import text
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.terminal import left_out_note, table
@@ -62,7 +62,7 @@ def _place(causes: Sequence[Cause], package: str | None) -> list[str]:
     if len(suspects) == 1:
         title = f"Likely the first slow {noun}" if is_likely else f"First slow {noun}"
         words = (f"{package} {bad},", f"after {good}") if package else (last.name, last.subject)
-        lines = [text.printable(f"{title}: {' '.join(words)}")]
+        lines = [printable(f"{title}: {' '.join(words)}")]
         if last.merged:
             inside = f"$(git merge-base {good} {last.merged[:8]}) {last.merged[:8]}"
             lines.append(text.remark(f"a merge; to look inside it, bisect {inside}"))
@@ -76,7 +76,7 @@ def _place(causes: Sequence[Cause], package: str | None) -> list[str]:
         lines = [f"Somewhere in {_named(good, package)}..{bad}, {len(suspects):,} {noun}s: {why}"]
         if len(suspects) <= _LISTED_SUSPECTS:
             listed = (f"    {shortened(one.name, package)} {one.subject}" for one in suspects)
-            lines += [text.printable(line.rstrip()) for line in listed]
+            lines += [printable(line.rstrip()) for line in listed]
     if is_likely:
         sides = f"--base-with {package}=={good} --head-with {package}=={bad}"
         again = f"crucible-timer check {sides if package else f'{good} {bad}'}"

@@ -1,1 +1,1 @@
-"""The server, its workers, and the one loop that takes rounds."""
+"""The workers, and the one loop that takes them through the cases of any number of sides."""

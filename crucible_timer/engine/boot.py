@@ -20,4 +20,4 @@ if __name__ == "__main__":
     _import_this_package()
     from crucible_timer.engine.server import serve
 
-    serve(int(sys.argv[1]), Path(sys.argv[2]))
+    serve(int(sys.argv[1]), sys.argv[2:])

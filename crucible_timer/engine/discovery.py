@@ -7,14 +7,20 @@ import math
 from collections.abc import Sequence
 
 from crucible_timer.engine import worker
+from crucible_timer.engine.capacity import MOST_OF_UNKNOWN_SIZE, CrowdedError, most_workers
 from crucible_timer.engine.engine import Engine
-from crucible_timer.engine.finding import find_cases
 from crucible_timer.engine.handles import WorkerLostError
+from crucible_timer.engine.lane import Lane, advance
+from crucible_timer.engine.scripts import say_what_is_missing
+from crucible_timer.engine.side_state import SideState, source_of
+from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
 from crucible_timer.sides.side import BuildError, Environment, Side
 from crucible_timer.suites.scripts import ScriptSuite
-from crucible_timer.suites.suite import Entry, Suite
+from crucible_timer.suites.scripts.cases import entries_of
+from crucible_timer.suites.selection import Selection
+from crucible_timer.suites.suite import Entry, Suite, Wanted
 
 _log = logging.getLogger(__name__)
 _DEFAULT_TIMEOUT_S = 600
@@ -24,30 +30,29 @@ def discover(
     engine: Engine,
     environments: Sequence[Environment],
     commits: Sequence[str | None],
-    base: Side | None = None,
-    patterns: Sequence[str] = (),
+    patterns: Sequence[str] | None = None,
 ) -> tuple[list[Entry], Side]:
     """Every benchmark, and the side at which they were found.
 
-    Scripts are listed at `base` too, and may leave out what `patterns` cannot match.
+    With `patterns`, scripts are not run: each gives one entry for all its calls that match.
     """
     for name, suite in engine.suites.items():
         if isinstance(suite, ScriptSuite):
-            engine.suites[name] = suite.between(commits[0], base.commit if base else None, patterns)
+            engine.suites[name] = suite.with_newest(commits[0])
     import_failure = build_failure = None
     for environment, commit in itertools.product(environments, dict.fromkeys(commits)):
         if environment.keeps_libraries:
             engine.server_for(environment)  # it imports while the commit builds
         side = Side(environment, commit)
         try:
-            entries = [entry for name in engine.suites for entry in _list(engine, name, side, base)]
+            entries = [
+                entry for name in engine.suites for entry in _list(engine, name, side, patterns)
+            ]
         except BuildError as error:
             build_failure = build_failure or str(error)
         except ImportError as error:
             import_failure = import_failure or str(error).strip()
         else:
-            if environment.keeps_libraries:
-                engine.remember_imports(environment)
             return _checked(entries), side
         _log.warning(f"The benchmarks cannot be listed at {(commit or 'this install')[:12]}")
     if import_failure:
@@ -55,14 +60,58 @@ def discover(
     raise CrucibleError(f"no commit could be built to list the benchmarks: {build_failure}")
 
 
-def _list(engine: Engine, name: str, side: Side, base: Side | None) -> list[Entry]:
+def _list(engine: Engine, name: str, side: Side, patterns: Sequence[str] | None) -> list[Entry]:
     suite = engine.suites[name]
-    if isinstance(suite, ScriptSuite):
-        entries = find_cases(engine, suite, side, base)
-    else:
+    if not isinstance(suite, ScriptSuite):
         entries = _ask(engine, suite, side)
+    elif patterns is None:
+        entries = _run_scripts(engine, name, suite, side)
+    else:
+        entries = [_stand_in(suite, source, patterns) for source in suite.programs]
     defaults = {"suite": name, "rounds": engine.config.settings.rounds}
     return [defaults | entry if "clock" in entry else entry for entry in entries]
+
+
+def _stand_in(suite: ScriptSuite, source: str, patterns: Sequence[str]) -> Entry:
+    return suite.own_entry(source) | {"calls_matching": tuple(patterns)}
+
+
+def _run_scripts(engine: Engine, name: str, suite: ScriptSuite, side: Side) -> list[Entry]:
+    """Run them with nothing timed. A script that dies is a case itself, which fails."""
+    state = SideState(engine, side)
+    if state.build_error:
+        raise state.build_error
+    stand_ins = [_stand_in(suite, source, ()) | {"suite": name} for source in suite.programs]
+    listings = {
+        own: state.runs[source_of(own)]
+        for own in Selection.matching(stand_ins).cases(engine.config)
+    }
+    waiting, most = list(listings), min(most_workers([side]), MOST_OF_UNKNOWN_SIZE)
+    with take_turn(state.context, _log.warning):
+        while together := waiting[:most]:
+            lanes = [
+                Lane(state, 0, Wanted([own], visits=False), True, len(together)) for own in together
+            ]
+            try:
+                advance(lanes)
+            except CrowdedError as crowded:
+                most = crowded.most_workers
+                continue
+            finally:
+                for lane in lanes:
+                    lane.close()
+            for own, lane in zip(together, lanes, strict=True):
+                listings[own].death = lane.death
+            del waiting[:most]
+    say_what_is_missing(suite, listings)
+    entries = []
+    for own, runs in listings.items():
+        entry = suite.own_entry(own.source)
+        entries += [entry | found for found in entries_of(list(runs.calls.values()))]
+        if runs.failure:
+            _log.warning(f"{own.source} fails: {runs.failure}")
+            entries.append(entry | {"is_required": not runs.calls})
+    return entries
 
 
 def _ask(engine: Engine, suite: Suite, side: Side) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +10,13 @@ from typing import TypeVar
 
 from crucible_timer.config import Config
 from crucible_timer.engine import worker
-from crucible_timer.engine.client import Server
-from crucible_timer.engine.handles import EXITED_EARLY, Worker, WorkerLostError
+from crucible_timer.engine.handles import Server, Worker, WorkerLostError
+from crucible_timer.engine.imports import guess_libraries
 from crucible_timer.engine.messages import Imported, Job
-from crucible_timer.engine.preload import guess_preloads
-from crucible_timer.engine.remembered import recall, remember
 from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Environment, Side, build_together
 from crucible_timer.suites.suite import suites_of
-from crucible_timer.timing import tuning
+from crucible_timer.timing import driver, tuning
 from crucible_timer.timing.card import describe_context
 
 Answer = TypeVar("Answer")
@@ -30,9 +29,8 @@ class Engine:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.suites = suites_of(config)
-        # What listing has shown of each side's scripts: by source, and by a death's own case.
-        self.got_through: set[tuple[Side, str]] = set()
-        self.deaths: dict[tuple[Side, str], str] = {}
+        # What each script is told that a call took, so that all its runs go the same way.
+        self.told_seconds: dict[str, float | None] = {}
         self._servers: dict[tuple[Path, str], Server] = {}
 
     def server_for(self, environment: Environment) -> Server:
@@ -41,19 +39,16 @@ class Engine:
         if key in self._servers and self._servers[key].interpreter.commit != interpreter.commit:
             self._servers.pop(key).close()
         if key not in self._servers:
-            preloads = guess_preloads(self.sources(), self.config.settings.clock)
+            libraries = guess_libraries(self.sources(), self.config.settings.clock)
             environ = {**_DEFAULT_VARIABLES, **interpreter.environ, **self._variables()}
-            self._servers[key] = Server(replace(interpreter, environ=environ), preloads)
-            self._servers[key].learn(Imported(recall(environment.folder, self.sources())))
+            self._servers[key] = Server(replace(interpreter, environ=environ), libraries)
+            # While any process has the driver started, each worker starts it several times sooner.
+            threading.Thread(target=driver.has_gpu).start()
         return self._servers[key]
 
     def _variables(self) -> dict[str, str]:
         choices = self.config.folder("env_dir", "env") / "tuning"
         return {tuning.FOLDER_VARIABLE: str(choices), "MPLBACKEND": "Agg"}  # no plot opens a window
-
-    def remember_imports(self, environment: Environment) -> None:
-        """Call it after listing the benchmarks, whose imports every run needs."""
-        remember(environment.folder, self.sources(), self.server_for(environment).learnt)
 
     def prepare(self, sides: Sequence[Side]) -> None:
         """Build them while their servers import. Give the head last, as its next edit follows."""
@@ -67,21 +62,20 @@ class Engine:
         if server := self._servers.pop((environment.folder, environment.spec.name), None):
             server.close()
 
-    def start_worker(self, side: Side, job: Job) -> contextlib.closing[Worker]:
+    def start_worker(self, side: Side, job: Job, is_server: bool = False) -> Worker:
         site = side.install()
-        return contextlib.closing(self.server_for(side.environment).start_worker(site, job))
+        return self.server_for(side.environment).fork(site, job, is_server)
 
     def ask(
         self, side: Side, question: Callable[[], Answer], timeout_s: float = _ANSWER_TIMEOUT_S
     ) -> tuple[Answer, str]:
         """What the function returns in a worker, and what it printed."""
-        with self.start_worker(side, functools.partial(worker.answer, question)) as asked:
+        job = functools.partial(worker.answer, question)
+        with contextlib.closing(self.start_worker(side, job)) as asked:
             try:
                 while isinstance(answer := asked.receive(timeout_s), Imported):
-                    self.server_for(side.environment).learn(answer)
-                if answer:
-                    return answer[0], asked.output.take()
-                raise WorkerLostError(EXITED_EARLY)
+                    self.server_for(side.environment).learn(answer.modules)
+                return answer.value, asked.output.take()
             except WorkerLostError as lost:
                 why = f"{lost}\n{asked.output.take()}".strip()
                 raise WorkerLostError(why, lost.timed_out) from None

@@ -51,6 +51,11 @@ def instruction_mixes(codes: Mapping[str, MachineCode]) -> Mapping[str, Mapping[
     return _known
 
 
+def uses_tensor_cores(codes: Mapping[str, MachineCode]) -> bool:
+    mixes = instruction_mixes(codes)
+    return any(mixes.get(digest, {}).get("tensor-core instructions") for digest in codes)
+
+
 def with_mixes(record: Record, mixes: Mapping[str, Mapping[str, int]]) -> Record:
     steps = [
         replace(step, kernel=replace(step.kernel, mix=mixes.get(step.kernel.code, {})))

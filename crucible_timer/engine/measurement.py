@@ -1,160 +1,272 @@
-"""One side's cases: what each has gathered, and the setup caches that they share."""
+"""The one loop. Commands differ only in their sides and in the plan that they give each case."""
 
 import contextlib
 import functools
-import tempfile
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crucible_timer.engine import worker
-from crucible_timer.engine.client import Server
+from crucible_timer.engine import scripts
+from crucible_timer.engine.capacity import CrowdedError, most_workers
+from crucible_timer.engine.case_run import CaseRun, Plan
 from crucible_timer.engine.engine import Engine
-from crucible_timer.engine.handles import Worker, WorkerLostError
+from crucible_timer.engine.instructions import instruction_mixes, with_mixes
 from crucible_timer.engine.journal import Journal
-from crucible_timer.engine.messages import Job, Stopped, Surveyed
-from crucible_timer.engine.side_server import SideServer
-from crucible_timer.engine.tally import Tally
+from crucible_timer.engine.lane import Lane, advance
+from crucible_timer.engine.meeting import Meeting
+from crucible_timer.engine.messages import Stopped
+from crucible_timer.engine.passes import Place, places_for, places_to_list
+from crucible_timer.engine.side_state import SideState, Source, source_of
+from crucible_timer.engine.turns import Turn
+from crucible_timer.files import temporary_folder
 from crucible_timer.model.case import Case
+from crucible_timer.model.progress import Progress
+from crucible_timer.model.record import MachineCode
 from crucible_timer.model.result import Measured, Status
-from crucible_timer.model.side import Context
-from crucible_timer.sides.side import BuildError, Side
+from crucible_timer.sides.side import Side
+from crucible_timer.suites.scripts import ScriptSuite
+from crucible_timer.suites.scripts.cases import is_chosen
+from crucible_timer.suites.suite import Wanted
+from crucible_timer.timing.clocks import fresh_process_for
 
-Surveys = dict[tuple[Side, Case], Surveyed]
+_JOURNAL_EVERY_S = 2
+
+
+@dataclass(frozen=True)
+class Watcher:
+    on_progress: Callable[[Progress], None] = lambda progress: None
+    on_settled: Callable[[CaseRun], None] = lambda run: None
 
 
 class Measurement:
-    """Where the side does not build, every case has failed from the start."""
+    """Some cases at any number of sides. The first side is the base.
 
-    def __init__(self, engine: Engine, side: Side, cases: Iterable[Case]) -> None:
-        self.engine, self.side = engine, side
-        self.tallies = {case.name: Tally(case) for case in cases}
-        for name, tally in self.tallies.items():
-            tally.gets_through = (side, tally.case.source) in engine.got_through
-            if why := engine.deaths.get((side, name)):
-                tally.stopped = Stopped(Status.FAILED, why)
-        self.journal: Journal | None = None
-        self._caches: dict[str, Path | Stopped] = {}
-        self._skipped_caches: dict[tuple[str, str], Stopped] = {}
-        self._scratch = tempfile.TemporaryDirectory(
-            prefix="crucible-cache-", ignore_cleanup_errors=True
-        )
-        self._side_server: SideServer | None = None
-        self.build_error: BuildError | None = None
-        try:
-            self.context = engine.context(side)
-        except BuildError as error:
-            self.context, self.build_error = Context(), error
-            for tally in self.tallies.values():
-                tally.stopped = Stopped(Status.FAILED, str(error))
+    A script's own case, with `calls_matching`, stands for the calls that its first pass finds.
+    With `to_store`, the answers are sampled for a history.
+    """
 
-    @property
-    def is_built(self) -> bool:
-        return self.build_error is None
+    def __init__(
+        self, engine: Engine, sides: Sequence[Side], cases: Iterable[Case], to_store: bool = False
+    ) -> None:
+        self._engine, self._to_store = engine, to_store
+        # The head first: where an environment holds one commit at a time, the base is needed next.
+        states = [SideState(engine, side, sides[0].commit) for side in sides[:0:-1]]
+        self.sides = [SideState(engine, sides[0]), *states[::-1]]
+        self._cases = list(cases)
+        self._scripts = {source_of(c): c for c in self._cases if c.calls_matching is not None}
+        self._unlisted = dict(self._scripts)
+        self.runs = {
+            c.name: CaseRun(c, self.sides) for c in self._cases if c.calls_matching is None
+        }
+        self._most_workers: dict[Source, int] = {}
+        self._journal: Journal | None = None
+        self._journalled_at = 0.0
+        self._held = contextlib.ExitStack()
+        self._scratch = functools.cache(lambda: self._held.enter_context(temporary_folder()))
 
-    @property
-    def server(self) -> Server:
-        return self.engine.server_for(self.side.environment)
+    def take(
+        self, plan_for: Callable[[Case], Plan], turn: Turn, watcher: Watcher | None = None
+    ) -> None:
+        """Pass through each source's cases until every one is settled."""
+        self._plan_for, self._turn, self._watcher = plan_for, turn, watcher or Watcher()
+        for run in self.runs.values():
+            run.follow(plan_for(run.case))
+        self._fill_setup_caches()
+        sources = list(dict.fromkeys(map(source_of, self._cases)))
+        for number, source in enumerate(sources):
+            self._progress = Progress(source[1] or source[0], number, len(sources))
+            try:
+                while places := self._next_pass(source):
+                    self._take_pass(source, places)
+            finally:
+                self._keep_rounds()
+                for side in self.sides:
+                    side.stop_servers()
+            self._finish(source)
+        head = self.sides[-1]
+        if self._scripts and not head.build_error:
+            suite = self._engine.suites["scripts"]
+            assert isinstance(suite, ScriptSuite)
+            heads = {own: head.runs[source] for source, own in self._scripts.items()}
+            scripts.say_what_is_missing(suite, heads)
+        self._disassemble()
 
-    def start_side_server(self) -> None:
-        """After the survey, which shows what there is to import. Returns while it imports."""
-        if self._side_server or not self.side.environment.keeps_sides_apart():
-            return
-        cases = [tally.case for tally in self.running(self.tallies) if not tally.alone]
-        work = [
-            (suite, its_cases)
-            for name, suite in self.engine.suites.items()
-            if (its_cases := [case for case in cases if case.suite == name])
-        ]
-        import_suite = functools.partial(worker.import_ahead, work)
-        self._side_server = SideServer(self.server, self.side.install(), import_suite)
-
-    def start_worker(self, job: Job, may_inherit: bool) -> contextlib.closing[Worker]:
-        """With `may_inherit`, it may find this side's own modules imported already."""
-        if may_inherit and self._side_server:
-            return contextlib.closing(self._side_server.start_worker(job))
-        return self.engine.start_worker(self.side, job)
+    def results(self, side: int = 0) -> dict[str, Measured]:
+        context = self.sides[side].context
+        return {name: run.states[side].measured(context) for name, run in self.runs.items()}
 
     def resume(self, journal: Journal) -> int:
-        """Take over an interrupted run's rounds, and note ours. Gives the most that a case has."""
-        self.journal = journal
-        recalled = journal.recall(tally.case for tally in self.tallies.values() if not tally.timed)
+        """Take over an interrupted run's rounds, and note ours. Gives how many cases have some."""
+        self._journal = journal
+        recalled = journal.recall(r.case for r in self.runs.values() if not r.states[0].timed)
         for case, timed in recalled.items():
-            self.tallies[case.name].timed = timed[: case.budget.rounds]
-        return max((len(self.tallies[case.name].timed) for case in recalled), default=0)
-
-    def prepare(self, names: Iterable[str]) -> list[Tally]:
-        """Fill the setup caches of these cases. Gives those that are now to be surveyed."""
-        fresh = [tally for tally in self.running(names) if not tally.surveyed]
-        for tally in fresh:
-            if isinstance(cache := self._cache_for(tally.case), Stopped):
-                tally.stopped = cache
-            else:
-                tally.cache_dir = cache
-        return [tally for tally in fresh if not tally.stopped]
-
-    @contextlib.contextmanager
-    def sharing_surveys(self, surveys: Surveys) -> Iterator[None]:
-        """Take over what an earlier measurement of this side found, and add what this one does."""
-        # A case's setup cache lasts only as long as its measurement.
-        tallies = {
-            (self.side, tally.case): tally
-            for tally in self.running(self.tallies)
-            if tally.case.setup_cache_key is None
-        }
-        for key, tally in tallies.items():
-            tally.surveyed = surveys.get(key)
-        yield
-        surveys.update({k: t.surveyed for k, t in tallies.items() if t.surveyed and not t.alone})
-
-    def keep_rounds(self) -> None:
-        if self.journal:
-            self.journal.keep({t.case: t.timed for t in self.tallies.values() if t.timed})
-
-    def other_cards(self) -> list[Context]:
-        """Where cases run that do not use the first card."""
-        surveys = (tally.surveyed for tally in self.tallies.values())
-        return [surveyed.context for surveyed in surveys if surveyed and surveyed.context]
-
-    def result(self, name: str) -> Measured:
-        return self.tallies[name].measured(self.context)
-
-    def results(self) -> dict[str, Measured]:
-        return {name: self.result(name) for name in self.tallies}
+            self.runs[case.name].states[0].timed = timed[: case.budget.rounds]
+        return len(recalled)
 
     def close(self) -> None:
         """Call it once the results are stored."""
-        if self._side_server:
-            self._side_server.close()
-        self._scratch.cleanup()
-        if self.journal:
-            self.journal.forget(tally.case for tally in self.tallies.values())
+        for side in self.sides:
+            side.close()
+        self._held.close()
+        if self._journal:
+            self._journal.forget(run.case for run in self.runs.values())
 
-    def running(self, names: Iterable[str]) -> list[Tally]:
-        return [self.tallies[name] for name in names if not self.tallies[name].stopped]
+    def _next_pass(self, source: Source) -> list[Place]:
+        most = most_workers([one.side for one in self.sides])
+        most = min(most, self._most_workers.get(source, most))
+        if own := self._unlisted.get(source):
+            sides = [
+                index
+                for index, side in enumerate(self.sides)
+                if not (side.build_error or side.runs[source].is_listed)
+            ]
+            if sides:
+                is_fresh = fresh_process_for(own.method.clock)
+                return places_to_list(
+                    sides, 0 if is_fresh else self._plan_for(own).first_rounds, most
+                )
+            self._settle_listing(self._unlisted.pop(source))
+        runs = self._runs_of(source)
+        for run in runs:
+            self._look(run)
+        runs = [run for run in runs if not run.is_settled]
+        return places_for(runs, len(self.sides), most) if runs else []
 
-    def _cache_for(self, case: Case) -> Path | Stopped | None:
-        key = case.setup_cache_key
-        if key is None:
-            return None
-        # A skip for want of a GPU holds only for the clock that met it.
-        if skip := self._skipped_caches.get((key, case.method.clock)):
-            return skip
-        cache = self._caches.get(key) or self._fill_cache(case)
-        if isinstance(cache, Stopped) and cache.status is Status.SKIPPED:
-            self._skipped_caches[key, case.method.clock] = cache
-        else:
-            self._caches[key] = cache
-        return cache
+    def _take_pass(self, source: Source, places: Sequence[Place]) -> None:
+        own = self._unlisted.get(source)
+        total = None if own else len({run for place in places for run in place.runs})
+        self._show(self._progress.next_pass(total))
+        with contextlib.ExitStack() as stack:
+            lanes = [self._lane(own, seat, place, len(places)) for seat, place in enumerate(places)]
+            for lane in lanes:
+                stack.callback(lane.close)
+                if not lane.surveys:
+                    lane.side.start_server([own] if own else self._cases_to_import(source))
+            try:
+                self._walk(lanes)
+            except CrowdedError as crowded:
+                self._most_workers[source] = crowded.most_workers
+                return
+        for lane in lanes:
+            if lane.lists:
+                lane.side.runs[source].is_listed = True
+                lane.side.runs[source].death = lane.death
+            for name, case in () if own else lane.left.items():
+                state = self.runs[name].states[lane.index]
+                state.stopped = state.stopped or scripts.why_unreached(lane.side, case, lane.death)
 
-    def _fill_cache(self, case: Case) -> Path | Stopped:
-        folder = Path(tempfile.mkdtemp(dir=self._scratch.name))
-        fill = functools.partial(worker.fill_cache, self.engine.suites[case.suite], case, folder)
-        timeout_s = case.setup_cache_timeout_s or max(
-            tally.case.timeout_s
-            for tally in self.tallies.values()
-            if tally.case.setup_cache_key == case.setup_cache_key
+    def _walk(self, lanes: Sequence[Lane]) -> None:
+        """The lanes meet by name. One that is behind goes first, until it has caught up."""
+        met: set[str] = set()
+        advance(lanes)
+        while waiting := {lane.case.name: lane.case for lane in lanes if lane.case}:
+            names = [name for name in waiting if name in met] or list(waiting)
+            moving = [lane for lane in lanes if not lane.case or lane.case.name in names]
+            for name in names:
+                self._meet(
+                    waiting[name], [one for one in lanes if one.case and one.case.name == name]
+                )
+            met.update(names)
+            self._show(replace(self._progress, cases_done=len(met)))
+            # Only the lane that lists a script runs what follows its last case.
+            advance(lane for lane in moving if lane.lists)
+            ended = {lane.side for lane in lanes if lane.lists and lane.has_ended}
+            for lane in lanes:
+                if lane.side in ended:
+                    lane.close()
+            advance(lane for lane in moving if not lane.lists)
+
+    def _meet(self, case: Case, lanes: Sequence[Lane]) -> None:
+        run = self._run_of(case)
+        Meeting(run, lanes, self._scratch).hold(self._turn, self._to_store)
+        if case.source and case.name not in self._engine.told_seconds:
+            timed = [one for state in run.states for one in state.timed]
+            samples = sorted(timed[0].round.samples_s) if timed and lanes[0].is_open else [None]
+            self._engine.told_seconds[case.name] = samples[len(samples) // 2]
+        self._look(run)
+        if time.monotonic() > self._journalled_at + _JOURNAL_EVERY_S:
+            self._keep_rounds()
+
+    def _lane(self, own: Case | None, seat: int, place: Place, company: int) -> Lane:
+        cases = [own] if own else [run.as_assigned() for run in place.runs]
+        folders = {run.case.name: run.states[place.side].cache_dir for run in place.runs}
+        wanted = Wanted(
+            cases, cache_dirs={name: one for name, one in folders.items() if one}, seat=seat
         )
-        try:
-            return self.engine.ask(self.side, fill, timeout_s)[0] or folder
-        except WorkerLostError as lost:
-            return Stopped(Status.FAILED, f"setup_cache {lost}", lost.timed_out)
+        return Lane(self.sides[place.side], place.side, wanted, place.surveys, company)
+
+    def _run_of(self, case: Case) -> CaseRun:
+        if case.name not in self.runs:
+            self.runs[case.name] = CaseRun(case, self.sides)
+            self.runs[case.name].follow(self._plan_for(case))
+        return self.runs[case.name]
+
+    def _runs_of(self, source: Source) -> list[CaseRun]:
+        return [run for run in self.runs.values() if source_of(run.case) == source]
+
+    def _cases_to_import(self, source: Source) -> list[Case]:
+        return list({run.case.benchmark: run.case for run in self._runs_of(source)}.values())
+
+    def _look(self, run: CaseRun) -> None:
+        if run.look():
+            self._watcher.on_settled(run)
+
+    def _show(self, progress: Progress) -> None:
+        self._progress = replace(progress, settled=sum(r.is_settled for r in self.runs.values()))
+        self._watcher.on_progress(self._progress)
+
+    def _settle_listing(self, own: Case) -> None:
+        runs = self._runs_of(source_of(own))
+        for run in runs:
+            del self.runs[run.case.name]
+        scripts.settle_listing(own, runs, self.sides)
+        self.runs |= {run.case.name: run for run in runs if is_chosen(own, [run.case.name])}
+
+    def _finish(self, source: Source) -> None:
+        runs = self._runs_of(source)
+        if own := self._scripts.get(source):
+            failures = scripts.failures_of(own, self.sides, has_cases=bool(runs))
+            if failures:
+                runs.append(run := self._run_of(replace(own, calls_matching=None)))
+                for index, state in enumerate(run.states):
+                    status = Status.FAILED if index in failures else Status.SKIPPED
+                    state.stopped = Stopped(
+                        status, failures.get(index, ScriptSuite.RUNS_TO_ITS_END)
+                    )
+        for run in runs:
+            scripts.blame_crashes(run, self.sides)
+            self._look(run)
+
+    def _fill_setup_caches(self) -> None:
+        cached = [run for run in self.runs.values() if run.case.setup_cache_key]
+        timeouts: dict[str | None, float] = {}
+        for case in sorted((run.case for run in cached), key=lambda case: case.timeout_s):
+            timeouts[case.setup_cache_key] = case.timeout_s
+        for index, side in enumerate(self.sides):
+            for run in cached:
+                if not (state := run.states[index]).stopped:
+                    cache = side.cache_for(run.case, timeouts[run.case.setup_cache_key])
+                    state.cache_dir = cache if isinstance(cache, Path) else None
+                    state.stopped = cache if isinstance(cache, Stopped) else None
+
+    def _keep_rounds(self) -> None:
+        self._journalled_at = time.monotonic()
+        if self._journal:
+            states = (run.states[0] for run in self.runs.values())
+            self._journal.keep({state.case: state.timed for state in states if state.timed})
+
+    def _disassemble(self) -> None:
+        """It is slow, so not the code that all sides have."""
+        wanted: dict[str, MachineCode] = {}
+        for run in self.runs.values():
+            codes = [state.answered.machine_code for state in run.states if state.answered]
+            for own in codes:
+                shared = {digest for digest in own if all(digest in other for other in codes)}
+                wanted |= {d: own[d] for d in own if len(codes) == 1 or d not in shared}
+        mixes = instruction_mixes(wanted)
+        for run in self.runs.values() if wanted else ():
+            for state in run.states:
+                if state.surveyed and (profile := state.profile) and profile.record:
+                    profile = replace(profile, record=with_mixes(profile.record, mixes))
+                    state.surveyed = replace(state.surveyed, profile=profile)

@@ -1,8 +1,8 @@
-"""What the host, the server and a worker tell each other. They travel pickled."""
+"""What the host, a server and a worker tell each other. They travel pickled."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from crucible_timer.model.answer import Answer
@@ -11,119 +11,91 @@ from crucible_timer.model.record import MachineCode, Profile
 from crucible_timer.model.result import CostKind, Status
 from crucible_timer.model.round import Audit, Round
 from crucible_timer.model.side import Context, Site
+from crucible_timer.suites.suite import Wanted
 
 # Marks a PYTHONHASHSEED that the user did not set, and that benchmarks therefore do not see.
 OUR_HASH_SEED = "CRUCIBLE_HASH_SEED"
 
-# Passes a message to the host. Unless it is a Notice, the worker then waits to be let go on.
-Send = Callable[[object], None]
-Job = Callable[[Send], None]
+# What a forked process does, given its connection to the host.
+Job = Callable[[Connection], None]
 
 
-@dataclass(frozen=True)
-class Task:
-    """A case, with what earlier workers found out about it."""
-
-    case: Case
-    audit: Audit | None = None
-    cache_dir: Path | None = None
-    tunes: bool = False  # it times kernels while it is set up, to choose among them
-    sets_up_alone: bool = False  # with the card to itself
-
-
-# From the host to the server, which answers each.
+# From the host to a server, which answers each.
 
 
 @dataclass(frozen=True)
 class Preload:
-    """A server's first request, made once."""
-
     modules: tuple[str, ...]
-    then: bytes | None = None  # a pickled function that imports a suite's own modules
 
 
 @dataclass(frozen=True)
 class Fork:
-    """The worker's socket and its output file follow. The answer is its number."""
+    """The new process's socket and its output file follow. The answer is its number."""
 
-    site: Site | None  # None to see what the server sees
-    # Unpickled only in the worker, so that the server imports nothing for it. Without a job,
-    # the new process is another server.
-    job: bytes | None
+    site: Site | None = None
+    job: bytes | None = None  # unpickled only after the fork; None to go on with the server's own
+    is_server: bool = False
 
 
 @dataclass(frozen=True)
 class HasExited:
-    worker: int
+    child: int
 
 
 @dataclass(frozen=True)
 class End:
-    """The answer is the worker's exit status, negative for a signal."""
+    """The answer is the child's exit status, negative for a signal."""
 
-    worker: int
-
-
-@dataclass(frozen=True)
-class Preloaded:
-    """The answer to Preload."""
-
-    top_level_modules: frozenset[str] = frozenset()
-    is_fit: bool = False  # to fork workers from
-    spoiler: str | None = None  # the library whose import made it unfit, if that is known
-    needs_side: bool = False  # that library looks up a cache of which each build has its own
-
-
-# From a worker to the host.
-
-
-class Notice:
-    """A message that the worker does not wait at."""
-
-
-class WantsCard:
-    """The worker waits until every other one is idle. It has the card until its outcome."""
+    child: int
 
 
 @dataclass(frozen=True)
-class Began(Notice):
-    """The host gives the worker `timeout_s` from now."""
+class Loaded:
+    """From a server that has imported what it was to, and can fork."""
 
-    name: str
-    timeout_s: float
+    top_level_modules: frozenset[str]
 
 
-class Footprint(NamedTuple):
-    """The memory that a worker needs for a case, and what the card has free without it."""
-
-    host_bytes: int
-    card_bytes: int = 0
-    free_card_bytes: int = 0  # 0 where there is no card, or only one process may use it
+# From the host to a worker. At a case it also sends orders, which are methods of `Visit`.
 
 
 @dataclass(frozen=True)
-class Surveyed:
-    audit: Audit
-    costs: Mapping[CostKind, float] = field(default_factory=dict)  # the exact ones
-    profile: Profile | None = None
-    machine_code: Mapping[str, MachineCode] = field(default_factory=dict)  # by its hash
-    answer: Answer | None = None
-    tunes: bool = False
-    footprint: Footprint | None = None
-    context: Context | None = None  # where it runs on another card than the first
+class Assignment:
+    wanted: Wanted
+    surveys: bool  # it records, audits and answers, and so takes no samples
+    company: int  # how many workers are alive, itself included
 
 
-@dataclass(frozen=True)
-class Answered:
-    answer: Answer | None
+class GoOn(NamedTuple):
+    seconds: float | None  # what the script is told that the call took
 
 
-@dataclass(frozen=True)
-class Timed:
-    round: Round
-    bytes_moved: float | None
-    flops: float | None
-    costs: Mapping[CostKind, float] = field(default_factory=dict)  # the sampled ones
+# From a worker to the host. It waits for an answer to WantsGpu, Reached, Reply and a skip.
+
+
+class WantsGpu:
+    """It is about to time something, and goes on once every other worker is idle."""
+
+
+class Began(NamedTuple):
+    part: str | None  # a test or a point of a perf_report, or None once that is over
+
+
+class Found(NamedTuple):
+    case: Case
+
+
+class Imported(NamedTuple):
+    modules: tuple[str, ...]
+
+
+class Reached(NamedTuple):
+    case: Case
+    lacked_memory: bool  # on the GPU; a script may pass over what does not fit
+
+
+class Reply(NamedTuple):
+    value: object
 
 
 @dataclass(frozen=True)
@@ -134,15 +106,43 @@ class Stopped:
     why: str
     timed_out: bool = False
     is_certain: bool = False  # so that no second try could clear the commit
-    is_unreached: bool = False  # its script died before any case was called
+
+
+# The replies to orders.
+
+
+class SetUp(NamedTuple):
+    overwritten: frozenset[str]  # the places of the arrays that a call changes
+    tunes: bool  # it times kernels while it is set up, to choose among them
+    may_tune: bool  # also where nothing could show that it does not
+
+
+class Footprint(NamedTuple):
+    """The memory that a worker has needed up to a case, and what the GPU has."""
+
+    host_bytes: int
+    gpu_bytes: int = 0
+    gpu_has_bytes: int = 0  # 0 where that is not known, or only one process may use the GPU
 
 
 @dataclass(frozen=True)
-class Imported(Notice):
-    """Library modules that the worker had to import itself."""
+class Surveyed:
+    audit: Audit
+    costs: Mapping[CostKind, float] = field(default_factory=dict)  # the exact ones
+    profile: Profile | None = None
+    footprint: Footprint | None = None
+    context: Context | None = None  # where it runs on another GPU than the first
 
-    modules: tuple[str, ...]
-    from_project: int = 0  # how many of the project's modules it has imported besides
+
+class Answered(NamedTuple):
+    answer: Answer
+    machine_code: Mapping[str, MachineCode]  # of the call's kernels, by its hash
+    timed_function: str  # its qualified name
 
 
-Outcome = Surveyed | Answered | Timed | Stopped
+@dataclass(frozen=True)
+class Timed:
+    round: Round
+    bytes_moved: float | None
+    flops: float | None
+    costs: Mapping[CostKind, float] = field(default_factory=dict)  # the sampled ones

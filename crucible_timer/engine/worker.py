@@ -1,48 +1,53 @@
-"""The jobs that a forked worker runs: list, survey or time cases, or fill a setup cache."""
+"""The jobs of a forked worker: running a suite from case to case, or answering a question."""
 
 import contextlib
 import gc
 import os
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
+from crucible_timer.engine import imports
+from crucible_timer.engine.forks import flush_output, serve_forks
 from crucible_timer.engine.messages import (
+    Assignment,
     Began,
+    Found,
+    GoOn,
     Imported,
-    Outcome,
-    Send,
+    Loaded,
+    Reached,
+    Reply,
     Stopped,
-    Surveyed,
-    Task,
-    WantsCard,
+    WantsGpu,
 )
-from crucible_timer.engine.preload import library_modules, project_module_count
-from crucible_timer.engine.steps import Step, survey, time_round
+from crucible_timer.engine.visit import Visit
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status
 from crucible_timer.redaction import redact
-from crucible_timer.sides import guard
-from crucible_timer.suites.suite import SKIPS, Entry, Ready, Suite, WrongAnswerError
+from crucible_timer.sides import guard, redirects
+from crucible_timer.suites.suite import SKIPS, Entry, Ready, Suite, Wanted, WrongAnswerError
 from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing import cupti, driver, sampler, telemetry, tuning
 from crucible_timer.timing.clocks import fresh_process_for
-from crucible_timer.timing.probes.answer import seed_generators
+from crucible_timer.timing.generators import generators_kept
+from crucible_timer.timing.on_import import on_import
 from crucible_timer.timing.state import forget_compiled_functions, global_state
 from crucible_timer.timing.workload import CannotTimeError
 
 _KEPT_REASON_CHARS = 8_000
 
 
-def answer(question: Callable[[], object], send: Send) -> None:
-    imports = _Imports(send)
+def answer(question: Callable[[], object], host: Connection) -> None:
+    visitor = _Visitor(host)
     found = question()
-    imports.report()
-    send([found])
+    visitor.report_imports()
+    visitor.send(Reply(found))
 
 
 def list_benchmarks(suite: Suite) -> list[Entry] | Exception:
@@ -65,48 +70,33 @@ def fill_cache(suite: Suite, case: Case, cache_dir: Path) -> Stopped | None:
     return None
 
 
-def run_tasks(
-    suite: Suite, step: Step, tasks: Sequence[Task], seat: int, seats: int, send: Send
-) -> None:
-    """Take `step` for as many tasks as this process is fit for. The host resends the rest."""
-    first, telemetry.our_processes = tasks[0].case, seats
-    if first.cpu_affinity:
-        os.sched_setaffinity(0, first.cpu_affinity)
-    if step is survey:
+def run_suite(suite: Suite, source: str, host: Connection) -> None:
+    """Run one script or the benchmarks, for the assignment that the host sends."""
+    visitor = _Visitor(host)
+    assignment = visitor.assignment()
+    clock = assignment.wanted.cases[0].method.clock
+    if assignment.surveys:
         _refuse_working_tree_sources()
-        if driver.is_installed() and (first.method.clock != "host" or "torch" in sys.modules):
+        if driver.is_installed() and (clock != "host" or "torch" in sys.modules):
             cupti.subscribe()
-    fresh_process = step is time_round and fresh_process_for(first.method.clock)
-    with (
-        fresh_process() if fresh_process else contextlib.nullcontext(),
-        contextlib.suppress(_FailedError),
-    ):
-        visitor = _Visitor(step, tasks, seat, send)
-        if not fresh_process:  # whose one call includes the tuning
-            tuning.share_choices(visitor.take_card)
-        gc.freeze()  # or the collection after each case would go through every task
-        suite.run([task.case for task in tasks], visitor)
+        visitor.watch_for_tuning()
+    fresh_process = not assignment.surveys and fresh_process_for(clock)
+    if not fresh_process:  # whose one call includes the tuning
+        tuning.share_choices(visitor.take_gpu if assignment.wanted.visits else None)
+    with fresh_process() if fresh_process else contextlib.nullcontext():
+        visitor.run(suite, source)
 
 
-def import_ahead(work: Sequence[tuple[Suite, Sequence[Case]]]) -> None:
-    for suite, cases in work:
-        suite.import_ahead(cases)
+def serve_samplers(suite: Suite, cases: Sequence[Case], host: Connection) -> None:
+    """Run the suite through its imports, and fork samplers that each go on from there.
 
-
-class _Imports:
-    """Tells the host what this worker has had to import, so that a server can do it next time."""
-
-    def __init__(self, send: Send) -> None:
-        self._send = send
-        self._known, self._environ = set(sys.modules), global_state()["environment"]
-
-    def report(self) -> None:
-        has_grown = len(sys.modules) != len(self._known)
-        # Under other environment variables, the same imports could come out differently.
-        if has_grown and global_state()["environment"] == self._environ:
-            new = tuple(name for name in library_modules() if name not in self._known)
-            self._send(Imported(new, project_module_count()))
-            self._known = set(sys.modules)
+    An import that starts CUDA is where they part, and they do the rest side by side.
+    """
+    visitor = _Visitor(host, is_server=True)
+    tuning.share_choices(visitor.take_gpu)
+    on_import("torch", visitor.fork_before_cuda)
+    if suite.import_ahead(cases):
+        visitor.run(suite, cases[0].source)
 
 
 class _FailedError(BaseException):
@@ -114,108 +104,140 @@ class _FailedError(BaseException):
 
 
 class _Visitor:
-    def __init__(self, step: Step, tasks: Sequence[Task], seat: int, send: Send) -> None:
-        self._step, self._send = step, send
-        self._tasks = {task.case: task for task in tasks}
-        self._folder = Path.cwd() / f"crucible-case-{seat}"
-        self._current: Case | None = None
-        self._has_card = self._is_spoilt = False
-        self._imports = _Imports(send)
-        self._watch_for_tuning()  # a script's set-up comes before its case begins
+    def __init__(self, host: Connection, is_server: bool = False) -> None:
+        self._host, self._is_server = host, is_server
+        self._pid = os.getpid()
+        self._assignment: Assignment | None = None
+        self._has_gpu = self.has_tuned = False
+        self._last: Case | None = None
+        self._modules, self._environ = set(sys.modules), global_state()["environment"]
+        self._until_the_fork = contextlib.ExitStack()
+        if is_server:
+            self._files = imports.files_being_read()
+            self._until_the_fork.enter_context(imports.leaving_cuda_unstarted())
 
-    def wants(self, case: Case) -> bool:
-        # CUPTI stays attached, and slows every later launch.
-        needs_plain_process = self._step is time_round and case.method.clock != "cupti"
-        is_slowed = self._current and needs_plain_process and sampler.profiler_has_run()
-        return not (self._is_spoilt or is_slowed)
+    def run(self, suite: Suite, source: str) -> None:
+        with contextlib.suppress(_FailedError):
+            ending = suite.run(source, self)
+            if self.is_the_worker():
+                self.send(replace(ending, lacked_memory=sampler.has_lacked_memory()))
 
-    @contextlib.contextmanager
-    def preparing(self, case: Case, stage: str) -> Iterator[None]:
-        self._begin(case)
-        try:
-            yield
-        except BaseException as error:
-            self._send(_stopped(error, stage))
-            raise _FailedError from None
+    def assignment(self) -> Assignment:
+        if self._assignment is None:
+            if self._is_server:
+                self._fork()
+            self._assignment = self._host.recv()
+            assert self._assignment
+            telemetry.our_processes = self._assignment.company
+            if cores := self._assignment.wanted.cases[0].cpu_affinity:
+                os.sched_setaffinity(0, cores)
+            gc.freeze()  # or the collection after each case would go through every wanted one
+        return self._assignment
 
-    def visit(self, case: Case, set_up: AbstractContextManager[Ready]) -> None:
-        self._begin(case)
-        before = global_state()
-        outcome = self._take(self._tasks[case], set_up)
-        tunes = self._tasks[case].tunes or bool(
-            cupti.subscription and cupti.subscription.saw_tuning
+    def is_the_worker(self) -> bool:
+        return os.getpid() == self._pid
+
+    def wanted(self) -> Wanted:
+        return self.assignment().wanted
+
+    def begin(self, part: str | None) -> None:
+        self.send(Began(part))
+
+    def found(self, case: Case) -> None:
+        self.send(Found(case))
+
+    def is_fit_for(self, case: Case) -> bool:
+        if self._last is None:
+            return True
+        samples = not self.assignment().surveys
+        is_alone = (
+            one.isolate or (samples and fresh_process_for(one.method.clock))
+            for one in (self._last, case)
         )
-        if not isinstance(outcome, Stopped):
-            self._imports.report()
-        self._send(replace(outcome, tunes=tunes) if isinstance(outcome, Surveyed) else outcome)
-        if isinstance(outcome, Stopped) and outcome.status is Status.FAILED:
-            raise _FailedError
-        self._has_card = False
-        self._watch_for_tuning()
+        # CUPTI stays attached, and slows every later launch.
+        is_slowed = samples and case.method.clock != "cupti" and sampler.profiler_has_run()
+        return not (any(is_alone) or (is_slowed and not case.source))
+
+    def visit(self, case: Case, set_up: AbstractContextManager[Ready]) -> float | None:
+        visit, self._last = Visit(case, set_up), case
+        order = self._exchange(Reached(case, sampler.has_lacked_memory()))
+        while not isinstance(order, GoOn):
+            try:
+                reply: Reply | Stopped = Reply(order(visit))
+            except BaseException as error:
+                with contextlib.suppress(BaseException):  # the first error is the one to report
+                    visit.held.__exit__(type(error), error, error.__traceback__)
+                reply = _stopped(error)
+            if isinstance(reply, Stopped) and reply.status is Status.FAILED:
+                self.send(reply)
+                raise _FailedError
+            self.report_imports()
+            order = self._exchange(reply)
+        self.has_tuned = visit.tunes
         forget_compiled_functions()
         tuning.forget_choices()
-        gc.collect()  # cheap: the server froze all that it imported
-        sampler.release_memory()
-        # An autotuner whose key leaves out the size would give the next case this one's choice.
-        self._is_spoilt = tunes or global_state() != before
+        self.watch_for_tuning()
+        return order.seconds
 
-    def fail(self, cases: Sequence[Case], why: str) -> None:
-        for case in cases:
-            self._send(Began(case.name, case.timeout_s))
-            self._send(Stopped(Status.FAILED, _as_text(why), is_unreached=True))
-        raise _FailedError
+    def take_gpu(self) -> None:
+        if self.is_the_worker() and self.assignment() and not self._has_gpu:
+            self._exchange(WantsGpu())
+            self._has_gpu = True
 
-    def _begin(self, case: Case) -> None:
-        if case == self._current:
+    def watch_for_tuning(self) -> None:
+        if cupti.subscription and self.assignment().surveys:
+            cupti.subscription.watch_for_tuning(self.take_gpu)
+
+    def send(self, message: object) -> None:
+        flush_output()
+        self._host.send(message)
+
+    def report_imports(self) -> None:
+        """Tell the host what this worker has had to import, so that the server can next time."""
+        if len(sys.modules) == len(self._modules):
             return
-        self._current = case
-        self._send(Began(case.name, case.timeout_s))
-        self._watch_for_tuning()
-        if self._tasks[case].sets_up_alone:
-            self.take_card()
+        new = imports.shared_modules(
+            name for name in list(sys.modules) if name not in self._modules
+        )
+        self._modules = set(sys.modules)
+        # Under other environment variables, the same imports could come out differently.
+        if new and global_state()["environment"] == self._environ:
+            self.send(Imported(new))
 
-    def _watch_for_tuning(self) -> None:
-        if cupti.subscription:
-            cupti.subscription.watch_for_tuning(self.take_card)
+    def fork_before_cuda(self, torch: Any) -> None:
+        if self._assignment or not (start_cuda := getattr(torch._C, "_cuda_init", None)):
+            return
 
-    def take_card(self) -> None:
-        if not self._has_card:
-            self._has_card = True
-            self._send(WantsCard())
+        def fork_and_start_cuda() -> None:
+            if self.is_the_worker():
+                self.assignment()
+            start_cuda()
 
-    def _take(self, task: Task, set_up: AbstractContextManager[Ready]) -> Outcome:
-        with contextlib.ExitStack() as stack:
-            folder = task.cache_dir or stack.enter_context(_empty_folder(self._folder))
-            stack.enter_context(contextlib.chdir(folder))
-            try:
-                sampler.resolve_clock(task.case.method.clock)
-                if self._step is not time_round:
-                    seed_generators()
-                with set_up as ready:
-                    outcome = self._step(ready, task, self.take_card)
-                sampler.drain()  # so that a late CUDA error is blamed on the right case
-            except BaseException as error:
-                return _stopped(error)
-        return outcome
+        torch._C._cuda_init = fork_and_start_cuda
+        self._until_the_fork.callback(setattr, torch._C, "_cuda_init", start_cuda)
+
+    def _exchange(self, message: object) -> Any:
+        self._has_gpu = False
+        self.send(message)
+        return self._host.recv()
+
+    def _fork(self) -> None:
+        """Returns in each sampler. Where forking is not safe, the host starts them otherwise."""
+        self._until_the_fork.close()
+        imports.do_what_each_worker_would()
+        has_files = imports.files_being_read() - self._files
+        if has_files or not imports.can_fork() or imports.has_thread_pool():
+            os._exit(0)
+        self.send(Loaded(frozenset()))
+        with generators_kept():  # Python seeds its own anew in a fork
+            self._host, _ = serve_forks(self._host)
+        redirects.part_from_parent()
+        self._pid, self._modules = os.getpid(), set(sys.modules)
 
 
 def _refuse_working_tree_sources() -> None:
     if loaded := sys.modules.get(guard.MODULE):
         loaded.watch_source_files()
-
-
-@contextlib.contextmanager
-def _empty_folder(folder: Path) -> Iterator[Path]:
-    """Always at one path: under a new one, cuDNN's compiled kernels miss the driver's cache."""
-    with tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as trash:
-        with contextlib.suppress(FileNotFoundError):
-            folder.rename(Path(trash, "left by a crash"))
-        folder.mkdir()
-        try:
-            yield folder
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                folder.rename(Path(trash, "used"))
 
 
 def _stopped(error: BaseException, stage: str = "") -> Stopped:

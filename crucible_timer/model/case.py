@@ -63,6 +63,11 @@ class Case:
     unit: str = "seconds"
     higher_is_better: bool = False
     source: str = ""  # which of the suite's scripts makes it
+    param_names: tuple[str, ...] = field(default=(), compare=False)
+    namesake: str = ""  # the name that it shares with calls that only their order tells apart
+    # Set on a script's own case where that stands for all the calls that match these patterns.
+    calls_matching: tuple[str, ...] | None = None
+    tolerance: float | None = None  # for its answer, in place of the dtype's
 
     @property
     def name(self) -> str:

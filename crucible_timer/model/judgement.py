@@ -31,10 +31,12 @@ class Reason(StrEnum):
     INTERVALS_SEPARATE = "intervals_separate"
     WITHIN_MARGIN = "within_margin"
     SAME_WORK = "same_work"
+    ONLY_THE_BENCHMARK = "only_benchmark_edited"
     EXACTLY_BEYOND = "exact_change"
     EXACTLY_WITHIN = "exact_same"
 
     TOO_FEW_ROUNDS = "too_few_rounds"
+    PROVISIONAL = "provisional"
     TOO_NOISY = "too_noisy"
     INTERVALS_OVERLAP = "intervals_overlap"
     NOT_REPRODUCED = "not_reproduced"
@@ -48,6 +50,7 @@ class Reason(StrEnum):
     NO_ROUNDS = "no_rounds"
 
     BENCHMARK_CHANGED = "benchmark_changed"
+    INPUTS_CHANGED = "inputs_changed"
     SETTINGS_CHANGED = "settings_changed"
     CLOCK_CHANGED = "clock_changed"
     GPU_CHANGED = "gpu_changed"
@@ -88,6 +91,9 @@ _WORDS = {
     Reason.ENVIRONMENT_CHANGED: "the environment changed too, so the commit is not blamed",
     Reason.NO_ROUNDS: "two runs can differ by this much; it needs rounds, from `check` or a clock",
     Reason.BENCHMARK_CHANGED: "the benchmark's code changed",
+    Reason.INPUTS_CHANGED: "its inputs have another shape or dtype, so the work is not the same",
+    Reason.ONLY_THE_BENCHMARK: "the code under test is the same; only the edited benchmark gains",
+    Reason.PROVISIONAL: "provisional: the check was interrupted before this case was settled",
     Reason.SETTINGS_CHANGED: "the sampling settings changed",
     Reason.CLOCK_CHANGED: "timed with different clocks",
     Reason.GPU_CHANGED: "measured on different GPU models",
@@ -96,7 +102,7 @@ _WORDS = {
     Reason.BASE_SKIPPED: "not compared: it was skipped at the base",
     Reason.BASE_INVALID: "the base's stored value is not a measurement",
     Reason.ANSWER_CHANGED: "it takes less time, but its answer changed",
-    Reason.SAME_WORK: "it asks the GPU for exactly the same work, and a few rounds agree",
+    Reason.SAME_WORK: "it launches the same kernels on the same inputs, and a few rounds agree",
     Reason.HEAD_MISSING: "the head has no result",
     Reason.NEW: "it is new: only the head has this case",
     Reason.GONE: "it is gone: only the base has this case",

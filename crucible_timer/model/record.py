@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -77,6 +77,27 @@ class Record:
     def same_work(self, other: "Record") -> bool:
         """A record with a gap equals none, since a wrong "same" would hide a regression."""
         return self.steps == other.steps and not self.gaps and not other.gaps
+
+    def same_kernels(self, other: "Record") -> bool:
+        """As `same_work`, but for the words of structs, which may be padding."""
+        if self.gaps or other.gaps or len(self.steps) != len(other.steps):
+            return False
+        return all(
+            one == two or (_packed(one) != _packed(two) and _bare(one) == _bare(two))
+            for one, two in zip(self.steps, other.steps, strict=True)
+        )
+
+
+def _packed(step: Step) -> str:
+    return step.kernel.packed if step.kernel else ""
+
+
+def _bare(step: Step) -> Step:
+    """Without its structs, in which a stray word can also pass for a pointer."""
+    if not step.kernel:
+        return step
+    scalars = tuple(one for one in step.kernel.arguments if one.value is not None)
+    return replace(step, kernel=replace(step.kernel, packed="", arguments=scalars))
 
 
 @dataclass(frozen=True)

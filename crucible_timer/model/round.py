@@ -58,3 +58,4 @@ class Round:
     notes: tuple[Note, ...] = ()
     sm_clock_mean_mhz: float | None = None  # for pooling rounds; it is not stored
     pinned_mhz: int | None = None  # what the SM clock was pinned to: 0 if not, None if unknown
+    host_s: tuple[float, ...] = ()  # on a GPU clock, how long each sample's call took to return

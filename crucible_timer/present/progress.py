@@ -1,76 +1,83 @@
-"""Showing the commit, the round and the time left: a bar on a terminal, plain lines elsewhere."""
+"""Showing what is being measured, with a count and the time left: a bar, or else plain lines."""
 
 import contextlib
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import TextIO
 
-from crucible_timer.engine.rounds import ShowRound
+from crucible_timer.model.progress import Progress
+from crucible_timer.phrases import printable
 
-
-@dataclass
-class Pace:
-    """The mean time from one round to the next. Kept across commits, it counts their builds too."""
-
-    first_began: float = 0.0
-    taken: int = 0
-    latest: tuple[int, int] | None = None
-
-    def begin_rounds(self, done: int, total: int) -> float | None:
-        """A pool takes several rounds between two calls."""
-        if self.latest is None:
-            self.first_began = time.monotonic()
-        else:
-            was_done, was_total = self.latest
-            self.taken += (done if done > was_done else was_total) - was_done
-        self.latest = done, total
-        return (time.monotonic() - self.first_began) / self.taken if self.taken else None
+_SECONDS_BETWEEN_LINES = 5
 
 
 @contextlib.contextmanager
 def show_progress(
-    title: str,
-    later_rounds: float = 0,
-    stream: TextIO | None = None,
-    pace: Pace | None = None,
-    settled: Callable[[], tuple[int, int]] | None = None,
-) -> Iterator[ShowRound]:
-    """`later_rounds` are those of the commits still to come, which count towards the time left.
-
-    Where the rounds needed are not known ahead, `settled` gives how many cases of how many have
-    their verdict. The bar then follows that, and so never goes back.
-    """
-    stream = stream or sys.stdout
-    pace = pace or Pace()
-
-    def describe(done: int, total: int) -> str:
-        text = f"{title}: round {done + 1}/{total}"
-        if settled:
-            return "{}, {:,} of {:,} cases settled".format(text, *settled())
-        if (round_s := pace.begin_rounds(done, total)) is None:
-            return text
-        return f"{text}, about {_duration(round_s * (total - done + later_rounds))} left"
-
+    title: str, stream: TextIO, later_s: float = 0.0
+) -> Iterator[Callable[[Progress], None]]:
+    """`later_s` is the time that will follow this measurement."""
+    describe = _Describer(title, later_s)
     if not stream.isatty():
-        yield lambda done, total: print(describe(done, total), file=stream, flush=True)
+        printed_at = 0.0
+
+        def print_line(progress: Progress) -> None:
+            nonlocal printed_at
+            text = describe(progress)
+            if not progress.cases_done or time.monotonic() > printed_at + _SECONDS_BETWEEN_LINES:
+                printed_at = time.monotonic()
+                print(text, file=stream, flush=True)
+
+        yield print_line
         return
 
+    from rich import progress as rich
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
 
-    columns = (BarColumn(bar_width=24), TextColumn("{task.description}", markup=False))
-    with Progress(*columns, console=Console(file=stream), transient=True) as bar:
-        task = bar.add_task(f"{title}: surveying the cases", total=None)
+    text = rich.TextColumn("{task.description}", markup=False)
+    columns = rich.BarColumn(bar_width=16), rich.TimeElapsedColumn(), text
+    # Seldom, since drawing takes a core from whatever is being timed.
+    options = {"console": Console(file=stream), "transient": True, "refresh_per_second": 2}
+    with rich.Progress(*columns, **options) as bar:  # type: ignore[arg-type]
+        task = bar.add_task(title, total=None)
+        yield lambda now: bar.update(
+            task, description=describe(now), completed=now.cases_done, total=now.cases or 1e9
+        )
 
-        def update(done: int, total: int) -> None:
-            completed, of = settled() if settled else (done, total)
-            text = describe(done, total)
-            bar.update(task, description=text, completed=completed, total=of, refresh=True)
 
-        yield update
+class _Describer:
+    def __init__(self, title: str, later_s: float) -> None:
+        self._title, self._later_s = title, later_s
+        self._began = self._source_began = self._first_case_at = time.monotonic()
+
+    def __call__(self, progress: Progress) -> str:
+        now, done = time.monotonic(), progress.cases_done
+        if not done and progress.passes == 1:
+            self._source_began = now
+        if done <= 1:  # the time until then went on starting
+            self._first_case_at = now
+        source = printable(progress.source)
+        if progress.sources > 1:
+            source += f" ({progress.sources_done + 1} of {progress.sources})"
+        count = f"{done:,} of {progress.cases:,} cases" if progress.cases else f"{done:,} cases"
+        parts = [
+            f"{self._title}: {source}",
+            f"pass {progress.passes}",
+            count if done else "starting",
+        ]
+        left_s = self._seconds_left(progress, now)
+        return ", ".join([*parts, f"about {_duration(left_s)} left"] if left_s else parts)
+
+    def _seconds_left(self, progress: Progress, now: float) -> float:
+        """As far as the cases and the scripts so far show."""
+        left_s, done = self._later_s, progress.cases_done
+        if progress.cases and done > 1:
+            left_s += (now - self._first_case_at) / (done - 1) * (progress.cases - done)
+        if progress.sources_done:
+            each_s = (self._source_began - self._began) / progress.sources_done
+            left_s += each_s * (progress.sources - progress.sources_done - 1)
+            left_s += 0 if progress.cases else max(each_s - (now - self._source_began), 0)
+        return left_s
 
 
 def _duration(seconds: float) -> str:

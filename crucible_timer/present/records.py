@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from crucible_timer.engine.tally import Tally
+from crucible_timer.engine.case_state import CaseState
 from crucible_timer.model.record import Profile, Record, Step, StepKind
 from crucible_timer.model.result import Status
 from crucible_timer.model.verdicts import Exit
-from crucible_timer.phrases import format_bytes, format_seconds, format_value
+from crucible_timer.phrases import format_bytes, format_seconds, format_value, printable
 from crucible_timer.present import text
 from crucible_timer.present.words import cost_words
 
@@ -25,24 +25,24 @@ _HEADER = (
 _LISTED_FUNCTIONS = 3
 
 
-def describe_profiles(tallies: Mapping[str, Tally]) -> tuple[list[str], Exit]:
+def describe_profiles(states: Mapping[str, CaseState]) -> tuple[list[str], Exit]:
     lines = []
-    for name, tally in tallies.items():
-        lines.append(text.printable(name))
-        if tally.stopped:
-            why = f"{tally.stopped.status}: {tally.stopped.why}"
+    for name, state in states.items():
+        lines.append(printable(name))
+        if state.stopped:
+            why = f"{state.stopped.status}: {state.stopped.why}"
             lines += map(text.remark, why.splitlines())
-        elif tally.surveyed and tally.profile:
-            lines += describe_profile(tally.profile)
-            for kind, reading in tally.surveyed.costs.items():
+        elif state.surveyed and state.profile:
+            lines += describe_profile(state.profile)
+            for kind, reading in state.surveyed.costs.items():
                 if kind.unit != kind.name:  # the table shows what is only counted
                     lines.append(
                         text.remark(f"{cost_words(kind.name)}: {format_value(reading, kind.unit)}")
                     )
         lines.append("")
-    if any(one.stopped and one.stopped.status is Status.FAILED for one in tallies.values()):
+    if any(one.stopped and one.stopped.status is Status.FAILED for one in states.values()):
         return lines, Exit.FAILED
-    if all(tally.stopped for tally in tallies.values()):
+    if all(state.stopped for state in states.values()):
         return [*lines, "Nothing ran; -b must match a case with a `clock`"], Exit.NOTHING_MEASURED
     return lines, Exit.NOTHING_SLOWER
 

@@ -13,7 +13,7 @@ from crucible_timer.model.verdicts import (
     Verdicts,
     worst_first,
 )
-from crucible_timer.phrases import counted, format_bound, some_of
+from crucible_timer.phrases import counted, format_bound, printable, some_of
 from crucible_timer.present import text, words
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.headline import advice, headline
@@ -27,7 +27,7 @@ _LINES_OF_A_FAILURE = 12
 def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
     """The whole answer of `check` and `compare`."""
     title = words.sides_of(verdicts, verdicts.base[:8], verdicts.head[:8])
-    where = f" on {text.printable(verdicts.machine)}" if verdicts.machine else ""
+    where = f" on {printable(verdicts.machine)}" if verdicts.machine else ""
     cases, findings = worst_first(verdicts.cases), findings_of(verdicts.cases)
     if findings:
         title = f"{words.findings_in(findings, cases)}. {title}"
@@ -38,8 +38,8 @@ def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
     if verdicts.unfinished:
         closing.append(text.remark(words.unfinished(verdicts)))
     elif gaps_of(verdicts):
-        opening, closing = closing, advice(verdicts, text.printable)
-    environments = words.environments_of(verdicts, text.printable)
+        opening, closing = closing, advice(verdicts, printable)
+    environments = words.environments_of(verdicts, printable)
     blocks = [
         list(filter(None, [*opening, title + where, environments])),
         finding_lines(findings),
@@ -62,7 +62,7 @@ def finding_lines(findings: Sequence[Finding]) -> list[str]:
     lines = []
     for finding in findings:
         cells = finding.word.ljust(width), finding.title, finding.change, finding.worst
-        lines.append(text.printable("  ".join(filter(None, cells))))
+        lines.append(printable("  ".join(filter(None, cells))))
         lines += map(text.remark, finding.remarks)
     return lines
 
@@ -123,7 +123,7 @@ def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
     if (reach := max(timed, default=math.inf)) < math.inf:
         opening += f", to within {format_bound(reach)}"
     if same_work := sum(case.reason == Reason.SAME_WORK for case in cases):
-        opening += f": {same_work:,} of them ask the GPU for exactly the same work"
+        opening += f": {same_work:,} of them launch the same kernels"
     if cases[0].verdict is Verdict.SAME:
         return [opening, *label_remarks(cases)]
     names = defaultdict(list)

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from crucible_timer.phrases import printable
+
 
 def show(lines: Sequence[str]) -> None:
     """A reader that leaves early, as `head` does, must not change the exit code."""
@@ -11,11 +13,6 @@ def show(lines: Sequence[str]) -> None:
         print("\n".join(lines).strip("\n"), flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def printable(text: str) -> str:
-    """With line breaks, terminal escapes and other unseen characters spelled out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def printable_lines(text: str) -> str:

@@ -45,8 +45,8 @@ def case_verdict(
         ratio=judgement.ratio,
         ratio_ci=judgement.ratio_ci,
         unit=unit,
-        base=_summary(base, judgement.reason) if base else None,
-        head=_summary(head, judgement.reason) if head else None,
+        base=_summary(base) if base else None,
+        head=_summary(head) if head else None,
         mover=mover,
         answer=answer.verdict,
         answer_text=answer.text,
@@ -64,13 +64,11 @@ def case_verdict(
     return replace(verdict, costs=costs, causes=tuple(causes), why_no_cause=why_no_cause)
 
 
-def _summary(result: CaseResult, reason: Reason) -> Summary:
+def _summary(result: CaseResult) -> Summary:
     ci = None if weakness_of(result) else result.ci
     summary = Summary(result.value, ci, len(result.rounds), status=result.status)
     if not (facts := result.facts):
         return summary
-    if reason is Reason.SAME_WORK:  # the verdict rests on the records, and shows no interval
-        facts = replace(facts, notes=tuple(n for n in facts.notes if n.code != "few_rounds"))
     return replace(
         summary,
         clock=facts.sampling.clock,

@@ -9,7 +9,7 @@ from crucible_timer.model.case import Thresholds
 from crucible_timer.model.result import CostKind
 from crucible_timer.report.points import Indices, Points
 from crucible_timer.stats.interval import Floats
-from crucible_timer.stats.sketches import how_sketches_differ
+from crucible_timer.stats.sketches import have_the_same_places, how_sketches_differ
 from crucible_timer.stats.steps import Step
 
 # As an exact cost, a new answer is a regression, and the return to an earlier one undoes it.
@@ -30,7 +30,9 @@ def number_answers(points: Points, rows: Indices) -> None:
         recent = list(known)[: -_REMEMBERED - 1 : -1]
         alike = (number for number in recent if not how_sketches_differ(known[number], sketch))
         numbers[sketch] = number = next(alike, len(known) + 1)
-        known[number] = known.pop(number, sketch)
+        # Not one that shares nothing with this, or it would be alike to every later one too.
+        earlier = known.pop(number, sketch)
+        known[number] = earlier if have_the_same_places(earlier, sketch) else sketch
     points.table["value"][rows] = [numbers[sketch] for sketch in sketches]
 
 

@@ -39,6 +39,14 @@ def protect_users_files(*own: os.PathLike[str]) -> None:
     return begin([*map(os.fspath, own)], (), float("inf"), covers_data=True)
 
 
+def part_from_parent() -> None:
+    """Call it in a worker that was forked from another, so that the two share no scratch."""
+    if (loaded := sys.modules.get("_crucible_redirects")) and loaded.__name__ != __name__:
+        loaded.part_from_parent()
+    elif _scratch and _scratch.view:
+        begin((), (), float("inf"), _scratch.view.settings["covers_data"])
+
+
 def begin(own: Sequence[str], installed: Sequence[str], started: float, covers_data: bool) -> None:
     with _unredirected():
         _scratch.begin(own, installed, started, covers_data)

@@ -33,6 +33,7 @@ _SHARED_VARIABLES = (
     *("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME"),
     *(FOLDER_VARIABLE, "CRUCIBLE_TUNING_DIR", "CRUCIBLE_LOCK_DIR"),
 )
+_RESULT_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".md", ".html", ".pkl", ".xlsx")
 _DEVICES = ("/dev/", "/proc/", "/sys/")
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 _TAINTED_TIME = 2  # to some tools, 0 means that a file is missing, and Nix dates all files 1
@@ -57,6 +58,7 @@ def begin(own: Iterable[str], installed: Iterable[str], started: float, covers_d
     settings = settings | {
         "folder": folder,
         "own": [*settings["own"], *_prefixes(own)],
+        "copies": [*settings["copies"], *_prefixes(own if covers_data else ())],
         "installed": [*settings["installed"], *_prefixes(installed)],
         "started": min(started, settings["started"]),
         "covers_data": covers_data,
@@ -112,6 +114,7 @@ def _usual_settings() -> dict[str, Any]:
     return {
         "python": _prefixes([os.path.dirname(os.__file__), *packages]),
         "own": [*_prefixes(shared), *(f"{one}crucible-" for one in temporary)],
+        "copies": [],
         "caches": _prefixes(caches),
         "temporary": [*temporary, *_prefixes(caches)],
         "hidden": [f"{os.path.realpath(home)}/."],
@@ -162,6 +165,8 @@ class View:
         return path
 
     def is_own(self, path: str) -> bool:
+        if path.endswith(_RESULT_SUFFIXES) and self._is_in("copies", path):
+            return False  # a side's workers share its copy, and would write to one file at once
         return self._is_in("own", path) or self._is_in("python", path)
 
     def copy_of(self, path: str) -> str:

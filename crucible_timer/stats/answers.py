@@ -1,94 +1,208 @@
-"""Whether two sides return the same, give or take another order of summing."""
+"""Whether two sides leave the same behind, give or take another order of summing."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from crucible_timer.model.answer import Answer, Array
+from crucible_timer.model.answer import (
+    NO_GRADIENT,
+    RESULT,
+    Answer,
+    Comparison,
+    Difference,
+    Outline,
+)
 from crucible_timer.model.verdicts import AnswerVerdict
-from crucible_timer.stats.interval import Floats
+from crucible_timer.phrases import some_of
 
-# As a share of an element's size plus the array's typical size. Whole numbers must be equal.
-_TOLERANCES = {"float64": 1e-8, "float32": 1e-4, "bfloat16": 5e-2, "float16": 1e-2, "float8": 0.25}
-_TOLERANCES |= {"complex64": _TOLERANCES["float32"], "complex128": _TOLERANCES["float64"]}
+# For the error's norm. Whole numbers must be equal. "float" is Python's, which may be a tensor's.
+_TOLERANCES = {"float64": 1e-8, "float32": 1e-4, "float16": 5e-3, "bfloat16": 2e-2, "float8": 0.08}
+_TOLERANCES |= {"complex128": 1e-8, "complex64": 1e-4, "complex32": 5e-3, "float": 1e-4}
+_ONE_ELEMENT, _BIAS = 4, 1 / 3  # as multiples of the tolerance
+_TIMES_ITS_OWN_SPREAD = 3
+_RANDOM_FROM = 0.1  # an array that varies by this much between calls has only a distribution
+_FEWEST_FOR_A_DISTRIBUTION = 100
+_STANDARD_ERRORS = 6
+
+SAME = AnswerVerdict("same")
 
 
-def judge_answers(base: Answer | None, head: Answer | None) -> AnswerVerdict:
-    if base is None or head is None or not base.outputs:
-        return AnswerVerdict()
-    difference = _difference(base, head)
-    return AnswerVerdict("changed", difference) if difference else AnswerVerdict("same")
+def unknown(why: str) -> AnswerVerdict:
+    return AnswerVerdict("unknown", why)
 
 
-def judge_repeated_answers(
-    first: Sequence[Answer | None], second: Sequence[Answer | None]
+def judge_outlines(base: Answer, head: Answer) -> AnswerVerdict | None:
+    """The verdict from shapes, dtypes and digests. None if the elements must be compared."""
+    if why := base.why_none or head.why_none:
+        return unknown(why)
+    if not base.outputs:
+        return unknown("the call returns and writes no array or number that can be seen")
+    if change := _change_of_outline(base, head):
+        return AnswerVerdict("changed", change)
+    shared = base.outputs.keys() & head.outputs.keys()
+    if not shared:
+        return unknown("the two sides' outputs have no name in common")
+    is_equal = all(base.outputs[place] == head.outputs[place] for place in shared)
+    return SAME if is_equal and (head.repeats or not base.repeats) else None
+
+
+def tolerances(base: Answer, stated: float | None, on_tensor_cores: bool) -> dict[str, float]:
+    """By output. Only the base's dtypes count, so that the head cannot loosen its own."""
+    # A result is no more exact than what it was worked out from, which kernels widen to 16 bits.
+    given = [_tolerance(one.dtype) for one in base.inputs.values() if one.shape]
+    least = min(max(given, default=0.0), _TOLERANCES["bfloat16"])
+    least = _TOLERANCES["bfloat16"] if on_tensor_cores else least
+    return {
+        place: stated if stated is not None else own and max(own, least)
+        for place, one in base.outputs.items()
+        for own in [_tolerance(one.dtype)]
+    }
+
+
+def element_limits(tolerances: Mapping[str, float]) -> dict[str, float]:
+    return {place: _ONE_ELEMENT * tolerance for place, tolerance in tolerances.items()}
+
+
+def inputs_to_lend(base: Answer, head: Answer) -> list[str]:
+    """Those that hold other values on the two sides."""
+    return [
+        place
+        for place, one in base.inputs.items()
+        if one != (other := head.inputs.get(place, one)) and one.is_shaped_like(other)
+    ]
+
+
+def how_inputs_differ(base: Answer, head: Answer) -> str:
+    """Empty unless one has another shape or dtype."""
+    for place, one in base.inputs.items():
+        if not one.is_shaped_like(other := head.inputs.get(place, one)):
+            return f"{place} is {_kind(other)}, not {_kind(one)}"
+    return ""
+
+
+def judge_comparison(
+    base: Answer, head: Answer, found: Comparison, tolerances: Mapping[str, float]
 ) -> AnswerVerdict:
-    """Each holds the base's answer and the head's. The second ones come with their inputs."""
-    verdict = judge_answers(*second)
-    base, head = second
-    if verdict.verdict == "unknown" or base is None or head is None:
-        return verdict
-    if not all(map(_repeats, first, second)):
-        return AnswerVerdict()
-    shared = base.inputs.keys() & head.inputs.keys()
-    inputs_differ = any(_array_difference(base.inputs[n], head.inputs[n], ()) for n in shared)
-    is_fair = base.generators == head.generators and not (base.is_random or head.is_random)
-    return (
-        verdict if verdict.verdict == "same" or (is_fair and not inputs_differ) else AnswerVerdict()
+    verdicts = [
+        _judge_array(place, base, head, found, tolerances[place])
+        for place in base.outputs
+        if place in found.differences
+    ]
+    worst_first = ("changed", "unknown", "same")
+    return min(verdicts, key=lambda one: worst_first.index(one.verdict), default=SAME)
+
+
+def doubt_lent_inputs(verdict: AnswerVerdict, base: Answer, head: Answer) -> AnswerVerdict:
+    """What the head's autograd graph saved still comes from its own inputs, and not the base's."""
+    lent = [place for place in inputs_to_lend(base, head) if place not in base.outputs]
+    if verdict.verdict == "changed" and lent and head.has_graph:
+        return unknown(f"the sides' forward passes had other inputs: {some_of(lent)}")
+    return verdict
+
+
+def _change_of_outline(base: Answer, head: Answer) -> str | None:
+    before, after = ([p for p in one.outputs if p.startswith(RESULT)] for one in (base, head))
+    if before and set(before) != set(after):
+        return f"the call returned {_listed(before)}, and now returns {_listed(after)}"
+    for place, one in base.outputs.items():
+        other = head.outputs.get(place)
+        owner, _, last = place.rpartition(".")
+        has_lost_gradient = other == NO_GRADIENT or (not other and owner in head.inputs)
+        if last == "grad" and one != NO_GRADIENT and has_lost_gradient:
+            return f"{owner} no longer gets a gradient"
+        if other is None and place in head.inputs:
+            return f"the call no longer writes to {place}"
+        if other and not one.is_shaped_like(other):
+            return f"{place} is {_kind(other)}, not {_kind(one)}"
+    clobbered = [p for p in head.outputs if p in base.inputs and p not in base.outputs]
+    return f"the call now overwrites {some_of(clobbered)}" if clobbered else None
+
+
+def _judge_array(
+    place: str, base: Answer, head: Answer, found: Comparison, tolerance: float
+) -> AnswerVerdict:
+    difference, shape = found.differences[place], base.outputs[place].shape
+    own, heads_own = found.base_spread.get(place), found.head_spread.get(place)
+    is_steady = own is None or _is_within(own, tolerance)
+    if is_steady and heads_own and not _is_within(heads_own, tolerance, own):
+        text = f"{place} now varies from call to call, as in a race: {_where(heads_own, shape)}"
+        return AnswerVerdict("changed", text)
+    if _is_within(difference, tolerance):
+        return SAME
+    if base.generators != head.generators or (own and own.norm >= _RANDOM_FROM):
+        return _judge_distribution(place, difference, own, tolerance)
+    if _is_within(difference, tolerance, own):
+        return SAME
+    return AnswerVerdict("changed", f"{place} {_how(difference, shape, tolerance)}")
+
+
+def _is_within(difference: Difference, tolerance: float, own: Difference | None = None) -> bool:
+    """`own` is how the base differs from itself, which widens each limit."""
+    norm, element = tolerance, _ONE_ELEMENT * tolerance
+    if own:
+        norm = max(norm, _TIMES_ITS_OWN_SPREAD * own.norm)
+        element = max(element, _TIMES_ITS_OWN_SPREAD * own.worst_error)
+    is_unbiased = max(abs(difference.bias), abs(difference.offset)) <= _bias(norm, difference.count)
+    return difference.worst_error <= element and difference.norm <= norm and is_unbiased
+
+
+def _bias(tolerance: float, count: int) -> float:
+    """Rounding averages out, but only over many elements."""
+    return tolerance * (_BIAS + 1 / math.sqrt(count))
+
+
+def _judge_distribution(
+    place: str, difference: Difference, own: Difference | None, tolerance: float
+) -> AnswerVerdict:
+    (old, new), count = difference.moments, difference.count
+    again = own.moments if own else (old, old)
+    if not (old.not_finite or again[0].not_finite) and new.not_finite:
+        return AnswerVerdict("changed", f"{place} now has {new.not_finite:,} NaNs or infinities")
+    if count < _FEWEST_FOR_A_DISTRIBUTION:
+        return unknown(f"{place} is random, and too small to have a distribution")
+    chance = _STANDARD_ERRORS * math.sqrt(2 / (count * max(1 - old.zeros, 1 / count))) + tolerance
+    names = {"mean": "mean", "rms": "root mean square", "zeros": "share of zeros"}
+    for field, name in names.items():
+        before, after, first, second = (getattr(one, field) for one in (old, new, *again))
+        allowed = chance * (1 if field == "zeros" else old.rms)
+        if abs(after - before) > allowed + _TIMES_ITS_OWN_SPREAD * abs(second - first):
+            text = f"{place} is random, and its {name} is now {after:.3g}, not {before:.3g}"
+            return AnswerVerdict("changed", text)
+    return AnswerVerdict("same", f"{place} is random, so only its distribution was compared")
+
+
+def _how(difference: Difference, shape: tuple[int, ...], tolerance: float) -> str:
+    if abs(difference.bias) > max(0.9 * difference.norm, _bias(tolerance, difference.count)):
+        direction = "larger" if difference.bias > 0 else "smaller"
+        if difference.count > 1 and difference.beyond in (0, difference.count):
+            return f"is {100 * abs(difference.bias):.2g}% {direction} throughout"
+    if difference.beyond:
+        return f"differs: {_where(difference, shape)}"
+    return f"differs throughout, by {100 * difference.norm:.2g}% of its norm"
+
+
+def _where(difference: Difference, shape: tuple[int, ...]) -> str:
+    before, after = difference.worst_values
+    values = f"{after:.6g} in place of {before:.6g}"
+    if difference.count == 1:
+        return values
+    first, worst = (
+        [int(index) for index in np.unravel_index(max(at, 0), shape)]
+        for at in (difference.first, difference.worst)
     )
+    if not difference.beyond:
+        return f"at worst {values}, at {worst}"
+    count = f"{difference.beyond:,} of {difference.count:,} elements"
+    return f"{count}, the first at {first}; the worst, at {worst}, is {values}"
 
 
-def _repeats(first: Answer | None, second: Answer | None) -> bool:
-    return first is not None and second is not None and not _difference(first, second)
+def _kind(outline: Outline) -> str:
+    return "None" if outline == NO_GRADIENT else f"{outline.dtype}{list(outline.shape) or ''}"
 
 
-def _difference(base: Answer, head: Answer) -> str | None:
-    if base.outputs.keys() != head.outputs.keys():
-        shown = (
-            ", ".join(f"result{place}" for place in list(one.outputs)[:4]) or "None"
-            for one in (base, head)
-        )
-        return "the call returned {}, and now returns {}".format(*shown)
-    input_dtypes = base.input_dtypes | head.input_dtypes
-    for place, array in base.outputs.items():
-        if found := _array_difference(array, head.outputs[place], input_dtypes):
-            return f"result{place} {found}" if place else f"the result {found}"
-    return None
-
-
-def _array_difference(base: Array, head: Array, input_dtypes: Collection[str]) -> str | None:
-    if base.shape != head.shape:
-        return f"has the shape {list(head.shape)}, not {list(base.shape)}"
-    tolerance = max(map(_tolerance, (base.dtype, head.dtype)))
-    if tolerance:  # a result is no more exact than what it was worked out from
-        tolerance = max([tolerance, *map(_tolerance, input_dtypes)])
-    for what, before, after in (
-        ("the elements compared", base.elements, head.elements),
-        ("its stretches, by their mean size", base.magnitudes, head.magnitudes),
-    ):
-        old, new = np.array(before), np.array(after)
-        finite = np.abs(old[np.isfinite(old)])
-        typical = _typical(finite)
-        close = np.isclose(new, old, tolerance or 1e-12, tolerance * typical, equal_nan=True)
-        if not close.all():
-            with np.errstate(all="ignore"):
-                errors = np.where(close, 0, np.nan_to_num(np.abs(new - old), nan=np.inf))
-            worst = int(errors.argmax())
-            return (
-                f"differs in {_share(1 - close.mean())} of {what}; "
-                f"at worst it is {new[worst]:.6g} in place of {old[worst]:.6g}"
-            )
-    return None
-
-
-def _typical(sizes: Floats) -> float:
-    """Not the mean, which one mask value such as -1e9 would make meaningless."""
-    nonzero = sizes[sizes > 0]
-    return float(np.median(nonzero)) if nonzero.size else 0.0
-
-
-def _share(fraction: float) -> str:
-    return f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
+def _listed(places: Iterable[str]) -> str:
+    return some_of(list(places)) or "nothing"
 
 
 def _tolerance(dtype: str) -> float:

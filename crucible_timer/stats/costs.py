@@ -6,11 +6,14 @@ from crucible_timer.model.amounts import SMALLEST
 from crucible_timer.model.judgement import MIN_ROUNDS, Verdict
 from crucible_timer.model.result import CaseResult, Cost
 from crucible_timer.model.verdicts import CostVerdict
-from crucible_timer.stats.interval import estimate
+from crucible_timer.stats.interval import Estimate, estimate
 from crucible_timer.stats.verdict import all_positive, judge_estimates
 
 # Between separate runs, the host's speed moves with whatever else it is doing.
 _LEAST_UNPAIRED_RATIO = 2.0
+# How far a side's true host time may lie from what a few processes read, when they take turns.
+_ALLOWANCE = 0.05
+_WORTH_A_LOOK = 0.8  # of min_effect
 
 
 def judge_costs(base: CaseResult, head: CaseResult, paired: bool = True) -> dict[str, CostVerdict]:
@@ -30,9 +33,12 @@ def judge_cost(base: Cost, head: Cost, paired: bool = True) -> CostVerdict:
     ratio_ci = None
     verdict: Literal["worse", "better", "same", "inconclusive"]
     verdict = "worse" if (new.value > old.value) != kind.higher_is_better else "better"
-    if kind.sampled and not _can_judge_rounds(base, head):
+    has_few = min(len(base.readings), len(head.readings)) < MIN_ROUNDS
+    if kind.sampled and not (_are_positive(base, head) and (paired or not has_few)):
         verdict = "inconclusive"
     elif kind.sampled:
+        if has_few:
+            old, new = _with_allowance(base, old.value), _with_allowance(head, new.value)
         judgement = judge_estimates(old, new, kind.thresholds)
         ratio_ci = judgement.ratio_ci
         if not judgement.verdict.is_change:
@@ -46,5 +52,23 @@ def judge_cost(base: Cost, head: Cost, paired: bool = True) -> CostVerdict:
     return CostVerdict(verdict, old.value, new.value, kind.unit, ratio, ratio_ci)
 
 
-def _can_judge_rounds(*costs: Cost) -> bool:
-    return all(len(c.readings) >= MIN_ROUNDS and all_positive(c.readings) for c in costs)
+def may_have_changed(base: CaseResult, head: CaseResult) -> bool:
+    """Whether a sampled cost seems to have moved, and more rounds are needed to tell."""
+    kinds = {cost.kind.name: cost.kind for cost in head.costs}
+    return any(
+        one.verdict == "inconclusive"
+        and max(one.ratio, 1 / one.ratio) > 1 + _WORTH_A_LOOK * kinds[name].thresholds.min_effect
+        and abs(one.head - one.base) >= kinds[name].min_difference
+        for name, one in judge_costs(base, head).items()
+        if one.ratio
+    )
+
+
+def _with_allowance(cost: Cost, value: float) -> Estimate:
+    allowance = _ALLOWANCE * (1 if len(cost.readings) > 1 else 4)
+    low, high = min(cost.readings), max(cost.readings)
+    return Estimate(value, low * (1 - allowance), high * (1 + allowance))
+
+
+def _are_positive(*costs: Cost) -> bool:
+    return all(all_positive(cost.readings) for cost in costs)

@@ -1,21 +1,31 @@
 """The policy of a paired check: which cases get more rounds, and when to stop."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from scipy import special
 
-from crucible_timer.model.case import Budget, Thresholds
+from crucible_timer.model.case import VALUE, Budget, Case, Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
-from crucible_timer.model.result import CaseResult, RawSamples
+from crucible_timer.model.result import CaseResult, Measured, Status
+from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.common_drift import without_common_drift
+from crucible_timer.stats.costs import may_have_changed
 from crucible_timer.stats.doubts import beats_shuffling, fresh_rounds, holds_up, wild_rounds_differ
+from crucible_timer.stats.early import (
+    judge_early,
+    may_yet_agree,
+    repeats_its_value,
+    without_doubt_of_few_rounds,
+)
 from crucible_timer.stats.interval import Z_99, estimate, spread, student_for_rounds
 from crucible_timer.stats.tails import summed_alike
+from crucible_timer.stats.values import judge_paired_values
 from crucible_timer.stats.verdict import all_positive, too_little
 
+FIRST_ROUNDS = 2
 _MORE_ROUNDS_HELP = (
     Reason.TOO_FEW_ROUNDS,
     Reason.TOO_NOISY,
@@ -27,42 +37,103 @@ _CAUGHT = 0.95  # how often the smallest visible change is found
 
 
 class PairedPlan:
-    """Asks for rounds of each case until its verdict is settled, or its budget is spent."""
+    """Asks for rounds of one case at two sides until its verdict is settled or its budget spent.
+
+    With `early`, it first looks at a few rounds. `same_environment` lets equal records count.
+    """
+
+    def __init__(self, case: Case, early: bool = False, same_environment: bool = True) -> None:
+        self._case, self._same_environment = case, same_environment
+        self._trial = _Trial(case.budget)
+        self._is_early = early and case.budget.rounds > FIRST_ROUNDS
+        self.rounds = FIRST_ROUNDS if self._is_early else case.budget.rounds  # wanted, in all
+        self.pair: JudgedPair | None = None  # as last judged: to be shown, but not stored
+        self.is_settled = False
+
+    def look(self, base: Measured, head: Measured) -> None:
+        """Judge the rounds that were asked for, which are in the order taken."""
+        self.pair = self.judge(base, head)
+        assert self.pair.base and self.pair.head
+        if self._is_early and self.pair.judgement.ratio:
+            self._look_early(base.result, head.result)
+            return
+        old, new, trial = self.pair.base, self.pair.head, self._trial
+        trial.taken = self.rounds
+        judgement = trial.recheck(self.pair.judgement, old.rounds, new.rounds)
+        more = trial.rounds_wanted(judgement, may_have_changed(old, new)) if old.rounds else 0
+        self.pair = JudgedPair(old, new, self._by_its_kind(old, new, judgement))
+        self.rounds, self.is_settled = self.rounds + max(more, 0), more <= 0
+
+    def judge(self, base: Measured, head: Measured) -> JudgedPair:
+        """By the rule alone."""
+        thresholds = self._case.budget.thresholds
+        old, new = summed_alike(base.result, head.result, base.samples, head.samples, thresholds)
+        old, new = without_common_drift(old, new)
+        return JudgedPair(old, new, judge_results(old, new, thresholds, paired=True))
+
+    def _look_early(self, base: CaseResult, head: CaseResult) -> None:
+        budget = self._case.budget
+        if self._case.method.clock == VALUE:
+            settled = repeats_its_value(base, head)
+        else:
+            settled = judge_early(base, head, budget.thresholds, self._same_environment)
+        if settled:
+            self.pair, self.is_settled = without_doubt_of_few_rounds(settled), True
+        elif (
+            2 * self.rounds < budget.rounds and self._same_environment and may_yet_agree(base, head)
+        ):
+            self.rounds *= 2
+        else:
+            self.rounds, self._is_early = budget.rounds, False
+
+    def _by_its_kind(self, base: CaseResult, head: CaseResult, as_times: Judgement) -> Judgement:
+        if (case := self._case).method.clock != VALUE:
+            return as_times
+        return judge_paired_values(
+            *(base, head, as_times, case.unit, case.budget.thresholds),
+            higher_is_better=case.higher_is_better,
+        )
+
+
+class AgainstBase:
+    """The plan of one case at a base and any number of other sides, each judged against it.
+
+    `same_environment` has an entry for each of those. With `to_store`, a side gets all its rounds
+    even where no other has a result.
+    """
 
     def __init__(
-        self,
-        budgets: Mapping[str, Budget],
-        samples_of: Callable[[str], Sequence[RawSamples]] = lambda name: ((), ()),
+        self, case: Case, same_environment: Sequence[bool], early: bool, to_store: bool = False
     ) -> None:
-        self._samples_of = samples_of
-        self._trials = {name: _Trial(budget) for name, budget in budgets.items()}
-        self._asked: dict[str, int] | None = None
-        self.judgements: dict[str, Judgement] = {}
-        # The base and the head as they were judged: to be shown, but not stored.
-        self.sides: dict[str, tuple[CaseResult, CaseResult]] = {}
+        self._plans = [PairedPlan(case, early, is_same) for is_same in same_environment]
+        self.first_rounds = self._plans[0].rounds
+        self.lone_rounds = case.budget.rounds if to_store else FIRST_ROUNDS
 
-    def next_rounds(self, results_of: Callable[[str], Sequence[CaseResult]]) -> dict[str, int]:
-        """`results_of` gives a case's base and head, with all their rounds in the order taken."""
-        if self._asked is None:
-            wanted = {name: trial.budget.rounds for name, trial in self._trials.items()}
-        else:
-            wanted = {
-                name: self._look(name, count, *results_of(name))
-                for name, count in self._asked.items()
-            }
-        self._asked = {name: count for name, count in wanted.items() if count > 0}
-        return self._asked
+    def rounds_wanted(self, results: Sequence[Measured]) -> list[int]:
+        base, *others = results
+        for plan, other in zip(self._plans, others, strict=True):
+            has_stopped = any(one.result.status is not Status.OK for one in (base, other))
+            if has_stopped or not plan.is_settled:
+                plan.look(base, other)
+        wanted = [plan.rounds for plan in self._plans]
+        return [max(wanted), *wanted]
 
-    def _look(self, name: str, added: int, base: CaseResult, head: CaseResult) -> int:
-        """Judge a case on its rounds so far, and say how many more it should get."""
-        trial = self._trials[name]
-        base_samples, head_samples = self._samples_of(name)
-        base, head = summed_alike(base, head, base_samples, head_samples, trial.budget.thresholds)
-        base, head = self.sides[name] = without_common_drift(base, head)
-        judgement = judge_results(base, head, trial.budget.thresholds, paired=True)
-        trial.taken += added
-        self.judgements[name] = trial.recheck(judgement, base.rounds, head.rounds)
-        return trial.rounds_wanted(self.judgements[name]) if base.rounds else 0
+    def judged(self, side: int, results: Sequence[Measured]) -> JudgedPair:
+        """With what has been added to the results since the last look."""
+        plan, base, other = self._plans[side - 1], results[0], results[side]
+        if not (plan.is_settled and plan.pair):
+            old, new, judgement = plan.judge(base, other)
+            return JudgedPair(old, new, judgement.withheld(Reason.PROVISIONAL))
+        old, new, judgement = plan.pair
+        return JudgedPair(_completed(old, base.result), _completed(new, other.result), judgement)
+
+
+def _completed(judged: CaseResult | None, latest: CaseResult) -> CaseResult | None:
+    if not (judged and judged.facts and latest.facts):
+        return judged
+    late = [note for note in latest.facts.notes if note.code == "script_dies_at_times"]
+    facts = replace(judged.facts, notes=tuple(dict.fromkeys([*judged.facts.notes, *late])))
+    return replace(judged, profile=latest.profile, facts=facts)
 
 
 @dataclass
@@ -83,20 +154,30 @@ class _Trial:
             fresh = base[fresh_from[0] :], head[fresh_from[1] :]
             stands = holds_up(judgement, *fresh) and beats_shuffling(judgement, base, head)
             return judgement if stands else judgement.withheld(Reason.NOT_REPRODUCED)
+        if judgement.verdict.is_change and _lie_apart(base, head):
+            return judgement
         likely_at_last_look = judgement.shows_a_move and self.taken == self.budget.max_rounds
         if judgement.verdict.is_change or likely_at_last_look:
             self.fresh_from = len(base), len(head)
         return judgement
 
-    def rounds_wanted(self, judgement: Judgement) -> int:
+    def rounds_wanted(self, judgement: Judgement, has_open_cost: bool) -> int:
         if self.fresh_from is not None:
             return fresh_rounds(self.taken)
-        if judgement.reason in _MORE_ROUNDS_HELP or _on_the_edge(judgement, self.budget.thresholds):
+        is_open = judgement.reason in _MORE_ROUNDS_HELP or (
+            judgement.verdict is Verdict.SAME and has_open_cost
+        )
+        if is_open or _on_the_edge(judgement, self.budget.thresholds):
             whole_abbas = 2 * (max(self.budget.rounds, MIN_ROUNDS) // 4)
             return min(
                 max(whole_abbas, MIN_ROUNDS - self.taken), self.budget.max_rounds - self.taken
             )
         return 0
+
+
+def _lie_apart(base: Sequence[float], head: Sequence[float]) -> bool:
+    """Eight rounds a side do so by chance once in 6,435 times, whatever the shape of the noise."""
+    return max(base) < min(head) or max(head) < min(base)
 
 
 def _on_the_edge(judgement: Judgement, thresholds: Thresholds) -> bool:

@@ -1,71 +1,96 @@
 """An answer cut down to a line of text, which a history can keep for every result."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from crucible_timer.model.answer import Answer, Array
-from crucible_timer.stats.answers import judge_answers
+from crucible_timer.model.answer import RESULT, Array
 
-_ARRAYS, _ELEMENTS, _STRETCHES = 4, 16, 8
-# The inputs' types are not known, so allow for the coarsest that kernels commonly sum in.
-_INPUT_DTYPES = frozenset({"bfloat16"})
+# As a share of an element's size plus the array's typical size. The inputs' dtypes are not kept,
+# so it allows for the coarsest that kernels commonly sum in.
+_TOLERANCE, _FLOAT8_TOLERANCE = 0.05, 0.25
 
 
-def sketch_of(answer: Answer | None) -> str:
+def sketch_of(samples: Mapping[str, Array]) -> str:
     """Empty where there is no answer."""
-    if answer is None or not answer.outputs:
+    if not any(array.elements for array in samples.values()):
         return ""
     arrays = [
-        [place, array.shape, array.dtype, _elements(array), _rounded(_means(array.magnitudes))]
-        for place, array in list(answer.outputs.items())[:_ARRAYS]
+        [place, one.shape, one.dtype, _rounded(one, one.elements), _rounded(None, one.magnitudes)]
+        for place, one in samples.items()
     ]
     return json.dumps(arrays, separators=(",", ":"))
 
 
+def have_the_same_places(one: str, other: str) -> bool:
+    return _arrays_of(one).keys() == _arrays_of(other).keys()
+
+
 def how_sketches_differ(base: str, head: str) -> str:
-    """Empty where they agree, or where either cannot be read."""
-    old, new = _answer_of(base), _answer_of(head)
-    sizes = [
-        [(len(a.elements), len(a.magnitudes), a.shape) for a in _arrays(s)] for s in (old, new)
-    ]
-    if any(one[2] == other[2] and one != other for one, other in zip(*sizes, strict=False)):
-        return ""  # they were cut down in different ways
-    return judge_answers(old, new).text
+    """Empty where they agree, or have nothing that can be compared."""
+    old, new = _arrays_of(base), _arrays_of(head)
+    for start in (RESULT, ""):  # the first stored sketches have places such as "" and "[0]"
+        before, after = (
+            [RESULT + p.removeprefix(start) for p in one if p.partition("[")[0] == start]
+            for one in (old, new)
+        )
+        if before and after and before != after:
+            return f"the call returned {', '.join(before)}, and now returns {', '.join(after)}"
+    for place in (place for place in old if place in new):
+        if found := _difference(old[place], new[place]):
+            return f"{place if place.partition('[')[0] else RESULT + place} {found}"
+    return ""
 
 
-def _elements(array: Array) -> list[float]:
-    """Evenly spaced, with the first and the last. Whole numbers must stay exact."""
-    places = np.linspace(0, len(array.elements) - 1, min(len(array.elements), _ELEMENTS))
-    chosen = [array.elements[round(place)] for place in places]
-    return _rounded(chosen) if "float" in array.dtype or "complex" in array.dtype else chosen
+def _difference(base: Array, head: Array) -> str | None:
+    if base.dtype != head.dtype:
+        return f"is {head.dtype}, not {base.dtype}"
+    if base.shape != head.shape:
+        return f"has the shape {list(head.shape)}, not {list(base.shape)}"
+    tolerance = (
+        _FLOAT8_TOLERANCE if base.dtype.startswith("float8") else _TOLERANCE * _is_float(base)
+    )
+    for what, before, after in (
+        ("the elements compared", base.elements, head.elements),
+        ("its stretches, by their mean size", base.magnitudes, head.magnitudes),
+    ):
+        if len(before) != len(after):
+            continue
+        old, new = np.array(before), np.array(after)
+        # Not the mean, which one mask value such as -1e9 would make meaningless.
+        sizes = np.abs(old[np.isfinite(old) & (old != 0)])
+        typical = float(np.median(sizes)) if sizes.size else 0.0
+        close = np.isclose(new, old, tolerance or 1e-12, tolerance * typical, equal_nan=True)
+        if not close.all():
+            with np.errstate(all="ignore"):
+                errors = np.where(close, 0, np.nan_to_num(np.abs(new - old), nan=np.inf))
+            worst = int(errors.argmax())
+            return (
+                f"differs in {1 - close.mean():.0%} of {what}; "
+                f"at worst it is {new[worst]:.6g} in place of {old[worst]:.6g}"
+            )
+    return None
 
 
-def _means(numbers: Sequence[float]) -> list[float]:
-    parts = np.array_split(np.array(numbers), _STRETCHES)
-    return [sum(part.tolist()) / len(part) for part in parts if len(part)]
+def _is_float(array: Array) -> bool:
+    return "float" in array.dtype or "complex" in array.dtype
 
 
-def _rounded(numbers: Sequence[float]) -> list[float]:
-    """So that another order of summing seldom makes another text."""
-    return [float(f"{number:.3g}") for number in numbers]
-
-
-def _arrays(answer: Answer | None) -> list[Array]:
-    return list(answer.outputs.values()) if answer else []
+def _rounded(of: Array | None, numbers: Sequence[float]) -> list[float]:
+    """So that another order of summing seldom makes another text. Whole numbers stay exact."""
+    return [float(f"{n:.3g}") if of is None or _is_float(of) else n for n in numbers]
 
 
 @lru_cache(maxsize=64)
-def _answer_of(sketch: str) -> Answer | None:
+def _arrays_of(sketch: str) -> dict[str, Array]:
     try:
-        outputs = {
+        return {
             str(place): Array(
                 tuple(shape), str(dtype), *(tuple(map(float, n)) for n in (some, means))
             )
             for place, shape, dtype, some, means in json.loads(sketch)
         }
     except (ValueError, TypeError, OverflowError, RecursionError):
-        return None
-    return Answer(outputs, input_dtypes=_INPUT_DTYPES)
+        return {}

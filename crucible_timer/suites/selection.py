@@ -33,6 +33,7 @@ class Selection:
             for case in cases_of(name, tuple(map(tuple, entry["params"])))
             if not filters
             or entry.get("is_required")
+            or "calls_matching" in entry
             or any(pattern.search(case.name) for pattern in filters)
         ]
         return cls(by_name, chosen)
@@ -41,6 +42,10 @@ class Selection:
     def without_clock(self) -> list[CaseName]:
         """Only asv's own timer can run these."""
         return [case for case in self.chosen if "clock" not in self.entries[case.benchmark]]
+
+    @property
+    def has_scripts(self) -> bool:
+        return any("source" in entry for entry in self.entries.values())
 
     def with_values(self) -> Self:
         """So that `track_*` benchmarks and the like are measured in rounds too."""
@@ -117,6 +122,9 @@ def _case(entry: Entry, options: Mapping[str, Any], quick: bool) -> Case:
         copies=options.get("copies", 1),
         isolate=options["isolate"],
         compare_answer=options.get("compare_answer", True),
+        tolerance=options.get("tolerance"),
+        param_names=tuple(entry.get("param_names", ())),
+        calls_matching=entry.get("calls_matching"),
         has_check=entry.get("has_check", False),
         setup_cache_key=entry.get("setup_cache_key"),
         setup_cache_timeout_s=entry.get("setup_cache_timeout"),

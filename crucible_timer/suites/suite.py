@@ -3,17 +3,18 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from crucible_timer import suites
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
+from crucible_timer.model.result import ABSENT
 from crucible_timer.model.round import Note
 from crucible_timer.timing.workload import NoGpuError, Workload
 
@@ -36,23 +37,54 @@ class Ready:
     workload: Workload
     check: Callable[[], None] = lambda: None  # raises WrongAnswerError
     work: Callable[[str], float | None] = lambda _: None  # gives "bytes_moved" or "flops"
-    inputs: object = None  # whatever holds the call's tensors
+    inputs: Mapping[str, object] = field(default_factory=dict)  # what else holds the call's arrays
+    restores_inputs: bool = False  # before each sample, since the suite has no hook for that
     notes: tuple[Note, ...] = ()
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """What one worker is to do with a suite."""
+
+    cases: Sequence[Case]  # or a script's own case, which stands for the calls that match it
+    visits: bool = True  # False to name the cases and no more
+    done: Collection[str] = ()  # cases that an earlier worker took
+    done_parts: Collection[str] = ()
+    seconds: Mapping[str, float | None] = field(default_factory=dict)  # to tell a script, by case
+    cache_dirs: Mapping[str, Path] = field(default_factory=dict)
+    seat: int = 0  # tells apart the workers that are alive at once
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a worker's run of a suite ended."""
+
+    death: str | None = None
+    has_more: bool = False  # it left the other cases to a new process
+    timers: frozenset[str] = frozenset()  # those of the config that it met
+    lacked_memory: bool = False
+
+
 class Visitor(Protocol):
-    """Where an error belongs to a case, these report it, and end the worker if they must."""
+    has_tuned: bool  # an autotuner that we cannot reset ran in the last case
 
-    def wants(self, case: Case) -> bool:
-        """Whether this process is still fit for the case. If not, another one will get it."""
+    def is_the_worker(self) -> bool:
+        """False in a process that the suite has forked."""
 
-    def preparing(self, case: Case, stage: str) -> AbstractContextManager[None]:
-        """For work on the way to a case, such as an import, which may change global state."""
+    def wanted(self) -> Wanted:
+        """Ask once the imports are done: from here on, several forks may run."""
 
-    def visit(self, case: Case, set_up: AbstractContextManager[Ready]) -> None: ...
+    def begin(self, part: str | None) -> None:
+        """A test or a point begins, which a later worker can pass over. None ends it."""
 
-    def fail(self, cases: Sequence[Case], why: str) -> None:
-        """For the cases that a process which has visited none could not reach."""
+    def found(self, case: Case) -> None:
+        """Tell of a case that was not known before, wanted or not."""
+
+    def is_fit_for(self, case: Case) -> bool:
+        """Whether this process may take the case after those that it has had."""
+
+    def visit(self, case: Case, set_up: AbstractContextManager[Ready]) -> float | None:
+        """Gives its time, if a script may know that. After a failure it ends the worker."""
 
 
 class Suite(ABC):
@@ -63,15 +95,24 @@ class Suite(ABC):
         """In a worker. An error other than CrucibleError sends discovery to another commit."""
 
     @abstractmethod
-    def run(self, cases: Sequence[Case], visitor: Visitor) -> None:
-        """In a worker. Visit at least one of the cases; the others are sent again."""
+    def run(self, source: str, visitor: Visitor) -> Ending:
+        """In a worker. Visit the wanted cases of one source."""
 
     @abstractmethod
     def sources(self) -> list[Path]:
         """The files that define the cases."""
 
-    def import_ahead(self, cases: Sequence[Case]) -> None:  # noqa: B027
-        """In a side's server. Import what `run` would, as far as that runs no case."""
+    def at(self, commit: str | None, base: str | None) -> Self:
+        """The suite as a side runs it that is compared with `base`."""
+        return self
+
+    def why_absent(self, case: Case) -> str:
+        """For a case that a run did not reach."""
+        return ABSENT
+
+    def import_ahead(self, cases: Sequence[Case]) -> bool:
+        """In a side's server, before `run`. Gives whether every case may share these imports."""
+        return True
 
     def fill_cache(self, case: Case) -> None:
         """In a worker. Leave in the current folder what the case's `setup_cache_key` stands for."""

@@ -18,8 +18,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
+from crucible_timer.engine.case_run import FixedPlan
 from crucible_timer.engine.measurement import Measurement
-from crucible_timer.engine.rounds import FixedPlan, take_rounds
 from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.sides.side import Side
@@ -99,11 +99,13 @@ def _describe(project: Project, request: Describe) -> Station:
 def _measure(project: Project, request: Measure) -> Done:
     began = time.monotonic()
     (env,) = [env for env in project.environments if env.spec.name == request.env_name]
-    measurement = Measurement(project.engine, Side(env, request.commit), request.cases)
+    measurement = Measurement(
+        project.engine, [Side(env, request.commit)], request.cases, to_store=True
+    )
     setup_s = time.monotonic() - began
-    with contextlib.closing(measurement), take_turn(measurement.context, print) as turn:
+    with contextlib.closing(measurement), take_turn(measurement.sides[0].context, print) as turn:
         began = time.monotonic()
-        take_rounds([measurement], FixedPlan(measurement), turn)
+        measurement.take(lambda case: FixedPlan(case.budget.rounds), turn)
         return Done(measurement.results(), setup_s + time.monotonic() - began)
 
 

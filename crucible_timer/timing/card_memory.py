@@ -1,6 +1,7 @@
 """torch's blocks of GPU memory: which are in use, and what they hold."""
 
 import bisect
+import functools
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -51,19 +52,21 @@ def bytes_of(block: Block) -> Any:
 
 def checksums(buffers: Sequence[Any]) -> list[str]:
     """Of flat tensors of bytes. Each word has a weight of its own, so the order counts too."""
-    weights: dict[Any, Any] = {}
     totals = []
     for buffer in buffers:
-        if buffer.device not in weights:
-            mixed = torch.arange(1, _CHUNK_WORDS + 1, device=buffer.device) * _GOLDEN
-            weights[buffer.device] = (mixed ^ (mixed >> 29)) * _GOLDEN | 1
+        weights = _weights(buffer.device)
         whole = len(buffer) // 4 * 4 if buffer.storage_offset() % 4 == 0 else 0
         words = buffer[:whole].view(torch.int32).split(_CHUNK_WORDS) if whole else ()
-        total = 0
-        for chunk in (*words, *buffer[whole:].split(_CHUNK_WORDS)):
-            total = total * _GOLDEN + (chunk * weights[buffer.device][: len(chunk)]).sum()
-        totals.append(total)
-    return [f"{int(total) % 2**64:016x}" for total in totals]
+        chunks = [chunk for chunk in (*words, *buffer[whole:].split(_CHUNK_WORDS)) if len(chunk)]
+        totals.append([(chunk * weights[: len(chunk)]).sum() for chunk in chunks])
+    return [f"{hash(tuple(torch.stack(t).tolist() if t else ())) % 2**64:016x}" for t in totals]
+
+
+@functools.cache
+def _weights(device: Any) -> Any:
+    with torch.inference_mode(False):
+        mixed = torch.arange(1, _CHUNK_WORDS + 1, device=device) * _GOLDEN
+        return (mixed ^ (mixed >> 29)) * _GOLDEN | 1
 
 
 def poison_free_blocks() -> None:

@@ -79,8 +79,10 @@ class Subscription:
         """An autotuner makes events that can be timed, and then reads their times."""
         self._before_tuning, self.saw_tuning = before_tuning, False
 
-    def stop_watching(self) -> None:
+    def stop_watching(self) -> bool:
+        """Gives whether a tuner was seen."""
         self._before_tuning = None
+        return self.saw_tuning
 
     @contextlib.contextmanager
     def listening(self, listener: Callable[[DriverCall], None]) -> Iterator[None]:

@@ -1,15 +1,18 @@
 """The few CUDA driver calls that torch does not offer, or that must work without torch."""
 
+import contextlib
 import ctypes
 import functools
 import os
 import uuid
+from collections.abc import Iterator
 from enum import IntEnum
 
 from crucible_timer.timing.workload import CannotTimeError
 
 _LIBRARY = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _NON_BLOCKING_STREAM = 1
+_LAZY_PEER_ACCESS = 1
 
 
 class DriverError(RuntimeError):
@@ -159,3 +162,28 @@ def can_make_context_wait() -> bool:
 def make_context_wait(event: int) -> None:
     """Hold later work on every stream of the current context until the event has fired."""
     _call("cuCtxWaitEvent", _current_context(), ctypes.c_void_p(event))
+
+
+class _IpcHandle(ctypes.Structure):
+    _fields_ = [("bytes", ctypes.c_ubyte * 64)]
+
+
+def share_memory(address: int) -> tuple[bytes, int]:
+    """A handle by which another process can open this allocation, and the address's offset."""
+    start, size, handle = ctypes.c_uint64(), ctypes.c_size_t(), _IpcHandle()
+    found = ctypes.byref(start), ctypes.byref(size)
+    _call("cuMemGetAddressRange_v2", *found, ctypes.c_uint64(address))
+    _call("cuIpcGetMemHandle", ctypes.byref(handle), start)
+    return bytes(handle), address - start.value
+
+
+@contextlib.contextmanager
+def shared_memory(handle: bytes) -> Iterator[int]:
+    """The address, in this process, of another one's allocation."""
+    start, opened = ctypes.c_uint64(), _IpcHandle.from_buffer_copy(handle)
+    _call("cuIpcOpenMemHandle_v2", ctypes.byref(start), opened, _LAZY_PEER_ACCESS)
+    try:
+        yield start.value
+    finally:
+        synchronize_current_context()
+        _call("cuIpcCloseMemHandle", start)

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from time import perf_counter
 from typing import NamedTuple
 
 from crucible_timer.model.case import Method
@@ -67,6 +68,8 @@ class GpuCase:
     def __init__(self, device: Device, workload: Workload, method: Method, audit: Audit) -> None:
         self.audit = audit
         self.gated = not audit.escapes_gate
+        self.host_s = 0.0  # how long the last call took to return
+        self.first_stream = 0  # so that further samples go on through the spare streams
         self._device = device
         self._workload = workload
         self._method = method
@@ -109,8 +112,13 @@ class GpuCase:
         """One call on the next copy, whether or not the gate holds it."""
         copy = self._calls_made % len(self._workload.calls)
         self._calls_made += 1
-        call = self._workload.calls[copy]
-        own = self._own_streams
+        own, timed_call = self._own_streams, self._workload.calls[copy]
+
+        def call() -> None:
+            began = perf_counter()
+            timed_call()
+            self.host_s = perf_counter() - began
+
         with self._device.on_stream(own[copy]) if own else nullcontext():
             return take_sample(
                 self._device,
@@ -139,7 +147,7 @@ class GpuCase:
     def _stream_of(self, number: int) -> AbstractContextManager[object]:
         if not self._streams:
             return nullcontext()
-        return self._device.on_spare_stream(number % self._streams)
+        return self._device.on_spare_stream((self.first_stream + number) % self._streams)
 
     def notes(self) -> tuple[Note, ...]:
         applies = {HOST_TIME: not self.gated, WARM_L2: not self._flush}

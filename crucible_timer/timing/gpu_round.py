@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter, sleep
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Note, Round, Tier
@@ -25,7 +25,7 @@ from crucible_timer.timing.workload import Workload
 _REST_FACTORS = (2, 4, 8)
 _SHORTEST_REST_S = 1e-3
 _LONGEST_REST_S = 0.5
-_READINGS_PER_ROUND = 5
+_SAMPLES_PER_READING = 6
 _LONGEST_UNREAD_S = 0.05  # a slow round may be cut to a few samples, and so each gets a reading
 
 SHARED_CARD = Note("shared_card", "another process was using the card")
@@ -39,23 +39,33 @@ class Take(NamedTuple):
     samples_s: list[list[float]]  # for each case
     call_numbers: list[list[int]]  # of each sample in the trace, if there is one
     readings: list[list[Reading]]  # for each case, since a heavy one has a clock of its own
+    host_s: list[list[float]]  # how long each sample's call took to return
 
 
-def take_gpu_rounds(
+# A clock's part: it has the samples taken, and reads their times.
+TakeOnce = Callable[[Device, Sequence[GpuCase], Callable[[Trace | None], Take]], Take]
+
+
+def prepare_on_gpu(
     device: Device,
     workloads: Sequence[Workload],
     method: Method,
     audits: Sequence[Audit],
-    take_once: Callable[[Device, Sequence[GpuCase], Callable[[Trace | None], Take]], Take],
-) -> list[Round]:
-    """`take_once` is the clock's part: it has the samples taken, and reads their times."""
-    monitor = monitor_of(device.uuid)
+    take_once: TakeOnce,
+) -> Callable[[int], list[Round]]:
     # The choice of streams moves a reading a little, so all sides are treated alike.
     streams = min(audit.spare_streams for audit in audits)
     cases = [
         GpuCase(device, workload, method, replace(audit, spare_streams=streams))
         for workload, audit in zip(workloads, audits, strict=True)
     ]
+    return lambda count: _take_rounds(device, cases, replace(method, samples=count), take_once)
+
+
+def _take_rounds(
+    device: Device, cases: Sequence[GpuCase], method: Method, take_once: TakeOnce
+) -> list[Round]:
+    monitor = monitor_of(device.uuid)
     for rest_factor in _REST_FACTORS:
         monitor.wait_out_ramp(lambda seconds: keep_busy(device, seconds))
         sample = functools.partial(take_samples, monitor, cases, method, rest_factor)
@@ -64,6 +74,8 @@ def take_gpu_rounds(
         grades = [grade(readings, bool(pinned_mhz)) for readings in take.readings]
         if method.quick or all(tier is not Tier.C for tier, _ in grades):
             break
+    for case in cases:
+        case.first_stream += method.samples
     card_notes: tuple[Note, ...] = (SHARED_CARD,) if monitor.other_processes() else ()
     if device.index:
         card_notes += (Note("other_card", f"timed on cuda:{device.index}, {device.uuid}"),)
@@ -82,9 +94,10 @@ def take_gpu_rounds(
             + case.audit.notes,
             sm_clock_mean_mhz=mean_clock_mhz(readings),
             pinned_mhz=pinned_mhz,
+            host_s=tuple(host_s),
         )
-        for case, samples_s, readings, (tier, telemetry) in zip(
-            cases, take.samples_s, take.readings, grades, strict=True
+        for case, samples_s, host_s, readings, (tier, telemetry) in zip(
+            cases, take.samples_s, take.host_s, take.readings, grades, strict=True
         )
     ]
 
@@ -101,10 +114,11 @@ def take_samples(
     rest_factor: int,
     trace: Trace | None,
 ) -> Take:
-    stride = max(samples_wanted(method) // _READINGS_PER_ROUND, 1)
+    stride = min(max(samples_wanted(method) // 2, 1), _SAMPLES_PER_READING)
     read_at = [perf_counter()] * len(cases)
     while True:  # a case's gate loses only a few calls, and gives way at most once
-        take = Take([[] for _ in cases], [[] for _ in cases], [[] for _ in cases])
+        lists: list[Any] = [[[] for _ in cases] for _ in Take._fields]
+        take = Take(*lists)
         with suppress(GateGaveWayError):
             for number, side in turns(len(cases), method):
                 lost_before = cases[side].gate.lost_calls
@@ -113,6 +127,7 @@ def take_samples(
                     break  # only an unbroken run of calls has the heavy ones in their true share
                 counted_mhz = cases[side].counted_clock_mhz()
                 take.samples_s[side].append(seconds)
+                take.host_s[side].append(cases[side].host_s)
                 if trace:
                     take.call_numbers[side].append(trace.calls - 1)
                 rest_s = min(rest_factor * seconds, _LONGEST_REST_S)

@@ -9,7 +9,7 @@ from pathlib import Path
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Round
 from crucible_timer.timing import driver
-from crucible_timer.timing.clocks import AUTO, clock_named
+from crucible_timer.timing.clocks import AUTO, TakeSamples, clock_named
 from crucible_timer.timing.device import Device
 from crucible_timer.timing.workload import CannotTimeError, NoGpuError, Workload
 
@@ -80,9 +80,13 @@ def take_interleaved(
     workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]
 ) -> list[Round]:
     """One round of each workload, all with as many samples, which alternate ABBA."""
+    return prepare(workloads, method, audits)(method.samples)
+
+
+def prepare(workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]) -> TakeSamples:
     clock, cpu_timing = clock_for(workloads[0], method)
-    rounds = clock_named(clock).take_rounds(workloads, replace(method, clock=clock), audits)
-    return [replace(one, cpu_timing=cpu_timing) for one in rounds]
+    take = clock_named(clock).prepare(workloads, replace(method, clock=clock), audits)
+    return lambda count: [replace(one, cpu_timing=cpu_timing) for one in take(count)]
 
 
 def profiler_has_run() -> bool:

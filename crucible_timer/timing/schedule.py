@@ -16,7 +16,7 @@ _BUDGET_PER_SAMPLE_S = 1 / 30
 _QUICK_SAMPLES = 5
 # A cost paid on every tenth call shows, in its true share, only in whole tens of samples. So a
 # round may overrun its budget to finish a ten, by up to this many times the budget.
-_WHOLE_SAMPLES = 10
+WHOLE_SAMPLES = 10
 _MOST_OVERRUN = 4
 
 FEW_SAMPLES = Note(
@@ -61,18 +61,21 @@ def samples_wanted(method: Method) -> int:
     return min(method.samples, _QUICK_SAMPLES) if method.quick else method.samples
 
 
+def round_budget_s(method: Method) -> float:
+    return samples_wanted(method) * max(_BUDGET_PER_SAMPLE_S, 4 * (method.sample_time_s or 0))
+
+
 def turns(sides: int, method: Method) -> Iterator[tuple[int, int]]:
     """(sample, side) in ABBA order, until there are enough samples or the time is spent."""
     wanted = samples_wanted(method)
     fewest = 1 if method.quick else method.fewest_samples
-    allowance_s = max(_BUDGET_PER_SAMPLE_S, 4 * (method.sample_time_s or 0))
-    budget_s = sides * wanted * allowance_s
+    budget_s = sides * round_budget_s(method)
     most_overrun_s = 0 if method.quick else _MOST_OVERRUN * budget_s
     began: list[float] = []
     for number in range(wanted):
         began.append(perf_counter())
         if number >= fewest and began[-1] - began[0] > budget_s:
-            left = min(-number % _WHOLE_SAMPLES, wanted - number)
+            left = min(-number % WHOLE_SAMPLES, wanted - number)
             typical_s = statistics.median(b - a for a, b in itertools.pairwise(began))
             if not 0 < left * typical_s <= most_overrun_s:
                 return

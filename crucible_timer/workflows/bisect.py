@@ -41,15 +41,13 @@ def run_bisect(project: Project, line: Line, patterns: Sequence[str]) -> Bisecti
     project.engine.prepare([good, bad])
     assert good.commit and bad.commit
     listed_in = [bad.environment, *project.environments[1:]]
-    selection = project.select(
-        [bad.commit, good.commit], patterns, listed_in, base_environment=good.environment
-    ).with_values()
+    selection = project.select([bad.commit, good.commit], patterns, listed_in).with_values()
     pairing = Pairing(project, selection.cases(project.config))
     ends: list[CaseVerdict] = []
     causes = []
     for env in project.environments:
         steps = _Steps(project, pairing, line, env)
-        overall = steps.measure(0, last, list(pairing.cases))
+        overall = steps.measure(0, last, None)
         ends += [steps.verdicts[0, last, name] for name in overall]
         slower = {name: one for name, one in overall.items() if one.verdict is Verdict.SLOWER}
         for found in search(last, slower, steps.judge) if slower else ():
@@ -70,14 +68,14 @@ class _Steps:
         self._served: set[Environment] = set()
         self.verdicts: dict[tuple[int, int, str], CaseVerdict] = {}
 
-    def measure(self, base: int, head: int, names: Sequence[str]) -> dict[str, Judgement]:
+    def measure(self, base: int, head: int, names: Sequence[str] | None) -> dict[str, Judgement]:
         old, new = (self._line.side(self._env, position) for position in (base, head))
         # Each release has a server, which holds its own torch in memory.
         needed = {old.environment, new.environment}
         for environment in self._served - needed:
             self._engine.dismiss(environment)
         self._served = needed
-        outcome = self._pairing.measure_sides(old, new, set(names))
+        outcome = self._pairing.measure_sides(old, new, names)
         contrast = self._line.contrast(self._env, base, head)
         verdicts = self._pairing.verdicts(self._env, outcome, contrast)
         for name, verdict in zip(outcome.pairs, verdicts, strict=True):

@@ -1,5 +1,6 @@
 """`calibrate`: one commit against itself, where every change that is found is a false alarm."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -47,17 +48,16 @@ def run_calibrate(project: Project, patterns: Sequence[str], checks: int) -> Cal
 def _repeat(
     pairing: Pairing, environment: Environment, commit: str, checks: int
 ) -> dict[str, list[JudgedPair]]:
-    pairs: dict[str, list[JudgedPair]] = {name: [] for name in pairing.cases}
-    running = set(pairs)
+    pairs: dict[str, list[JudgedPair]] = defaultdict(list)
+    running: list[str] | None = None
     for number in range(checks):
-        if not running:
-            break
         say(f"Check {number + 1} of {checks}")
         outcome = pairing.measure(environment, commit, commit, running)
-        for name, judgement in outcome.judgements.items():
-            pairs[name].append(outcome.pairs[name])
-            if judgement.ratio is None:  # failed or skipped
-                running.remove(name)
+        for name, pair in outcome.pairs.items():
+            pairs[name].append(pair)
+        # The others have failed or were skipped.
+        if not (running := [name for name, one in outcome.judgements.items() if one.ratio]):
+            break
     return pairs
 
 

@@ -1,13 +1,12 @@
 """`check`: two commits, or the working tree and its base, measured paired. Nothing is stored."""
 
-import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crucible_timer.engine.measurement import Surveys
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import is_bare, merge_base, require_main_branch, resolve_commit
+from crucible_timer.git import default_base, is_bare, require_main_branch, resolve_commit
+from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts, timestamp
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.progress import Stopwatch
@@ -17,7 +16,7 @@ from crucible_timer.present.words import tally
 from crucible_timer.sides.side import Environment
 from crucible_timer.timing import driver
 from crucible_timer.workflows.environments import Variations, merged, pair_in
-from crucible_timer.workflows.pairing import Outcome, Pairing, no_gpu
+from crucible_timer.workflows.pairing import Interrupted, Outcome, Pairing, no_gpu
 from crucible_timer.workflows.project import Project
 
 
@@ -25,7 +24,6 @@ from crucible_timer.workflows.project import Project
 class Earlier:
     """What one check of a watch leaves for the next."""
 
-    base_surveys: Surveys = field(default_factory=dict)
     files: dict[str, set[str]] = field(default_factory=dict)  # that each case's call runs
     saved: set[Path] = field(default_factory=set)  # since the last check
 
@@ -74,13 +72,15 @@ def run_check(
     if base is None and variations:
         base_commit = head_commit
     elif base is None:
-        base_commit = merge_base(repo, _main_branch(project), head_commit)
+        base_commit, why_that_base = default_base(repo, _main_branch(project), head_commit)
+        if why_that_base:
+            say(why_that_base)
     else:
         base_commit = resolve_commit(repo, base)
     if require_gpu and not driver.has_gpu():
         raise no_gpu("no usable CUDA GPU was found")
     machine = project.describe_machine(machine)["machine"]
-    if base_commit == head_commit and not variations:
+    if base_commit == head_commit and base is not None and not variations:
         say(f"The base and the head are both {base_commit[:8]}, so nothing should differ")
     say("Building, and importing the benchmarks")
     pairs = {
@@ -88,53 +88,59 @@ def run_check(
         for env in project.environments
     }
     heads = [pair.head.environment for pair in pairs.values()]
-    first_base = next(iter(pairs.values())).base.environment
-    selection = project.select(
-        [head_commit, base_commit], patterns, heads, base_environment=first_base
-    ).with_values()
-    stopwatch.lap("building and importing")
-    earlier, chosen = earlier or Earlier(), selection.cases(project.config)
-    pairing = Pairing(project, chosen, require_gpu, full, stopwatch, earlier.base_surveys)
-    cases: dict[str, CaseVerdict] = {}
-
-    def verdicts(env: Environment, outcome: Outcome) -> list[CaseVerdict]:
-        return pairing.verdicts(env, outcome, pairs[env].contrast)
-
-    def tell(env: Environment, outcome: Outcome) -> None:
-        fresh = [case for case in verdicts(env, outcome) if case.name not in cases]
-        cases.update((case.name, case) for case in fresh)
-        for line in finding_lines(findings_of(fresh)):
-            say(f"so far: {line}")
-
+    selection = project.select([head_commit, base_commit], patterns, heads).with_values()
+    earlier = earlier or Earlier()
+    pairing = Pairing(project, selection.cases(project.config), require_gpu, full, stopwatch)
+    cases: list[CaseVerdict] = []
+    unfinished = 0
     try:
-        for env, (old, new, _) in pairs.items():
-            on_settled = functools.partial(tell, env)
-            first, rest = earlier.in_turn(pairing.cases)
-            outcome = pairing.measure_sides(old, new, first, on_settled=on_settled)
-            if first and rest:
-                on_settled(outcome)
-                say(f"so far: {tally(verdicts(env, outcome))}, of those that run the edit")
-            outcome |= pairing.measure_sides(old, new, rest, on_settled=on_settled)
+        for env, (old, new, contrast) in pairs.items():
+            outcome, tell = Outcome(), _Teller(pairing, env, contrast)
+            first, rest = earlier.in_turn(pairing.chosen)
+            try:
+                outcome.update(pairing.measure_sides(old, new, first, on_settled=tell))
+                if first and rest:
+                    so_far = tally(pairing.verdicts(env, outcome))
+                    say(f"so far: {so_far}, of those that run the edit")
+                outcome.update(pairing.measure_sides(old, new, rest, on_settled=tell))
+            except Interrupted as interrupted:
+                outcome.update(interrupted.outcome)
+                unfinished = interrupted.unsettled
+                raise
+            finally:
+                cases += pairing.verdicts(env, outcome, contrast)
             earlier.remember(outcome)
-            cases.update((case.name, case) for case in verdicts(env, outcome))
     except KeyboardInterrupt:
-        if len(cases) == len(pairing.cases) * len(project.environments):
-            raise
+        unfinished = unfinished or 1
     else:
         say(str(stopwatch))
     return Verdicts(
         base=named_head if base_commit == head_commit else base_commit,
         head=named_head,
-        cases=tuple(cases.values()),
+        cases=tuple(cases),
         paired=True,
         working_tree=head_commit != named_head,
         started=started,
         machine=machine,
         bench=tuple(patterns),
         left_out=len(selection.without_clock),
-        unfinished=len(pairing.cases) * len(project.environments) - len(cases),
+        unfinished=unfinished,
         environments=merged([pair.contrast for pair in pairs.values()]),
     )
+
+
+@dataclass
+class _Teller:
+    """Says each finding in one line, as soon as its case is settled."""
+
+    pairing: Pairing
+    environment: Environment
+    contrast: Contrast | None
+
+    def __call__(self, outcome: Outcome) -> None:
+        cases = self.pairing.verdicts(self.environment, outcome, self.contrast)
+        for line in finding_lines(findings_of(cases))[:1]:
+            say(f"so far: {line}")
 
 
 def _main_branch(project: Project) -> str:

@@ -68,7 +68,7 @@ def _attempt(
         if env is None:
             raise CrucibleError(f"the config no longer has the environment {env_name}")
         commits = [resolve_commit(project.repo, commit) for commit in (after, before)]
-        pairing = Pairing(project, project.select(commits).cases(project.config))
+        pairing = Pairing(project, project.select(commits, to_store=True).cases(project.config))
     except CrucibleError as error:
         passed_over += [(step.change.name, str(error)) for step in steps]
         return Attempt(before, after, env_name, [], passed_over)
@@ -83,7 +83,9 @@ def _attempt(
     names = {step.change.name for step in current}
     baselines = {baseline for name in names if (baseline := pairing.cases[name].baseline)}
     try:
-        outcome = pairing.measure(env, before, after, names | baselines)
+        outcome = pairing.measure(
+            env, before, after, sorted(names | (baselines & pairing.cases.keys()))
+        )
     except BuildTimeoutError as error:
         passed_over += [(name, str(error)) for name in sorted(names)]
         return Attempt(before, after, env_name, [], passed_over)

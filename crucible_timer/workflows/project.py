@@ -14,7 +14,7 @@ from crucible_timer.git import find_commit
 from crucible_timer.model.result import Measured
 from crucible_timer.model.side import EnvironmentSpec
 from crucible_timer.patterns import compile_patterns
-from crucible_timer.sides.side import Environment, Side
+from crucible_timer.sides.side import Environment
 from crucible_timer.sides.snapshot import snapshot_working_tree
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry
@@ -68,20 +68,16 @@ class Project(ABC):
         patterns: Sequence[str] = (),
         environments: Sequence[Environment] = (),
         *,
-        base_environment: Environment | None = None,
         to_store: bool = False,
     ) -> Selection:
         """The benchmarks, imported at the first commit, or else at a branch's tip or the others.
 
-        A second commit is the base. `to_store` lists each benchmark whole, as the first has it.
+        Only with `to_store` are scripts run to list their cases. Otherwise each has one entry.
         """
         compile_patterns(patterns)
         to_try = [*commits[:1], *self.branch_tips(), *commits[1:]]
-        has_base = commits[1:] and not to_store
-        base = Side(base_environment or self.environments[0], commits[1]) if has_base else None
-        narrowing = () if to_store else patterns
         entries, _ = discover(
-            self.engine, environments or self.environments, to_try, base, narrowing
+            self.engine, environments or self.environments, to_try, None if to_store else patterns
         )
         return Selection.matching(entries, patterns)
 

@@ -27,8 +27,6 @@ def watch(
             state = tree, _digest(project.engine.sources())
             if state == checked:  # an ignored file, or a save that changed nothing
                 continue
-            if state[1] != checked[1]:  # the base, too, runs the working tree's benchmarks
-                earlier.base_surveys.clear()
             checked, earlier.saved = state, saved
             verdicts = check(earlier)
         except CrucibleError as error:

@@ -6,25 +6,19 @@ import time
 from types import SimpleNamespace
 
 
-def look(module, send):
-    send(SimpleNamespace(pid=os.getpid(), server=os.getppid(), imported=module in sys.modules))
+def look(module, host):
+    host.send(SimpleNamespace(pid=os.getpid(), server=os.getppid(), imported=module in sys.modules))
 
 
-def exit_leaving_a_child(send):
+def exit_leaving_a_child(host):
     if os.fork() == 0:
         time.sleep(100)
     os._exit(3)
 
 
-def print_twice(name, log, send):
-    for word in ("first", "second"):
-        print(word, name)
-        with log.open("a") as file:
-            print(word, name, file=file)
-        send(word)
-
-
-def triton_memos_filled(send):
+def triton_memos_filled(host):
     from triton.runtime import build, cache
 
-    send(tuple(memo.cache_info().currsize > 0 for memo in (cache.triton_key, build.platform_key)))
+    host.send(
+        tuple(memo.cache_info().currsize > 0 for memo in (cache.triton_key, build.platform_key))
+    )

@@ -2,7 +2,6 @@
 
 import pytest
 
-from crucible_timer.engine.remembered import recall, remember
 from tests.projects import Project
 from tests.workflows.suites import run_json, verdicts
 
@@ -28,10 +27,7 @@ import big.kernels
 def time_it(loops): return big.kernels.seconds() * loops
 """
 KERNELS = """
-import importlib
 from big.settings import FACTOR
-for number in range(20):
-    importlib.import_module(f"big.part{{number}}")
 with open({log!r}, "a") as log:
     print({seconds}, file=log)
 {more}
@@ -49,10 +45,9 @@ def seconds(): return {seconds} * FACTOR
         pytest.param(SUITE, "import gc; gc.disable()", 10, id="changes a setting"),
     ],
 )
-def test_a_side_imports_a_large_project_once(tmp_path, suite, more, imports_of_base):
+def test_a_side_imports_its_project_once_for_all_rounds(tmp_path, suite, more, imports_of_base):
     log = tmp_path / "log"
     project = Project(tmp_path / "repo", suite, crucible={"clock": "host", "rounds": 8})
-    project.write({f"big/part{number}.py": "" for number in range(20)})
     project.write({"big/__init__.py": "", "big/settings.py": "FACTOR = 1"})
     base, head = (
         project.commit(files={"big/kernels.py": KERNELS.format(log=str(log), seconds=s, more=more)})
@@ -63,13 +58,3 @@ def test_a_side_imports_a_large_project_once(tmp_path, suite, more, imports_of_b
     sides = [cases["bench.time_it"][side]["value"] for side in ("base", "head")]
     assert sides == pytest.approx([0.002, 0.00202])
     assert log.read_text().split().count("0.001") == imports_of_base  # one is the survey's
-
-
-def test_imports_are_remembered_until_the_suite_is_edited(tmp_path):
-    suite = tmp_path / "bench.py"
-    suite.write_text("import a")
-    assert recall(tmp_path, [suite]) == ()
-    remember(tmp_path, [suite], ("a.b", "a"))
-    assert recall(tmp_path, [suite]) == ("a.b", "a")
-    suite.write_text("")
-    assert recall(tmp_path, [suite]) == ()

@@ -10,8 +10,7 @@ from measurements.workload_repo import add_commit
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")]
 
 
-def test_hidden_changes_are_measured_in_full_and_equal_work_is_not(tmp_path, monkeypatch):
-    monkeypatch.delenv("CRUCIBLE_WORKERS")
+def test_hidden_changes_are_measured_in_full_and_equal_work_is_not(tmp_path):
     names = [*HIDDEN, "scale"]
     base = make_repo(tmp_path / "repo", names, [2048])
     head = add_commit(tmp_path / "repo", sources(names, HIDDEN), "Plant the faults")

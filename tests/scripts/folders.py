@@ -5,14 +5,15 @@ import os
 import textwrap
 import traceback
 
+from crucible_timer.engine.visit import Visit
 from crucible_timer.git import git
-from crucible_timer.suites.scripts.entries import entries_of
-from crucible_timer.suites.scripts.inputs import find_overwritten
-from crucible_timer.suites.scripts.listeners import Listing
+from crucible_timer.model.case import Case, Method
+from crucible_timer.suites.scripts.cases import entries_of
+from crucible_timer.suites.scripts.listener import CaseListener
 from crucible_timer.suites.scripts.programs import Program
 from crucible_timer.suites.scripts.running import run_program
 from crucible_timer.suites.selection import Selection
-from crucible_timer.timing.workload import Workload
+from crucible_timer.suites.suite import Wanted
 from tests.projects import UNLESS_WORSE, Project
 
 # Imported by a script, it makes the host clock read what `spend` is told, give or take 0.1%.
@@ -43,15 +44,28 @@ class Folder(Project):
         self.write({"stated.py": STATED})
 
 
+class Listing:
+    """A visitor that only names the cases."""
+
+    visits = False
+
+    def __init__(self, patterns):
+        own = Case("scripts", "bench", (), "1", Method("host"), source="b", calls_matching=patterns)
+        self.cases = {}
+        self.wanted = lambda: Wanted([own], visits=self.visits)
+        self.found = lambda case: self.cases.setdefault(case.name, case)
+        self.is_the_worker = self.begin = self.is_fit_for = lambda *_: True
+
+
 class Calling(Listing):
     """It calls each case twice, and restores what that overwrites."""
 
-    def meet(self, found, call):
-        super().meet(found, call)
-        workload = Workload([call.run])
-        restores, _ = find_overwritten(workload, (call.function, call.inputs))
-        for restore in restores:
-            restore()
+    visits = True
+
+    def visit(self, case, set_up):
+        visit = Visit(case, set_up)
+        visit.set_up_to_survey()
+        visit.leave()
 
 
 def listed(root, text, patterns=(), timers=(), files=None, listener=Listing):
@@ -61,10 +75,10 @@ def listed(root, text, patterns=(), timers=(), files=None, listener=Listing):
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
-            calls = []
+            visitor = listener(patterns)
             program = Program.parse("bench.py", False, root, root)
-            death = run_program(program, root, timers, listener(patterns, calls.append))
-            os.write(writer, json.dumps([entries_of(calls), death and death.why]).encode())
+            death = run_program(program, root, timers, CaseListener(visitor, ()))
+            os.write(writer, json.dumps([entries_of([*visitor.cases.values()]), death]).encode())
         except BaseException:
             os.write(writer, json.dumps([[], traceback.format_exc()]).encode())
         finally:

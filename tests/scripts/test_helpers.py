@@ -2,11 +2,9 @@
 
 import pytest
 import torch
-import torch.utils.benchmark  # once, and not in each fork
+import torch.utils.benchmark  # noqa: F401  (once, and not in each fork)
 import triton.testing  # noqa: F401
 
-from crucible_timer.suites.scripts import inputs
-from crucible_timer.timing.workload import Workload
 from tests.scripts.folders import Calling, listed
 
 SHARED_SITE = """
@@ -207,6 +205,7 @@ def test_a_reports_axes_become_parameters_with_no_case_that_it_lacks(tmp_path):
     names, entries, why = listed(tmp_path, REPORTS)
     assert not why and entries[0] == {
         "name": "bench.linked",
+        "clock": "host",
         "param_names": ["B", "H, D", "line"],
         "params": [["1", "2"], ["2, 4", "4, 2"], ["'a'", "'b'"]],
     }
@@ -219,27 +218,14 @@ def test_a_reports_axes_become_parameters_with_no_case_that_it_lacks(tmp_path):
     }
 
 
-def test_overwritten_tensors_are_restored_behind_autograds_back():
-    weight = torch.nn.Parameter(torch.ones(4))
-    state, untouched = {"x": torch.ones(4)}, torch.ones(4)
-    y = (weight * state["x"] * untouched).sum()
-
-    def call():
-        y.backward(retain_graph=True)
-        state["x"].data.mul_(3)
-        return weight, untouched
-
-    restores, notes = inputs.find_overwritten(Workload([call]), call)
-    for restore in restores:
-        restore()
-    call()
-    assert (len(restores), notes) == (2, ())
-    assert (state["x"].tolist(), weight.grad.tolist()) == ([3.0] * 4, [2.0] * 4)
-
-
-@pytest.mark.parametrize(("operation", "drifts"), [(torch.Tensor.exp_, True), (torch.zero_, False)])
-def test_an_input_too_large_to_restore_is_said_to_drift(monkeypatch, operation, drifts):
-    monkeypatch.setattr(inputs, "_MOST_COPIED_BYTES", 8)
-    x = torch.ones(4)
-    found = inputs.find_overwritten(Workload([lambda: operation(x)]), x)
-    assert found == ([], (inputs.DRIFTING,) * drifts)
+def test_a_timers_statements_run_in_order_and_keep_their_cases_name(tmp_path):
+    script = """
+        from torch.utils.benchmark import Timer
+        class Loud:
+            def __neg__(self): heard.append("negated")
+        heard = []
+        Timer("f(x)\\n-x", globals={"f": heard.append, "x": Loud()}).timeit(1)
+        assert heard[1::2] == ["negated"] * 2
+        Timer("f(1)  # a comment", globals={"f": abs}).timeit(1)
+    """
+    assert listed(tmp_path, script, listener=Calling)[::2] == (["bench.exec", "bench.f"], None)

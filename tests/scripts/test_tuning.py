@@ -1,7 +1,5 @@
 """Triton's own autotuner, around a kernel that only spends a stated time."""
 
-from types import SimpleNamespace
-
 from crucible_timer.engine.inductor import share_inductor_choices
 from crucible_timer.model.side import Site
 from tests.scripts.folders import FEW_ROUNDS
@@ -63,11 +61,7 @@ def test_inductors_choice_for_one_source_is_the_bases(tmp_path):
         for file, choice in choices.items():
             (tmp_path / name / "ab").mkdir(parents=True, exist_ok=True)
             (tmp_path / name / "ab" / f"{file}.best_config").write_text(choice)
-        site = Site({"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / name)})
-        environment = SimpleNamespace(keeps_libraries=True)
-        return SimpleNamespace(
-            is_built=True, side=SimpleNamespace(install=lambda: site, environment=environment)
-        )
+        return Site({"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / name)})
 
     share_inductor_choices([side("base", {"both": "1"}), side("head", {"both": "2", "own": "3"})])
     found = {path.stem: path.read_text() for path in tmp_path.glob("head/ab/*")}

@@ -22,7 +22,7 @@ def cards():
 def test_identical_code_is_left_alone_and_slowdowns_are_found(cards):
     for card in cards:
         generator = np.random.default_rng(0)
-        same = replay_trials.paired_checks(card, generator, 40, replay_trials.in_abba_order)
+        same = replay_trials.paired_checks(card, generator, 40, replay_trials.at_random)
         assert same.share(Verdict.SLOWER, Verdict.FASTER) <= 0.002
         assert same.share(Verdict.INCONCLUSIVE) <= 0.03
         assert np.mean(same.rounds) <= 11
@@ -72,7 +72,7 @@ def test_the_benchmark_reports_a_recording_that_misses(tmp_path, monkeypatch, ca
     monkeypatch.setattr("sys.argv", ["replay", str(path), "--trials", "10"])
     assert replay.main() == 1
     lines = capsys.readouterr().out.splitlines()
-    assert any("3% slowdowns found" in line and "MISSED" in line for line in lines)
+    assert any("3% slowdowns of a changed" in line and "MISSED" in line for line in lines)
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"gpu": "G", "unit": "us", "cases": {"a": [[1]]}}'])

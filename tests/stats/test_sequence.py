@@ -1,8 +1,12 @@
+import itertools
+from collections import defaultdict
+
 import numpy as np
 import pytest
 
-from crucible_timer.model.case import Budget, Thresholds
+from crucible_timer.model.case import Budget, Case, Method, Thresholds
 from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.result import Measured
 from crucible_timer.model.round import Tier
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.common_drift import without_common_drift
@@ -19,19 +23,29 @@ def scaled(rounds, factor):
     return [reading * factor for reading in rounds]
 
 
+def mingled(rounds, factor):
+    """Scaled, but for one round that lies among the base's."""
+    return [rounds[0], *scaled(rounds[1:], factor)]
+
+
 def check(cases, plans=None):
     """Each case is a base and a head: rounds to deal out, or a fixed result."""
-    taken, calls = dict.fromkeys(cases, 0), []
+    judgements, calls = {}, defaultdict(dict)
+    for name, sides in cases.items():
+        plan, taken = plan_for((plans or {}).get(name, Budget())), 0
+        for number in itertools.count():
+            calls[number][name], taken = plan.rounds - taken, plan.rounds
+            plan.look(
+                *(Measured(of_rounds(s[:taken]) if isinstance(s, list) else s) for s in sides)
+            )
+            if plan.is_settled:
+                break
+        judgements[name] = plan.pair.judgement
+    return judgements, list(calls.values())
 
-    def results_of(name):
-        return [of_rounds(s[: taken[name]]) if isinstance(s, list) else s for s in cases[name]]
 
-    plan = PairedPlan({**dict.fromkeys(cases, Budget()), **(plans or {})})
-    while wanted := plan.next_rounds(results_of):
-        calls.append(dict(wanted))
-        for name, count in wanted.items():
-            taken[name] += count
-    return plan.judgements, calls
+def plan_for(budget):
+    return PairedPlan(Case("benchmarks", "a", (), "1", Method("cuda"), budget))
 
 
 def test_only_undecided_cases_get_more_rounds_and_only_up_to_the_limit():
@@ -42,15 +56,19 @@ def test_only_undecided_cases_get_more_rounds_and_only_up_to_the_limit():
 
 @pytest.mark.parametrize("max_rounds", [8, 24])
 @pytest.mark.parametrize(("factor", "verdict"), [(1.1, Verdict.SLOWER), (0.9, Verdict.FASTER)])
-def test_a_change_is_confirmed_in_fresh_rounds(max_rounds, factor, verdict):
-    judgements, calls = check({"a": (QUIET, scaled(QUIET, factor))}, {"a": Budget(8, max_rounds)})
-    assert judgements["a"].verdict is verdict
-    assert calls == [{"a": 8}, {"a": 8}]
+def test_a_change_is_confirmed_in_fresh_rounds_unless_every_round_shows_it(
+    max_rounds, factor, verdict
+):
+    budgets = {name: Budget(8, max_rounds) for name in ("apart", "mingled")}
+    cases = {"apart": (QUIET, scaled(QUIET, factor)), "mingled": (QUIET, mingled(QUIET, factor))}
+    judgements, calls = check(cases, budgets)
+    assert {one.verdict for one in judgements.values()} == {verdict}
+    assert calls == [{"apart": 8, "mingled": 8}, {"mingled": 8}]
 
 
 @pytest.mark.parametrize("factor", [1.5, 0.5])
 def test_a_change_that_passes_is_not_reported(factor):
-    disturbed = scaled(QUIET[:8], factor) + QUIET
+    disturbed = mingled(QUIET[:8], factor) + QUIET
     judgements, _ = check({"a": (QUIET, disturbed)}, {"a": Budget(8, 8)})
     assert (judgements["a"].verdict, judgements["a"].reason) == (
         *(Verdict.INCONCLUSIVE, Reason.NOT_REPRODUCED),
@@ -94,7 +112,7 @@ def test_one_hiccup_costs_rounds_but_not_the_verdict():
 
 def test_a_change_seen_after_many_rounds_gets_more_fresh_ones():
     rounds = spread_evenly(1, 0.01, 8) * 20
-    _, calls = check({"a": (rounds, scaled(rounds, 1.1))}, {"a": Budget(96, 96)})
+    _, calls = check({"a": (rounds, mingled(rounds, 1.1))}, {"a": Budget(96, 96)})
     assert calls == [{"a": 96}, {"a": 32}]
 
 
@@ -130,12 +148,6 @@ def test_a_case_that_more_rounds_cannot_settle_stops_at_once(pair):
     assert check({"a": pair})[1] == [{"a": 8}]
 
 
-def test_a_case_that_yields_no_new_rounds_still_ends():
-    judgements, calls = check({"a": (result(1), result(2))})
-    assert judgements["a"].reason is Reason.NOT_REPRODUCED
-    assert sum(call["a"] for call in calls) <= 32
-
-
 def test_each_case_has_its_own_plan():
     cases = {
         "few": (QUIET, QUIET),
@@ -162,12 +174,12 @@ def test_a_drift_common_to_both_sides_hides_no_slowdown():
 
 
 def test_the_sides_that_are_shown_bear_the_verdict_out():
-    plan, sides = PairedPlan({"a": Budget(16, 16)}), drifting_sides(1.03)
-    for count in (0, 16, 24):
-        plan.next_rounds(lambda _, count=count: [of_rounds(side[:count]) for side in sides])
-    base, head = plan.sides["a"]
-    assert plan.judgements["a"].verdict is Verdict.SLOWER and base.ci[1] < head.ci[0]
-    assert plan.judgements["a"].ratio == pytest.approx(head.value / base.value)
+    plan = plan_for(Budget(16, 16))
+    while not plan.is_settled:
+        plan.look(*(Measured(of_rounds(side[: plan.rounds])) for side in drifting_sides(1.03)))
+    base, head, judgement = plan.pair
+    assert judgement.verdict is Verdict.SLOWER and base.ci[1] < head.ci[0]
+    assert judgement.ratio == pytest.approx(head.value / base.value)
 
 
 def test_without_its_drift_a_ratio_s_interval_still_covers_the_truth():
@@ -187,8 +199,8 @@ def test_sides_that_do_not_move_together_are_left_as_they_are():
     ("base", "head", "budget", "reason"),
     [
         (FEW_SLOW, MANY_SLOW, Budget(16, 16), Reason.NOT_REPRODUCED),
-        (QUIET, scaled(QUIET[:16], 1.5) + QUIET, Budget(16, 16), Reason.NOT_REPRODUCED),
-        (QUIET * 3, scaled(QUIET * 3, 1.5)[:60] + QUIET, Budget(60, 60), Reason.NOT_REPRODUCED),
+        (QUIET, mingled(QUIET[:16], 1.5) + QUIET, Budget(16, 16), Reason.NOT_REPRODUCED),
+        (QUIET * 3, mingled(QUIET * 3, 1.5)[:60] + QUIET, Budget(60, 60), Reason.NOT_REPRODUCED),
         (QUIET, slowed(QUIET, range(3, 32, 8), 3), Budget(), Reason.WILD_ROUNDS),
         (QUIET, scaled(QUIET, 1.03), Budget(), Reason.INTERVALS_SEPARATE),
     ],
@@ -198,10 +210,6 @@ def test_stored_rounds_meet_the_same_doubts(base, head, budget, reason):
     taken = sum(call["a"] for call in calls)
     stored = judge_results(of_rounds(base[:taken]), of_rounds(head[:taken]), Thresholds())
     assert judgements["a"].reason is stored.reason is reason
-
-
-def test_no_case_means_no_measuring():
-    assert check({}) == ({}, [])
 
 
 @pytest.mark.parametrize("noise", [0.003, 0.015, 0.04])

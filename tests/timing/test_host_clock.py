@@ -7,7 +7,7 @@ from pytest import approx
 
 from crucible_timer.model.case import Method
 from crucible_timer.timing import sampler
-from crucible_timer.timing.clocks.host import take_host_rounds
+from crucible_timer.timing.clocks.host import prepare_on_host
 from crucible_timer.timing.workload import CannotTimeError, NoGpuError, Workload
 from tests.timing.fakes import US
 from tests.timing.timed import codes, timed, us
@@ -74,7 +74,7 @@ def test_copies_rotate_even_with_one_call_a_sample(time):
 @pytest.mark.parametrize(("kernel_s", "expected"), [(US, set()), (50 * US, {"gpu_backlog"})])
 def test_the_queue_is_drained_outside_the_timed_part(device, kernel_s, expected):
     workload = Workload([lambda: device.launch(kernel_s)])
-    (one,) = take_host_rounds([workload], Method("host", loops=100), device.drain)
+    (one,) = prepare_on_host([workload], Method("host", loops=100), device.drain)(30)
     assert (us(one), codes(one)) == (approx(5), expected)
     assert device.log[-101:] == ["kernel"] * 100 + ["drain"]
 

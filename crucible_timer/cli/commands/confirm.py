@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from crucible_timer.cli.options import ConfigFile
+from crucible_timer.phrases import printable
 
 
 def command(
@@ -27,9 +28,7 @@ def command(
     passed_over = 0
     with open_project(config) as project:
         for attempt in run_confirm(project, machine):
-            print(
-                f"{attempt.before[:8]}..{attempt.after[:8]} in {text.printable(attempt.env_name)}"
-            )
+            print(f"{attempt.before[:8]}..{attempt.after[:8]} in {printable(attempt.env_name)}")
             lines = table(worst_first(attempt.verdicts), fold=False)
             lines += [
                 text.remark(f"not confirmed: {name}: {why}") for name, why in attempt.passed_over

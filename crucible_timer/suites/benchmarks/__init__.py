@@ -1,17 +1,21 @@
 """The suite of asv benchmarks: the `time_*` functions and the like in `benchmark_dir`."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.suites.benchmarks import listing, loading
 from crucible_timer.suites.benchmarks.helpers import HelperFinder
 from crucible_timer.suites.benchmarks.opening_imports import run_opening_imports
 from crucible_timer.suites.copies import Copies
-from crucible_timer.suites.suite import Entry, Suite, Visitor
+from crucible_timer.suites.suite import SKIPS, Ending, Entry, Ready, Suite, Visitor
+from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing.state import global_state
 
 if TYPE_CHECKING:
@@ -35,28 +39,52 @@ class BenchmarkSuite(Suite):
         self._find_helpers()
         return listing.check_benchmarks(self.root, self.default_clock)
 
-    def run(self, cases: Sequence[Case], visitor: Visitor) -> None:
+    def run(self, source: str, visitor: Visitor) -> Ending:
         self._find_helpers()
-        only_module = None
-        for case in cases:
+        wanted, only_module = visitor.wanted(), None
+        own_folder = Path.cwd() / f"crucible-case-{wanted.seat}"
+        for case in wanted.cases:
             module = loading.module_of(self.root, case)
-            if only_module not in (None, module) or not visitor.wants(case):
-                continue
-            with visitor.preparing(case, _IMPORTING):
-                loading.import_module(self.root, self.root.name)
-                before_import = global_state()
-                loading.import_module(self.root, module)
-            if global_state() != before_import:
+            if only_module not in (None, module) or not visitor.is_fit_for(case):
+                return Ending(has_more=True)
+            states: list[object] = []
+            visitor.visit(
+                case, self._set_up(case, wanted.cache_dirs.get(case.name), own_folder, states)
+            )
+            # An autotuner whose key leaves out the size would give the next case this one's choice.
+            if states and (global_state() != states[-1] or visitor.has_tuned):
+                return Ending(has_more=True)
+            if states and states[0] != states[-1]:
                 only_module = module  # what its import set is meant for its own cases alone
-            visitor.visit(case, loading.set_up(self.root, case))
+        return Ending()
 
-    def import_ahead(self, cases: Sequence[Case]) -> None:
+    def import_ahead(self, cases: Sequence[Case]) -> bool:
         self._find_helpers()
-        for module in (self.root.name, *(loading.module_of(self.root, case) for case in cases)):
-            loading.import_module(self.root, module)
-        for name in dict.fromkeys(case.benchmark for case in cases):
-            if setup := loading.first_setup(self.root, name):
+        loading.import_module(self.root, self.root.name)
+        before = global_state()
+        for case in cases:
+            loading.import_module(self.root, loading.module_of(self.root, case))
+            if setup := loading.first_setup(self.root, case.benchmark):
                 run_opening_imports(setup)
+        return global_state() == before
+
+    @contextlib.contextmanager
+    def _set_up(
+        self, case: Case, cache_dir: Path | None, own_folder: Path, states: list[object]
+    ) -> Iterator[Ready]:
+        """`states` gets the process's settings before and after the module's import."""
+        try:
+            for module in (self.root.name, loading.module_of(self.root, case)):
+                loading.import_module(self.root, module)
+                states.append(global_state())
+        except SKIPS:
+            raise
+        except Exception as error:
+            raise CrucibleError(f"{_IMPORTING} raised {explain(error)}") from None
+        with contextlib.ExitStack() as stack:
+            folder = cache_dir or stack.enter_context(_empty_folder(own_folder))
+            stack.enter_context(contextlib.chdir(folder))
+            yield stack.enter_context(loading.set_up(self.root, case))
 
     def sources(self) -> list[Path]:
         return sorted(path for path in self.root.rglob("*.py") if path.is_file())
@@ -68,6 +96,17 @@ class BenchmarkSuite(Suite):
     def _find_helpers(self) -> None:
         if self.helpers:
             self.helpers.install()
+
+
+@contextlib.contextmanager
+def _empty_folder(folder: Path) -> Iterator[Path]:
+    """Always at one path: under a new one, cuDNN's compiled kernels miss the driver's cache."""
+    shutil.rmtree(folder, ignore_errors=True)  # a crash may have left it
+    folder.mkdir(exist_ok=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def has_benchmarks(folder: Path) -> bool:

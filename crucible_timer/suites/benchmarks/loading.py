@@ -97,7 +97,7 @@ def _ready(copies: list[Any]) -> Ready:
         resets=[reset for copy in copies if (reset := _hook(copy, "reset"))],
         times_own_loop=loops_position(first) is not None,
     )
-    inputs = getattr(getattr(first.func, "__self__", None), "__dict__", None), first._build_params()
+    inputs = {"self": getattr(first.func, "__self__", None), "params": first._build_params()}
     return Ready(
         workload, functools.partial(_check, first), functools.partial(_work, first), inputs
     )

@@ -1,46 +1,32 @@
 """The suite of scripts and pytest tests, whose cases begin where they call a timing helper."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
 
-from crucible_timer.errors import CrucibleError, NothingToMeasureError
-from crucible_timer.git import changed_paths
-from crucible_timer.model.case import Case, case_name
+from crucible_timer.errors import CrucibleError
+from crucible_timer.model.case import Case
 from crucible_timer.model.result import ABSENT
 from crucible_timer.model.round import Note
+from crucible_timer.phrases import printable
 from crucible_timer.sides.snapshot import snapshot_working_tree
-from crucible_timer.suites.copies import Copies, current_commit
-from crucible_timer.suites.scripts import helpers
-from crucible_timer.suites.scripts.ahead import import_project
-from crucible_timer.suites.scripts.entries import entries_of, unpaired
-from crucible_timer.suites.scripts.listeners import Listing, Visiting, may_match, skipping
+from crucible_timer.suites.copies import Copies
+from crucible_timer.suites.scripts import helpers, own_timers
+from crucible_timer.suites.scripts.edits import Edit, edit_of
+from crucible_timer.suites.scripts.listener import CaseListener
 from crucible_timer.suites.scripts.programs import Files, Program, dotted
-from crucible_timer.suites.scripts.running import Death, run_program
-from crucible_timer.suites.scripts.session import Found, Listener
-from crucible_timer.suites.suite import Entry, Suite, Visitor
+from crucible_timer.suites.scripts.running import run_program
+from crucible_timer.suites.suite import Ending, Entry, Suite, Visitor
 
 if TYPE_CHECKING:
     from crucible_timer.config import Config
 
-_log = logging.getLogger(__name__)
-# An edit of a script may be one of its kernel, so it does not part the results.
+# Editing a script does not start a new series, because the kernel may be in the script.
 _VERSION = "script"
 _TIMEOUT_S = 600  # from one case to the next
 _UNREACHED = "this case is gone although its script is the same, or its name differs between runs"
-
-
-@dataclass
-class Run:
-    """What one run of a program showed."""
-
-    calls: list[Found] = field(default_factory=list)
-    death: Death | None = None
-    lacked_memory: bool = False  # on the card; a script may pass over what does not fit
-    timed_out: bool = False
-    timers: frozenset[str] = frozenset()  # those of the config that it met
+_KEPT_OUTPUT_LINES = 8
 
 
 @dataclass(frozen=True)
@@ -50,140 +36,96 @@ class ScriptSuite(Suite):
     outputs: Sequence[Path]
     timers: Sequence[str]
     defaults: Entry
-    spares: Mapping[str, Files]  # for a commit that lacks a program's files
     is_named_by_flags: bool = False
-    head: str | None = None
-    edited: frozenset[str] = frozenset()  # the programs that the base has in another version
-    edited_modules: tuple[str, ...] = ()  # as the names of their tests begin
-    is_paired: bool = False
-    patterns: Sequence[str] = ()
+    newest: str | None = None  # the commit whose scripts a commit runs that lacks its own
+    # The rest is one side's.
+    commit: str = "HEAD"
+    borrowed: Mapping[str, Files] = field(default_factory=dict)
+    edited: Mapping[str, Edit] | None = None  # against the base, if there is one
 
-    def between(self, head: str | None, base: str | None, patterns: Sequence[str]) -> Self:
+    RUNS_TO_ITS_END: ClassVar[str] = "it runs to its end at this commit"
+
+    def with_newest(self, commit: str | None) -> Self:
+        """None stands for the working tree."""
         repo = self.copies.repo
-        head = head or snapshot_working_tree(repo, self.outputs)
-        spares = {name: one.files_at(repo, head) for name, one in self.programs.items()}
-        for name, program in self.programs.items():
-            if not program.is_pytest and program.paths[0] not in spares[name]:
+        commit = commit or snapshot_working_tree(repo, self.outputs)
+        for one in self.programs.values():
+            if not (one.is_pytest or one.paths[0] in one.files_in(repo) or one.is_in(repo, commit)):
                 raise CrucibleError(
-                    f"there is no script {program.outside or program.paths[0]}, at the head or in "
-                    "the working tree"
+                    f"there is no script {one.outside or one.paths[0]}, at the head or in the "
+                    "working tree"
                 )
-        edited = frozenset(
-            name
+        return replace(self, newest=commit)
+
+    def at(self, commit: str | None, base: str | None) -> Self:
+        repo, commit = self.copies.repo, commit or self.newest or "HEAD"
+        borrowed = {
+            name: one.files_at(repo, self.newest) if self.newest else one.files_now(repo)
             for name, one in self.programs.items()
-            if base and one.is_in(repo, base)
-            if one.hashes_at(repo, base) != one.hashes_at(repo, head)
-        )
-        files = changed_paths(repo, base, head, "--diff-filter=MD", "--", "*.py") if base else []
-        return replace(
-            self,
-            spares=spares,
-            head=head,
-            edited=edited,
-            edited_modules=tuple(f"{dotted(PurePosixPath(file))}." for file in files),
-            is_paired=bool(base),
-            patterns=patterns,
-        )
+            if not one.is_in(repo, commit)
+        }
+        edited = {n: edit_of(one, repo, base, commit) for n, one in self.programs.items() if base}
+        return replace(self, commit=commit, borrowed=borrowed, edited=edited if base else None)
 
-    def find_cases(self, name: str, tell: Callable[[Found], object]) -> Death | None:
-        """In a worker."""
-        return self._run(name, Listing(self.patterns, tell))
-
-    def leave_out_unpaired(self, head: Run, base: Run) -> None:
-        """Otherwise a call would be compared with another one."""
-        calls = [] if head.death or base.death else unpaired(base.calls, head.calls)
-        if wanted := next((one for one in calls if may_match(self.patterns, one)), None):
-            left_out = set(calls)
-            for run in (head, base):
-                run.calls = [one for one in run.calls if one not in left_out]
-            head.death = Death(
-                f"the calls named {case_name(*wanted.unnumbered())} "
-                "cannot be paired, since only their order tells them apart and one side has more"
-            )
-
-    def say_what_is_missing(self, heads: Mapping[str, Run]) -> None:
-        if any(run.death for run in heads.values()):
-            return
-        for timer in self.timers:
-            if not any(timer in run.timers for run in heads.values()):
-                _log.warning(f'{timer} is listed in "timers", but no script imports or defines it')
-        idle = [name for name, run in heads.items() if not run.calls]
-        if self.is_named_by_flags and not self.patterns and 0 < len(idle) < len(heads):
-            raise NothingToMeasureError(f"{idle[0]} has no case; leave it out to check the others")
-
-    def entries(self, name: str, head: Run, base: Run | None) -> list[Entry]:
-        """A program that dies is a case itself, which fails."""
-        program = self.programs[name]
-        entries = entries_of([*head.calls, *(base.calls if base else ())])
-        if head.death:
-            _log.warning(f"{name} fails: {head.death.why}")
-            # -b leaves it out only where it is an old death, after cases that can be judged.
-            is_required = not head.calls or bool(base and not base.death)
-            own = {"name": program.title, "param_names": [], "params": []}
-            entries.append(own | {"is_required": is_required})
-        elif not entries and not self.patterns:
-            _log.warning(
-                f"{name} {'runs no test that calls a' if program.is_pytest else 'calls no'} "
-                f"timing helper that crucible-timer knows: {helpers.KNOWN}. To "
-                "name its own, whose first argument is the callable, run `crucible-timer init` "
-                'and put "timers": ["package.module.function"] under "crucible" in asv.conf.json'
-            )
-        return [self.defaults | {"source": name, "code": name} | entry for entry in entries]
+    def own_entry(self, name: str) -> Entry:
+        """For the script as a whole."""
+        entry = {"name": self.programs[name].title, "param_names": [], "params": []}
+        return self.defaults | {"source": name, "code": name} | entry
 
     def list_benchmarks(self) -> list[Entry]:
-        raise CrucibleError("scripts are listed one at a time, by `find_cases`")
+        raise CrucibleError("a script's cases are known only from its runs")
 
-    def run(self, cases: Sequence[Case], visitor: Visitor) -> None:
-        """One program to a process."""
-        first, name = cases[0], cases[0].source
-        title = self.programs[name].title
-        if first.benchmark == title:
-            if death := self.find_cases(name, lambda found: None):
-                visitor.fail([first], death.why)
-            else:
-                visitor.visit(first, skipping("it runs to its end at this commit"))
-            return
-        own = [case for case in cases if case.source == name and case.benchmark != title]
-        visiting = Visiting(own, visitor, self._notes(name))
-        death = self._run(name, visiting)
-        if not visiting.has_finished:
-            visiting.settle(death, self._why_absent)
+    def run(self, source: str, visitor: Visitor) -> Ending:
+        listener = CaseListener(visitor, self._notes(source))
+        root = self.copies.open(self.commit, self.borrowed.get(source, {}))
+        death = run_program(self.programs[source], root, self.timers, listener)
+        return Ending(death, listener.has_more, frozenset(own_timers.found))
 
-    def _why_absent(self, case: Case) -> str:
-        if self.programs[case.source].is_pytest:
-            is_edited = case.benchmark.startswith(self.edited_modules)
-        else:
-            is_edited = case.source in self.edited
-        is_head = self.is_paired and self._commit() == self.head
-        return _UNREACHED if is_head and not is_edited else ABSENT
-
-    def import_ahead(self, cases: Sequence[Case]) -> None:
-        programs = [self.programs[name] for name in {case.source for case in cases}]
-        if not any(program.is_pytest for program in programs):
-            files = [one.files_at(self.copies.repo, self._commit()) for one in programs]
-            import_project(
-                [(one.paths[0], some) for one, some in zip(programs, files, strict=True)]
+    def why_absent(self, case: Case) -> str:
+        program = self.programs[case.source]
+        if case.benchmark == program.title:
+            return self.RUNS_TO_ITS_END
+        if self.edited is None:
+            return ABSENT
+        files = self.edited[case.source].files
+        if program.is_pytest:  # only the test's own file counts
+            return (
+                ABSENT
+                if any(case.benchmark.startswith(f"{dotted(f)}.") for f in files)
+                else _UNREACHED
             )
+        return ABSENT if files else _UNREACHED
+
+    def why_idle(self, name: str, printed: str) -> str:
+        """For a script that ran to its end, and had no case."""
+        what = "runs no test that calls a" if self.programs[name].is_pytest else "calls no"
+        last_lines = [
+            f"  | {printable(line)}" for line in printed.splitlines()[-_KEPT_OUTPUT_LINES:]
+        ]
+        return "\n".join(
+            [
+                f"{name} {what} timing helper that crucible-timer knows: {helpers.KNOWN}. Name "
+                "its own, whose first argument is the callable, with --timer MODULE.FUNCTION",
+                *(
+                    ["If it caught an error on the way, the end of its output may show that:"]
+                    if printed
+                    else []
+                ),
+                *last_lines,
+            ]
+        )
 
     def sources(self) -> list[Path]:
         files = [one.files_in(self.copies.repo) for one in self.programs.values()]
         return sorted({file for some in files for file in some.values()})
 
-    def _commit(self) -> str:
-        return current_commit() or self.head or "HEAD"
-
-    def _run(self, name: str, listener: Listener) -> Death | None:
-        program, commit = self.programs[name], self._commit()
-        added = {} if program.is_in(self.copies.repo, commit) else self.spares[name]
-        return run_program(program, self.copies.open(commit, added), self.timers, listener)
-
     def _notes(self, name: str) -> tuple[Note, ...]:
-        program = self.programs[name]
-        files = ", ".join(map(str, program.paths))
-        if name in self.edited and self.head and program.is_in(self.copies.repo, self.head):
-            return (Note("script_differs", f"the sides differ in {files}, and each runs its own"),)
-        if self.spares[name] and not program.is_in(self.copies.repo, self._commit()):
-            return (Note("script_borrowed", f"a commit that has no {files} runs the newest"),)
+        if edit := (self.edited or {}).get(name):
+            text = f"the head has edited {', '.join(map(str, edit.files))}"
+            return (Note("script_differs", text),)
+        if self.borrowed.get(name):
+            paths = ", ".join(map(str, self.programs[name].paths))
+            return (Note("script_borrowed", f"a commit that has no {paths} runs the newest"),)
         return ()
 
 
@@ -206,9 +148,5 @@ def from_config(config: "Config") -> ScriptSuite | None:
         [config.folder(f"{name}_dir", name) for name in ("env", "results", "html")],
         settings.timers,
         {**defaults, "timeout": timeout_s},
-        {
-            str(one): {path: file.read_bytes() for path, file in one.files_in(copies.repo).items()}
-            for one in programs
-        },
         is_named_by_flags=bool(config.started_in),
     )

@@ -1,5 +1,6 @@
 """Standing in for the helpers to which scripts hand a callable."""
 
+import ast
 import functools
 import importlib
 import inspect
@@ -66,20 +67,20 @@ def replacement_for(session: Session, helper: Any, stand_in: StandIn) -> Callabl
 def _do_bench(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
     bound.apply_defaults()
     given = bound.arguments
-    ms = 1e3 * session.time(Call(given["fn"], gradient_resets(given)))
+    ms = 1e3 * session.time(with_gradients_reset(given["fn"], given))
     if (quantiles := given.get("quantiles")) is not None:
         return ms if len(quantiles) == 1 else [ms] * len(quantiles)
     return [ms] * _STAND_IN_SAMPLES if given["return_mode"] == "all" else ms
 
 
-def gradient_resets(given: dict[str, Any]) -> list[Callable[[], None]]:
+def with_gradients_reset(function: Callable[[], Any], given: dict[str, Any]) -> Call:
     tensors = list(() if given.get("grad_to_none") is None else given["grad_to_none"])
 
     def drop_gradients() -> None:
         for tensor in tensors:
             tensor.grad = None
 
-    return [drop_gradients] if tensors else []
+    return Call(function, [drop_gradients] if tensors else [], {"grad_to_none": tensors})
 
 
 def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
@@ -90,10 +91,7 @@ def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
     names = dict(timer._timer.inner.__globals__)
     with session.inside():
         exec(spec.setup, names)
-    try:
-        function = eval(f"lambda: (\n{spec.stmt}\n)", names)  # so that it has an answer
-    except SyntaxError:
-        function = functools.partial(exec, compile(spec.stmt, "<Timer>", "exec"), names)
+    function = _as_function(spec.stmt, names)
     told = {key: getattr(spec, key) for key in ("sub_label", "description", "env")}
     told["num_threads"] = spec.num_threads if spec.num_threads != 1 else None
     pairs = tuple((key, any_text(value)) for key, value in told.items() if value)
@@ -106,6 +104,24 @@ def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
     return common.Measurement(number, [seconds * number] * count, spec)
 
 
+def _as_function(statements: str, names: dict[str, Any]) -> Callable[[], Any]:
+    """It returns the value of the last statement, so that the call has an answer."""
+    body = ast.parse(statements, "<Timer>").body or [ast.Pass()]
+    if isinstance(last := body[-1], ast.Expr):
+        if len(body) == 1:  # a lambda's case is named after what it calls
+            return eval(f"lambda: ({ast.unparse(last)})", names)
+        body[-1] = ast.Return(last.value)
+    stored = (one for part in body for one in ast.walk(part) if isinstance(one, ast.Name))
+    assigned = sorted({one.id for one in stored if not isinstance(one.ctx, ast.Load)})
+    module = ast.parse("def timed(): pass")
+    definition: Any = module.body[0]
+    definition.body = [*([ast.Global(assigned)] if assigned else []), *body]
+    defined: dict[str, Any] = {}
+    exec(compile(ast.fix_missing_locations(module), "<Timer>", "exec"), names, defined)
+    defined["timed"].__name__ = "exec"  # as stored cases are named
+    return defined["timed"]
+
+
 def _measure(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
     library = importlib.import_module("crucible_timer.library")  # which lies above us
     given = bound.arguments | bound.arguments.get("options", {})
@@ -115,7 +131,7 @@ def _measure(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
     resets = [given["reset"]] if given.get("reset") else []
 
     def timing(key: str, *labels: str) -> Any:
-        ms = 1e3 * session.time(Call(given[key], resets, None, Naming(labels, ()), options))
+        ms = 1e3 * session.time(Call(given[key], resets, {}, Naming(labels, ()), options))
         notes = ("a stand-in, since crucible-timer times this call itself",)
         clock, samples = given.get("clock", "auto"), (ms,) * given.get("samples", 30)
         return library.Timing(ms, ms, ms, Tier.B, clock, 0.0, notes, samples)

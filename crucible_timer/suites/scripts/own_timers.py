@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from crucible_timer.suites.scripts.helper_source import arguments_of_call, refusal
-from crucible_timer.suites.scripts.helpers import gradient_resets, replace, replacement_for
+from crucible_timer.suites.scripts.helpers import replace, replacement_for, with_gradients_reset
 from crucible_timer.suites.scripts.naming import simple_text
-from crucible_timer.suites.scripts.session import Call, Session
+from crucible_timer.suites.scripts.session import Session
 from crucible_timer.timing.on_import import on_import
 
 found: set[str] = set()  # the timers that this process has met
@@ -58,7 +58,7 @@ def _time(
         raise refusal(helper, "its first argument is no callable")
     arguments, options = arguments_of_call(helper, bound, first)
     call = functools.partial(function, *arguments, **options) if arguments or options else function
-    seconds = session.time(Call(call, gradient_resets(given)))
+    seconds = session.time(with_gradients_reset(call, given))
     if not session.is_thorough:
         return 1e3 * seconds
     # A number did not do, and only the helper knows what will.

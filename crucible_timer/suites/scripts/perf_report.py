@@ -103,5 +103,5 @@ def _point(session: Session, function: Any, bench: Any, pairs: Pairs, /, **given
         return 1.0
     session.begin(part)
     result = function(**given)
-    session.part = None
+    session.begin(None)
     return result

@@ -28,6 +28,7 @@ class Program:
     paths: tuple[PurePosixPath, ...]  # the script, or those that pytest may be given
     arguments: tuple[str, ...]
     outside: Path | None = None  # where the script is, if not in the repository
+    module: str | None = None  # its name, if it is run as `python -m` would
 
     @classmethod
     def parse(cls, text: str, is_pytest: bool, start: Path, repo: Path) -> Self:
@@ -42,8 +43,13 @@ class Program:
             words = [_from(start, word, repo) for word in words]
             named = (_inside(start / w.partition("::")[0], repo) for w in words if w[:1] != "-")
             return cls(True, folder, tuple(filter(None, named)), tuple(words))
-        if not words:
-            raise CrucibleError('a script is "FILE [ARGS]", but this one is empty')
+        if words in ([], ["-m"]):
+            raise CrucibleError(
+                f'a script is "FILE [ARGS]" or "-m MODULE [ARGS]", and not {text!r}'
+            )
+        if words[0] == "-m":
+            path, module = _module_file(words[1], start, repo)
+            return cls(False, folder, (path,), tuple(words[2:]), module=module)
         file = start / words[0]
         inside = _inside(file, repo)
         path = inside or _OUTSIDE / file.name
@@ -55,6 +61,11 @@ class Program:
         name = "pytest" if self.is_pytest else dotted(self.paths[0])
         words = re.sub(r"[^\w =./:+-]", "_", " ".join(redact_arguments(self.arguments)))
         return f"{name}[{words}]" if words else name
+
+    @property
+    def import_root(self) -> PurePosixPath:
+        """The folder that Python puts first on sys.path for a script."""
+        return self.paths[0].parents[(self.module or "").count(".")]
 
     def __str__(self) -> str:
         name = "pytest" if self.is_pytest else str(self.paths[0])
@@ -70,35 +81,38 @@ class Program:
             files += folder.rglob("*.py") if self.is_pytest else folder.glob("*.py")
         return {PurePosixPath(file.relative_to(repo)): file for file in files if file.is_file()}
 
+    def files_now(self, repo: Path) -> Files:
+        return {path: file.read_bytes() for path, file in self.files_in(repo).items()}
+
     def files_at(self, repo: Path, commit: str) -> Files:
         """The same at a commit, or in the working tree where the commit lacks what it names."""
         if not self.is_in(repo, commit):
-            return {path: file.read_bytes() for path, file in self.files_in(repo).items()}
+            return self.files_now(repo)
         blobs = dict(self._listed(repo, commit))
         asked = "".join(f"{blob}\n" for blob in blobs.values()).encode()
         answer = io.BytesIO(git_bytes(repo, "cat-file", "--batch=%(objectsize)", stdin=asked))
         return {path: answer.read(int(answer.readline()) + 1)[:-1] for path in blobs}
 
+    def is_near(self, path: PurePosixPath) -> bool:
+        """Whether it names this file, or the file is a module among its tests or beside it."""
+        parents = path.parents if self.is_pytest else [path.parent]
+        return path in self.paths or (
+            path.suffix == ".py" and not self._folders().isdisjoint(parents)
+        )
+
     def _listed(self, repo: Path, commit: str) -> Iterator[tuple[PurePosixPath, str]]:
-        folders = self._folders()
         for path, entry in list_tree(repo, commit).items():
-            is_near = any(
-                one in folders for one in (path.parents if self.is_pytest else [path.parent])
-            )
-            if entry.kind == "blob" and (path in self.paths or (is_near and path.suffix == ".py")):
+            if entry.kind == "blob" and self.is_near(path):
                 yield path, entry.hash
 
-    def _folders(self) -> list[PurePosixPath]:
+    def _folders(self) -> set[PurePosixPath]:
         """Never the root, whose modules are the project's."""
         folders = self.paths if self.is_pytest else [self.paths[0].parent]
-        return [folder for folder in folders if folder.parts]
+        return {folder for folder in folders if folder.parts}
 
     def is_in(self, repo: Path, commit: str) -> bool:
-        return any(self.hashes_at(repo, commit))
-
-    def hashes_at(self, repo: Path, commit: str) -> list[str | None]:
         paths = () if self.outside else self.paths
-        return [try_git(repo, "rev-parse", "--verify", f"{commit}:./{path}") for path in paths]
+        return any(try_git(repo, "rev-parse", "--verify", f"{commit}:./{path}") for path in paths)
 
 
 def dotted(path: PurePosixPath) -> str:
@@ -107,6 +121,21 @@ def dotted(path: PurePosixPath) -> str:
 
 def as_word(text: str) -> str:
     return re.sub(r"[^\w=+-]+", "_", text).strip("_")
+
+
+def _module_file(module: str, start: Path, repo: Path) -> tuple[PurePosixPath, str]:
+    """Its path in the repository, and the name under which it runs."""
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise CrucibleError(f"-m takes a module's name, such as perf.softmax, and not {module!r}")
+    files = [
+        (folder.joinpath(*name.split(".")).with_suffix(".py"), name)
+        for folder in (start, repo, repo / "src")
+        for name in (module, f"{module}.__main__")
+    ]
+    file, name = next((one for one in files if one[0].is_file()), files[0])
+    if not (path := _inside(file, repo)):
+        raise CrucibleError(f"the module {module} is not in the repository")
+    return path, name
 
 
 def _inside(path: Path, repo: Path) -> PurePosixPath | None:

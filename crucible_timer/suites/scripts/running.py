@@ -7,45 +7,39 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import NamedTuple
 
 from crucible_timer.sides.redirects import protect_users_files
 from crucible_timer.suites.copies import spec_in
 from crucible_timer.suites.scripts import helpers, own_timers, perf_report
 from crucible_timer.suites.scripts.as_main import run_as_main
 from crucible_timer.suites.scripts.programs import Program
-from crucible_timer.suites.scripts.session import Found, Listener, Session
+from crucible_timer.suites.scripts.session import Listener, Session
 from crucible_timer.suites.tracebacks import explain
+from crucible_timer.timing.generators import seed_generators, seed_numpy
 from crucible_timer.timing.on_import import on_import
-from crucible_timer.timing.probes.answer import seed_generators
 
 NEVER_BUILT = re.compile(r"tests?|bench\w*")
-_STAND_INS = "  The helpers gave it stand-in times, so it cannot assert on those"
+_STAND_INS = "  A helper gives it the base's time or a stand-in, so it cannot assert on those"
 
 
 class Finished(BaseException):
     """Ends a script that has no more to give."""
 
 
-class Death(NamedTuple):
-    why: str
-    part: Found | None = None  # in which it died
-
-
 def run_program(
     program: Program, root: Path, timers: Sequence[str], listener: Listener
-) -> Death | None:
-    """Once in a process."""
+) -> str | None:
+    """Run it once in this process, and give why it died, if it did."""
     protect_users_files(root)
     session = Session(program.title, root, listener)
-    folders = [] if program.is_pytest else [root / program.paths[0].parent]
+    folders = [] if program.is_pytest else [root / program.import_root]
     sys.path[:0] = map(str, dict.fromkeys([*folders, root]))
     sys.meta_path.insert(0, _CopyFinder(root, folders))
     helpers.install(session)
     own_timers.install(session, timers)
     perf_report.install(session)
     # A module that is imported later would otherwise seed itself.
-    on_import("numpy.random", lambda module: module.seed(0))
+    on_import("numpy.random", seed_numpy)
     on_import("torch", lambda module: module.manual_seed(0))
     (root / program.folder).mkdir(parents=True, exist_ok=True)
     os.environ["PWD"] = str(root / program.folder)
@@ -64,19 +58,20 @@ def run_program(
     return None
 
 
-def _run_script(session: Session, program: Program, timers: Sequence[str]) -> Death | None:
+def _run_script(session: Session, program: Program, timers: Sequence[str]) -> str | None:
     file = str(session.root / program.paths[0])
     sys.argv = [file, *program.arguments]
     seed_generators()
     try:
         with contextlib.chdir(session.root / program.folder):
-            run_as_main(file, own_timers.decorators_in(program.paths[0], session, timers))
+            decorators = own_timers.decorators_in(program.paths[0], session, timers)
+            run_as_main(file, program.module, decorators, session.listener.imports_are_done)
     except BaseException as error:
         if not session.ended and not (isinstance(error, SystemExit) and not error.code):
             why = explain(error)
             if isinstance(error, AssertionError) and session.calls:
                 why += f"\n{_STAND_INS}"
-            return Death(why, session.part)
+            return why
     if session.ended:
         raise session.ended
     return None

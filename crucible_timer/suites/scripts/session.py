@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 
 from crucible_timer.suites.scripts.naming import Naming, name_call
 from crucible_timer.timing import source_lines
-from crucible_timer.timing.probes.answer import seed_generators
+from crucible_timer.timing.generators import seed_generators
 from crucible_timer.timing.state import forget_compiled_functions
 from crucible_timer.timing.tuning import forget_choices
 
@@ -25,8 +25,8 @@ _TUNING_FUNCTION = re.compile(r"_*auto_?tune")
 _STAND_IN_S = 1e-4
 
 
-class Found(NamedTuple):
-    """One call of a helper."""
+class CallName(NamedTuple):
+    """What tells one call of a helper from the others."""
 
     benchmark: str
     keys: tuple[str, ...]
@@ -50,7 +50,7 @@ class Call:
 
     function: Callable[[], Any]
     resets: Sequence[Callable[[], object]] = ()
-    inputs: object = None  # what else holds its tensors
+    inputs: Mapping[str, object] = field(default_factory=dict)  # what else holds its tensors
     naming: Naming = field(default=Naming((), ()))  # what the helper itself was told
     options: Mapping[str, Any] = field(default_factory=dict)
     context: Callable[[], AbstractContextManager[object]] = contextlib.nullcontext
@@ -63,12 +63,22 @@ class Call:
 
 
 class Listener(Protocol):
-    wants_cases: bool  # and not only their names
+    def imports_are_done(self) -> None: ...
 
-    def wants_part(self, part: Found) -> bool: ...
+    def is_ours(self) -> bool:
+        """Whether this process is a worker, and not one that the script has started."""
 
-    def meet(self, found: Found, call: Call) -> None:
-        """It may end the script, with an exception that is no Exception."""
+    def knows_its_cases(self) -> bool:
+        """Whether every part that it wants is known to have a case."""
+
+    def wants_part(self, part: CallName) -> bool: ...
+
+    def begin(self, part: CallName | None) -> None: ...
+
+    def meet(self, name: CallName, call: Call) -> float | None:
+        """Gives the call's time, if the script may know it. It may end the script, with an
+        exception that is no Exception.
+        """
 
 
 class Session:
@@ -79,19 +89,19 @@ class Session:
 
     def __init__(self, title: str, root: Path, listener: Listener) -> None:
         self.title, self.root, self.listener = title, root, listener
-        self._owner = os.getpid(), threading.get_ident()
+        self._thread = threading.get_ident()
         self.ended: BaseException | None = None
         self.start(is_thorough=False)
 
     def start(self, is_thorough: bool) -> None:
         self.is_thorough, self.has_left_out, self.calls = is_thorough, False, 0
-        self.part: Found | None = None  # it stays set if the script dies in one
+        self.part: CallName | None = None  # it stays set if the script dies in one
         self._is_inside = False
         self._seen = Counter[tuple[str, tuple[str, ...]]]()
 
     def is_case(self) -> bool:
         """Whether the helper that is now being called is the script's own timing."""
-        if self._is_inside or self._owner != (os.getpid(), threading.get_ident()):
+        if self._is_inside or self._thread != threading.get_ident() or not self.listener.is_ours():
             return False
         return not any(
             _TUNING_MODULE.search(frame.f_globals.get("__name__") or "")
@@ -100,21 +110,21 @@ class Session:
         )
 
     def take(self, call: Call) -> float:
-        """Gives seconds that stand in for the call's, and are the same in every process."""
+        """Gives seconds that are the same in every process: measured ones, or a stand-in."""
         if self.ended:  # the script caught it
             raise self.ended
         found = self._name(call)._replace(options=tuple(call.options.items()))
         self.calls += 1
         with self.inside():
             try:
-                self.listener.meet(found, call)
+                seconds = self.listener.meet(found, call)
             except BaseException as error:
                 self.ended = error
                 raise
         self.has_left_out = True
         self._forget()
         # No two are equal, since scripts divide by differences.
-        return _STAND_IN_S * (1 + zlib.crc32(repr(found).encode()) / 2**42)
+        return (seconds or _STAND_IN_S) * (1 + zlib.crc32(repr(found).encode()) / 2**48)
 
     def time(self, call: Call) -> float:
         """For a helper that gives only the time back."""
@@ -136,18 +146,22 @@ class Session:
         finally:
             self._is_inside = was_inside
 
-    def begin(self, part: Found | None) -> None:
+    def begin(self, part: CallName | None) -> None:
         """What it is given must not depend on which parts were passed over."""
         self.part = part
-        self._forget()
-        seed_generators()
+        self.listener.begin(part)
+        if part:
+            self._forget()
+            seed_generators()
 
     def _forget(self) -> None:
         """As after a case that is timed."""
         forget_compiled_functions()
         forget_choices()
 
-    def name_part(self, benchmark: str, keys: Sequence[str], values: Sequence[str]) -> Found | None:
+    def name_part(
+        self, benchmark: str, keys: Sequence[str], values: Sequence[str]
+    ) -> CallName | None:
         """None if it is not wanted."""
         part = self._unique(benchmark, keys, values)
         return part if self.listener.wants_part(part) else None
@@ -162,7 +176,7 @@ class Session:
             in source_lines.project_modules - {"crucible_timer", "torch", "triton"}
         ][::-1]
 
-    def _name(self, call: Call) -> Found:
+    def _name(self, call: Call) -> CallName:
         if self.part:
             self.part = self.part._replace(number=self.part.number + 1)
             return self.part
@@ -176,9 +190,9 @@ class Session:
             [f"{key}={text}" for key, text in pairs],
         )
 
-    def _unique(self, benchmark: str, keys: Sequence[str], values: Sequence[str]) -> Found:
+    def _unique(self, benchmark: str, keys: Sequence[str], values: Sequence[str]) -> CallName:
         self._seen[benchmark, tuple(values)] += 1
         count = self._seen[benchmark, tuple(values)]
-        found = Found(benchmark, tuple(keys), tuple(values))
+        found = CallName(benchmark, tuple(keys), tuple(values))
         numbered = found._replace(benchmark=f"{benchmark}.{count}", namesake=benchmark)
         return numbered if count > 1 else found

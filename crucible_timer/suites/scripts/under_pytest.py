@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import inspect
 import os
 from collections.abc import Sequence
@@ -15,46 +14,61 @@ from crucible_timer.redaction import redact
 from crucible_timer.suites.scripts.helpers import replace
 from crucible_timer.suites.scripts.naming import simple_text, without_secrets
 from crucible_timer.suites.scripts.programs import as_word, dotted
-from crucible_timer.suites.scripts.running import Death
-from crucible_timer.suites.scripts.session import Call, Found, Session
+from crucible_timer.suites.scripts.session import Call, CallName, Session
 from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing.on_import import catch_up, on_import
 
 _OPTIONS = ("-s", "-q", "--maxfail=0", "-p", "no:randomly")
-# These would move the tests to other processes, slow them, or end one that waits for the card.
-_PLUGINS_OFF = {"xdist": "-n0", "pytest_cov": "--no-cov", "pytest_timeout": "--timeout=0"}
 _MISMATCH = "PY_IGNORE_IMPORTMISMATCH"
 _FINE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
-def run_pytest(session: Session, arguments: Sequence[str]) -> Death | None:
+def run_pytest(session: Session, arguments: Sequence[str]) -> str | None:
     session.start(is_thorough=True)  # tests assert on what their calls do
     stand_in = functools.partial(_benchmark, session)
     for name in ("BenchmarkFixture._raw", "BenchmarkFixture._raw_pedantic"):
         on_import("pytest_benchmark.fixture", functools.partial(replace, session, name, stand_in))
     plugin = _Plugin(session)
-    options = [off for name, off in _PLUGINS_OFF.items() if importlib.util.find_spec(name)]
     os.environ[_MISMATCH] = "1"  # tests inside a package are imported from its build
-    status = pytest.main([*arguments, *_OPTIONS, *options, f"--rootdir={session.root}"], [plugin])
+    status = pytest.main([*arguments, *_OPTIONS, f"--rootdir={session.root}"], [plugin])
     del os.environ[_MISMATCH]
     if session.ended:
         raise session.ended
     if plugin.death or status in _FINE:
         return plugin.death
-    return Death(f"pytest exited with status {int(status)}")
+    return f"pytest exited with status {int(status)}"
 
 
 class _Plugin:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._parts: dict[str, Found | None] = {}
-        self.death: Death | None = None
+        self._parts: dict[str, CallName | None] = {}
+        self.death: str | None = None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> Any:
+        """Coverage would slow the tests."""
+        early_config.known_args_namespace.no_cov = True
+        early_config.known_args_namespace.cov_source = None
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_main(self, config: Any) -> Any:
+        """xdist, if it is there, would move the tests to other processes."""
+        vars(config.option).update(numprocesses=0, dist="no", tx=[], no_cov=True, cov_source=[])
+        return (yield)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        """pytest-timeout would end a test that waits for its turn on the GPU."""
+        return True
 
     def pytest_configure(self) -> None:
         catch_up()
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        self._session.listener.imports_are_done()
         self._parts = {item.nodeid: self._session.name_part(*_name(item)) for item in items}
         items[:] = [item for item in items if self._parts[item.nodeid]]
 
@@ -63,17 +77,17 @@ class _Plugin:
         self._session.begin(self._parts[item.nodeid])
 
     def pytest_runtest_logfinish(self) -> None:
-        if self._session.ended:
-            pytest.exit("crucible-timer has the cases that it wants")
+        if self._session.ended or self.death:
+            pytest.exit("crucible-timer goes on in another process, if at all")
+        self._session.begin(None)
 
     def pytest_exception_interact(self, node: Any, call: Any) -> None:
         """A test that times nothing may fail."""
         part = self._session.part
         is_timing = not part or part.number or "benchmark" in getattr(node, "fixturenames", ())
-        if not self.death and (is_timing or self._session.listener.wants_cases):
+        if not self.death and (is_timing or self._session.listener.knows_its_cases()):
             error = call.excinfo.value
-            why = explain(error.__cause__ if not part and error.__cause__ else error)
-            self.death = Death(why, part)
+            self.death = explain(error.__cause__ if not part and error.__cause__ else error)
 
 
 def _name(item: Any) -> tuple[str, list[str], list[str]]:

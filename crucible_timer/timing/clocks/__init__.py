@@ -13,16 +13,19 @@ from crucible_timer.timing.workload import Workload
 AUTO = "auto"
 CLOCKS = (*(one.name for one in pkgutil.iter_modules(__path__) if one.name != VALUE), AUTO)
 
+# Takes this many samples of each workload, alternating ABBA. It may be called again for more.
+TakeSamples = Callable[[int], list[Round]]
+
 
 class Clock(Protocol):
     """What each module here defines."""
 
     NEEDS_GPU: bool
 
-    def take_rounds(
+    def prepare(
         self, workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]
-    ) -> list[Round]:
-        """One round of each workload, all with as many samples, which alternate ABBA."""
+    ) -> TakeSamples:
+        """Warm the workloads up. It times nothing, so other processes may be at work."""
 
 
 def clock_named(name: str) -> Clock:

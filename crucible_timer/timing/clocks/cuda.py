@@ -5,22 +5,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from crucible_timer.model.case import Method
-from crucible_timer.model.round import Audit, Round
+from crucible_timer.model.round import Audit
 from crucible_timer.timing import sampler
+from crucible_timer.timing.clocks import TakeSamples
 from crucible_timer.timing.device import Device, Trace
 from crucible_timer.timing.gpu_case import GpuCase, floors_of, require_work
-from crucible_timer.timing.gpu_round import Take, take_gpu_rounds
+from crucible_timer.timing.gpu_round import Take, prepare_on_gpu
 from crucible_timer.timing.workload import Workload
 
 NEEDS_GPU = True
 
 
-def take_rounds(
-    workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]
-) -> list[Round]:
+def prepare(workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]) -> TakeSamples:
     device = sampler.open_device()
-    rounds = take_gpu_rounds(device, workloads, method, audits, _take)
-    return [replace(one, floor_s=floors_of(device).empty_kernel_s) for one in rounds]
+    take = prepare_on_gpu(device, workloads, method, audits, _take)
+    return lambda count: [
+        replace(one, floor_s=floors_of(device).empty_kernel_s) for one in take(count)
+    ]
 
 
 def _take(device: Device, cases: Sequence[GpuCase], sample: Callable[[Trace | None], Take]) -> Take:

@@ -3,20 +3,19 @@
 from collections.abc import Callable, Sequence
 
 from crucible_timer.model.case import Method
-from crucible_timer.model.round import Audit, Round
+from crucible_timer.model.round import Audit
 from crucible_timer.timing import sampler
+from crucible_timer.timing.clocks import TakeSamples
 from crucible_timer.timing.device import Device, NoProfilerError, Trace, span_s
 from crucible_timer.timing.gpu_case import NO_GPU_WORK, GpuCase
-from crucible_timer.timing.gpu_round import Take, take_gpu_rounds
+from crucible_timer.timing.gpu_round import Take, prepare_on_gpu
 from crucible_timer.timing.workload import CannotTimeError, Workload
 
 NEEDS_GPU = True
 
 
-def take_rounds(
-    workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]
-) -> list[Round]:
-    return take_gpu_rounds(sampler.open_device(), workloads, method, audits, _take)
+def prepare(workloads: Sequence[Workload], method: Method, audits: Sequence[Audit]) -> TakeSamples:
+    return prepare_on_gpu(sampler.open_device(), workloads, method, audits, _take)
 
 
 def _take(device: Device, _: Sequence[GpuCase], sample: Callable[[Trace | None], Take]) -> Take:

@@ -10,6 +10,7 @@ from time import perf_counter
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Round
 from crucible_timer.timing import sampler
+from crucible_timer.timing.clocks import TakeSamples
 from crucible_timer.timing.workload import Workload
 
 NEEDS_GPU = False
@@ -25,14 +26,15 @@ def fresh_process() -> Iterator[None]:
         yield
 
 
-def take_rounds(workloads: Sequence[Workload], method: Method, _: Sequence[Audit]) -> list[Round]:
-    rounds = []
-    for workload in workloads:
-        for reset in workload.resets[:1]:
-            reset()
-        sampler.drain()
-        began = perf_counter()
-        workload.calls[0]()
-        sampler.drain()
-        rounds.append(Round((perf_counter() - began,), method.clock))
-    return rounds
+def prepare(workloads: Sequence[Workload], method: Method, _: Sequence[Audit]) -> TakeSamples:
+    return lambda _: [Round((_time_call(one),), method.clock) for one in workloads]
+
+
+def _time_call(workload: Workload) -> float:
+    for reset in workload.resets[:1]:
+        reset()
+    sampler.drain()
+    began = perf_counter()
+    workload.calls[0]()
+    sampler.drain()
+    return perf_counter() - began

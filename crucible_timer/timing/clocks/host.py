@@ -14,6 +14,7 @@ from time import get_clock_info, perf_counter
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Note, Round
 from crucible_timer.timing import sampler
+from crucible_timer.timing.clocks import TakeSamples
 from crucible_timer.timing.schedule import budget_notes, turns, warm_up
 from crucible_timer.timing.workload import CannotTimeError, Workload
 
@@ -130,27 +131,31 @@ def _loop_overhead_s(with_reset: bool) -> float:
     return min(loop.time(1000) for _ in range(5)) / 1000
 
 
-def take_rounds(workloads: Sequence[Workload], method: Method, _: Sequence[Audit]) -> list[Round]:
-    rounds = take_host_rounds(workloads, method, sampler.drain)
-    notes = (_AFTER_PROFILER,) if sampler.profiler_has_run() else ()
-    return [replace(one, notes=one.notes + notes) for one in rounds]
+def prepare(workloads: Sequence[Workload], method: Method, _: Sequence[Audit]) -> TakeSamples:
+    return prepare_on_host(workloads, method, sampler.drain)
 
 
-def take_host_rounds(
+def prepare_on_host(
     workloads: Sequence[Workload], method: Method, drain: Callable[[], None]
-) -> list[Round]:
+) -> TakeSamples:
     target_s = method.sample_time_s
     if target_s is None:
         target_s = _QUICK_SAMPLE_TIME_S if method.quick else _SAMPLE_TIME_S
-    loops, counts = [], []
+    loops = [_Loop(workload, drain) for workload in workloads]
+    counts: list[int | None] = []
     for workload in workloads:
         warm_up(workload, method, drain)
-        loops.append(_Loop(workload, drain))
-        counts.append(method.loops or _calibrate(loops[-1], target_s))
-    totals_s: list[list[float]] = [[] for _ in workloads]
-    for _, side in turns(len(workloads), method):
-        totals_s[side].append(loops[side].time(counts[side] or 1))
-    return [_round(*side, method) for side in zip(workloads, loops, counts, totals_s, strict=True)]
+
+    def take(samples: int) -> list[Round]:
+        if not counts:  # only now, as calibrating needs a quiet machine
+            counts.extend(method.loops or _calibrate(loop, target_s) for loop in loops)
+        block = replace(method, samples=samples)
+        totals_s: list[list[float]] = [[] for _ in workloads]
+        for _, side in turns(len(workloads), block):
+            totals_s[side].append(loops[side].time(counts[side] or 1))
+        return [_round(*one, block) for one in zip(workloads, loops, counts, totals_s, strict=True)]
+
+    return take
 
 
 def _round(
@@ -165,6 +170,8 @@ def _round(
     notes = budget_notes(len(totals_s), method)
     if count is None:
         notes += (LOOPS_IGNORED,)
+    if sampler.profiler_has_run():
+        notes += (_AFTER_PROFILER,)
     own_loop = workload.times_own_loop
     if not own_loop and statistics.median(loop.backlogs_s) > max(typical_s / 4, 200e-6):
         notes += (GPU_BACKLOG,)

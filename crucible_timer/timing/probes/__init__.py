@@ -5,20 +5,21 @@ import importlib
 from crucible_timer.model.case import Method
 from crucible_timer.model.record import Record
 from crucible_timer.model.result import CostKind
+from crucible_timer.model.round import Round
 from crucible_timer.timing.workload import Workload
 
-# Each defines `KIND: CostKind`, and `read(workload, method, record) -> float | None`.
+# Each defines `KIND: CostKind`, and `read(workload, method, seen) -> float | None`. What it has
+# seen is the round if its kind is sampled, and otherwise the survey's record or None.
 PROBES: tuple[str, ...] = ("host_time", "peak_memory", "launches", "syncs")
 
 
 def read_costs(
-    workload: Workload, method: Method, record: Record | None = None, *, sampled: bool
+    workload: Workload, method: Method, seen: Record | Round | None
 ) -> dict[CostKind, float]:
-    """The survey reads the exact costs, with its record if it has one; each round the others."""
     probes = [importlib.import_module(f"{__name__}.{name}") for name in PROBES]
     readings = {
-        probe.KIND: probe.read(workload, method, record)
+        probe.KIND: probe.read(workload, method, seen)
         for probe in probes
-        if probe.KIND.sampled == sampled
+        if probe.KIND.sampled == isinstance(seen, Round)
     }
     return {kind: reading for kind, reading in readings.items() if reading is not None}

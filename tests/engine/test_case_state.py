@@ -1,7 +1,7 @@
 import pytest
 
+from crucible_timer.engine.case_state import CaseState, appended
 from crucible_timer.engine.messages import Timed
-from crucible_timer.engine.tally import Tally, appended
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.round import Round, Telemetry
 from crucible_timer.model.side import Context
@@ -10,10 +10,10 @@ CASE = Case("benchmarks", "bench.time_it", (), "1", Method("host"))
 
 
 def measured(rounds):
-    tally = Tally(CASE)
+    state = CaseState(CASE)
     for seconds in rounds:
-        tally.add(Timed(Round((seconds,), "host"), None, None))
-    return tally.measured(Context())
+        state.add_round(Timed(Round((seconds,), "host"), None, None))
+    return state.measured(Context())
 
 
 def is_labelled_wild(one):
@@ -28,10 +28,10 @@ def test_a_value_that_discounts_much_says_so(last, labelled):
 
 
 def of_samples(samples, telemetry=None):
-    tally = Tally(CASE)
+    state = CaseState(CASE)
     for _ in range(8):
-        tally.add(Timed(Round(samples, "host", telemetry=telemetry), None, None))
-    return tally.measured(Context())
+        state.add_round(Timed(Round(samples, "host", telemetry=telemetry), None, None))
+    return state.measured(Context())
 
 
 def test_a_cost_on_every_tenth_call_is_counted_and_labelled():

@@ -1,4 +1,4 @@
-"""What one case has gathered so far, and the result that it amounts to."""
+"""What one side has gathered of one case, and the result that it amounts to."""
 
 import dataclasses
 import statistics
@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crucible_timer.engine.messages import Answered, Outcome, Stopped, Surveyed, Task, Timed
-from crucible_timer.model.answer import Answer
+from crucible_timer.engine.messages import Answered, SetUp, Stopped, Surveyed, Timed
 from crucible_timer.model.case import VALUE, Case, Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.record import Profile
@@ -29,74 +28,34 @@ from crucible_timer.timing.gpu_case import WARM_L2
 from crucible_timer.timing.plausibility import bandwidth_note
 from crucible_timer.timing.tiers import combine
 
-_MOST_RERUNS = 8
 _FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
 _WILD_ROUNDS = Note("wild_rounds", "the value discounts rounds that read far from the rest")
 
 
 @dataclass
-class Tally:
+class CaseState:
     case: Case
-    alone: bool = False  # gets a worker of its own
     cache_dir: Path | None = None
+    set_up: SetUp | None = None
+    answered: Answered | None = None
     surveyed: Surveyed | None = None
-    second_answer: Answer | None = None
     timed: list[Timed] = field(default_factory=list)
-    discarded: int = 0  # rounds, for unsteady clocks
-    failed_in_company: str | None = None
-    deaths: list[str] = field(default_factory=list)  # of its script, which was then run again
-    deaths_in_a_row: int = 0
-    gets_through: bool = False  # its script has, in the listing
+    rounds_wanted: int = 0  # in all
+    crash: str | None = None  # a failure after other cases, upon which it was measured alone
+    notes: tuple[Note, ...] = ()
     stopped: Stopped | None = None
     duration_s: float = 0.0
     output: str = ""
-
-    def __post_init__(self) -> None:
-        self.alone = self.case.isolate
-
-    @property
-    def rounds_due(self) -> int:
-        return 0 if self.stopped else self.case.budget.rounds - len(self.timed)
-
-    @property
-    def may_run_again(self) -> bool:
-        """After its script has died. More often where it is known to get through at times."""
-        return self.deaths_in_a_row < (_MOST_RERUNS if self.surveyed or self.gets_through else 1)
 
     @property
     def profile(self) -> Profile | None:
         return self.surveyed.profile if self.surveyed else None
 
-    @property
-    def task(self) -> Task:
-        if not self.surveyed:
-            return Task(self.case, cache_dir=self.cache_dir)
-        # Without a record, nothing has shown that it does not tune.
-        is_unwatched = bool(self.profile and self.profile.why_no_record)
-        tunes = self.surveyed.tunes
-        return Task(self.case, self.surveyed.audit, self.cache_dir, tunes, tunes or is_unwatched)
-
-    def add(self, outcome: Outcome, output: str = "") -> None:
-        self.output, self.deaths_in_a_row = output or self.output, 0
-        match outcome:
-            case Surveyed():
-                self.surveyed = outcome
-            case Answered(answer):
-                self.second_answer = answer
-            case Timed(taken) if self.timed and taken.clock != self.timed[0].round.clock:
-                self.stopped = Stopped(Status.FAILED, "the GPU came or went between rounds")
-            case Timed():
-                self.timed.append(outcome)
-            case Stopped():
-                self.stopped = outcome
-
-    def add_death(self, why: str) -> None:
-        self.deaths.append(why)
-        self.deaths_in_a_row += 1
-
-    def try_alone(self, why: str) -> None:
-        """Before the commit is blamed for a failure that other cases may have caused."""
-        self.alone, self.failed_in_company = True, why.partition("\n")[0]
+    def add_round(self, timed: Timed) -> None:
+        if self.timed and timed.round.clock != self.timed[0].round.clock:
+            self.stopped = Stopped(Status.FAILED, "the GPU came or went between rounds")
+        else:
+            self.timed.append(timed)
 
     def measured(self, context: Context) -> Measured:
         rounds = [timed.round for timed in self.timed]
@@ -109,7 +68,7 @@ class Tally:
             result = CaseResult(status, rounds=values, version=self.case.version, facts=facts)
         else:
             result = _estimated(values, self.case.version, facts, self._costs())
-            answer = sketch_of(self.surveyed.answer if self.surveyed else None)
+            answer = sketch_of(self.answered.answer.samples) if self.answered else ""
             result = dataclasses.replace(result, profile=self.profile, answer=answer)
         return Measured(
             result,
@@ -148,13 +107,11 @@ class Tally:
         tier, telemetry = combine(rounds)
         # The sampling already says whether L2 was warm.
         notes = [note for taken in rounds for note in taken.notes if note != WARM_L2]
-        if self.failed_in_company:
-            text = f"measured alone, after failing beside others: {self.failed_in_company:.120}"
+        notes += self.notes
+        if self.crash:
+            headline = self.crash.partition("\n")[0]
+            text = f"measured alone, after failing beside others: {headline:.120}"
             notes.append(Note("failed_in_company", text))
-        if self.deaths and not self.stopped:
-            headline = self.deaths[0].partition("\n")[0]
-            text = f"its script dies now and then, and was run again: {headline:.120}"
-            notes.append(Note("script_dies_at_times", text))
         return Facts(
             with_clock_setting(context, rounds),
             sampling,
@@ -170,7 +127,7 @@ class Tally:
 
 
 def failed_before_running(case: Case, why: str) -> Measured:
-    return Tally(case, stopped=Stopped(Status.FAILED, why)).measured(Context())
+    return CaseState(case, stopped=Stopped(Status.FAILED, why)).measured(Context())
 
 
 def appended(old: Measured, new: Measured) -> Measured | None:

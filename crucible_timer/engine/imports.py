@@ -1,0 +1,103 @@
+"""Importing the slow libraries once, in a server, without making it unsafe to fork."""
+
+import contextlib
+import ctypes
+import importlib
+import inspect
+import os
+import re
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from crucible_timer.timing import clocks, probes, source_lines
+
+# These are slow to import, and what their import does is the same for every commit.
+_SHARED = (
+    *("torch", "triton", "numpy", "scipy", "sympy", "pandas", "matplotlib", "einops"),
+    *("transformers", "accelerate", "diffusers", "pytest", "_pytest"),
+)
+_NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
+_CUDA_SUCCESS = 0
+# On a process's first call, Triton hashes its own files and runs `file`, and keeps the answers.
+_TRITON_MEMOS = (
+    ("triton.runtime.cache", "triton_key"),
+    ("triton.compiler.compiler", "triton_key"),
+    ("triton.runtime.build", "platform_key"),
+)
+
+
+def guess_libraries(sources: Iterable[Path], default_clock: str | None) -> tuple[str, ...]:
+    """From the suite's text, as nothing is imported yet. Workers report whatever this misses."""
+    text = b"\n".join(path.read_bytes() for path in sources)
+    uses_gpu_clock = default_clock not in (None, "host") or re.search(
+        rb"""clock\b[^\n]*['"](cuda|cupti|auto)['"]""", text
+    )
+    modules = ["torch"] if uses_gpu_clock or b"torch" in text else []
+    return (*modules, "triton") if b"triton" in text else tuple(modules)
+
+
+def shared_modules(names: Iterable[str]) -> tuple[str, ...]:
+    """Those of these imported modules that a server may import for every commit."""
+    packages = set(_SHARED) - source_lines.project_modules
+    return tuple(name for name in names if name.partition(".")[0] in packages)
+
+
+def preload(modules: Iterable[str]) -> None:
+    with leaving_cuda_unstarted():
+        for name in modules:
+            # A worker that needs the module meets the same error, and reports it for its case.
+            with contextlib.suppress(Exception):
+                importlib.import_module(name)
+    do_what_each_worker_would()
+
+
+@contextlib.contextmanager
+def leaving_cuda_unstarted() -> Iterator[None]:
+    """Many modules ask torch whether there is a GPU. In this block, that does not start CUDA."""
+    was_set = _NVML_CHECK in os.environ
+    os.environ.setdefault(_NVML_CHECK, "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            os.environ.pop(_NVML_CHECK, None)
+
+
+def do_what_each_worker_would() -> None:
+    # asv reads each benchmark's source, for which Python first compiles its tokenizer's patterns.
+    inspect.getblock(['"" """"""\n'])
+    for name in probes.PROBES:
+        importlib.import_module(f"{probes.__name__}.{name}")
+    clocks.clock_named("host")
+    for home, name in _TRITON_MEMOS:
+        if memoized := getattr(sys.modules.get(home), name, None):
+            with contextlib.suppress(Exception):
+                memoized()
+
+
+def can_fork() -> bool:
+    """Whether this process has started neither CUDA nor a thread of Python's."""
+    if threading.active_count() > 1:
+        return False
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+    except OSError:
+        return True
+    return driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) != _CUDA_SUCCESS
+
+
+def files_being_read() -> set[str]:
+    """Forks would share their positions."""
+    links = Path("/proc/self/fd").iterdir()
+    return {one.name for one in links if one.is_file() and not one.lstat().st_mode & 0o200}
+
+
+def has_thread_pool() -> bool:
+    """Whether OpenMP has threads, for which a fork would wait for ever."""
+    if not (pid := os.fork()):  # OpenBLAS ends its own threads before a fork
+        os._exit(0)
+    os.waitpid(pid, 0)
+    threads = Path("/proc/self/task").iterdir()
+    return sum("jemalloc" not in (one / "comm").read_text() for one in threads) > 1

@@ -1,0 +1,118 @@
+"""One side while it is measured: its suites, its servers, and what its scripts' runs have shown."""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crucible_timer.engine import worker
+from crucible_timer.engine.engine import Engine
+from crucible_timer.engine.handles import Worker, WorkerLostError
+from crucible_timer.engine.messages import Fork, Loaded, Stopped
+from crucible_timer.files import temporary_folder
+from crucible_timer.model.case import Case
+from crucible_timer.model.result import Status
+from crucible_timer.model.side import Context, Site
+from crucible_timer.sides.side import BuildError, Side
+from crucible_timer.suites.suite import Suite
+
+# A suite's name and one of its scripts, or "". One process runs the cases of one source.
+Source = tuple[str, str]
+
+
+def source_of(case: Case) -> Source:
+    return case.suite, case.source
+
+
+@dataclass
+class Runs:
+    """What the runs of one source have shown."""
+
+    calls: dict[str, Case] = field(default_factory=dict)  # also those that -b leaves out
+    is_listed: bool = False  # one has come to the end, or cannot
+    crashes: list[str] = field(default_factory=list)  # after which it was started again
+    death: str | None = None  # a crash that it does not get past
+    dead_parts: dict[str, str] = field(default_factory=dict)  # the same, by test or point
+    timers: frozenset[str] = frozenset()  # those of the config that it met
+    output: str = ""  # the end of what it printed
+
+    @property
+    def failure(self) -> str | None:
+        return self.death or next(iter(self.dead_parts.values()), None)
+
+
+class SideState:
+    """`base` is the commit that this side is compared with, if any."""
+
+    def __init__(self, engine: Engine, side: Side, base: str | None = None) -> None:
+        self.engine, self.side, self._base = engine, side, base
+        self.runs: dict[Source, Runs] = defaultdict(Runs)
+        self.build_error: BuildError | None = None
+        self._suites: dict[str, Suite] = {}
+        self._servers: dict[Source, Worker | None] = {}
+        self._ready: set[Source] = set()
+        self._caches: dict[tuple[str, str], Path | Stopped] = {}
+        self._held = contextlib.ExitStack()
+        try:
+            self.context, self.site = engine.context(side), side.install()
+        except BuildError as error:
+            self.context, self.site, self.build_error = Context(), Site(), error
+
+    def suite(self, name: str) -> Suite:
+        if name not in self._suites:
+            environ = self.side.environment.interpreter().environ
+            commit = self.side.commit or environ.get("ASV_COMMIT")
+            self._suites[name] = self.engine.suites[name].at(commit, self._base)
+        return self._suites[name]
+
+    def start_server(self, cases: Sequence[Case]) -> None:
+        """Start to import, once for all its samplers, what these cases of one source need."""
+        source = source_of(cases[0])
+        if source not in self._servers and self.side.environment.keeps_sides_apart():
+            job = functools.partial(worker.serve_samplers, self.suite(source[0]), cases)
+            self._servers[source] = self.engine.start_worker(self.side, job, is_server=True)
+
+    def start_worker(self, case: Case, may_inherit: bool) -> Worker:
+        """With `may_inherit`, it is forked from the side's own server if that is fit."""
+        source = source_of(case)
+        if may_inherit and (server := self._servers.get(source)):
+            with contextlib.suppress(WorkerLostError):
+                if source in self._ready or isinstance(server.receive(case.timeout_s), Loaded):
+                    self._ready.add(source)
+                    return Worker(server.connection, Fork())
+            server.close()
+            self._servers[source] = None
+        job = functools.partial(worker.run_suite, self.suite(case.suite), case.source)
+        return self.engine.start_worker(self.side, job)
+
+    def stop_servers(self) -> None:
+        self._ready.clear()
+        while self._servers:
+            if server := self._servers.popitem()[1]:
+                server.close()
+
+    def cache_for(self, case: Case, timeout_s: float) -> Path | Stopped:
+        """The folder that the case's `setup_cache` has filled."""
+        assert case.setup_cache_key
+        shared, own = (case.setup_cache_key, ""), (case.setup_cache_key, case.method.clock)
+        if cache := self._caches.get(own) or self._caches.get(shared):
+            return cache
+        cache = self._fill_cache(case, case.setup_cache_timeout_s or timeout_s)
+        # A skip for want of a GPU holds only for the clock that met it.
+        is_skip = isinstance(cache, Stopped) and cache.status is Status.SKIPPED
+        self._caches[own if is_skip else shared] = cache
+        return cache
+
+    def close(self) -> None:
+        self.stop_servers()
+        self._held.close()
+
+    def _fill_cache(self, case: Case, timeout_s: float) -> Path | Stopped:
+        folder = self._held.enter_context(temporary_folder())
+        fill = functools.partial(worker.fill_cache, self.suite(case.suite), case, folder)
+        try:
+            return self.engine.ask(self.side, fill, timeout_s)[0] or folder
+        except WorkerLostError as lost:
+            return Stopped(Status.FAILED, f"setup_cache {lost}", lost.timed_out)

@@ -1,0 +1,88 @@
+"""Verdicts from a few rounds, which only large changes and unchanged kernels can get.
+
+So few rounds cannot show how far processes differ. Recordings of identical work stand in for that.
+"""
+
+from dataclasses import replace
+
+from crucible_timer.model.case import Thresholds
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.record import Record, StepKind
+from crucible_timer.model.result import CaseResult
+from crucible_timer.model.round import Tier
+from crucible_timer.model.verdicts import JudgedPair
+from crucible_timer.stats.costs import may_have_changed
+from crucible_timer.stats.interval import Estimate
+from crucible_timer.stats.verdict import judge_estimates
+
+# How far a side's true time may lie beyond its rounds: a share of it, plus the events' jitter.
+_ALLOWANCE, _JITTER_S = 0.04, 0.2e-6
+_NEED_EVERY_ROUND = ("includes_host_time", "uneven_samples", "unpinned_tuner")
+
+
+def judge_early(
+    base: CaseResult, head: CaseResult, thresholds: Thresholds, same_environment: bool
+) -> JudgedPair | None:
+    """None where the rounds so far do not settle the case."""
+    records = _records(base, head)
+    if not (records and base.value and head.value):
+        return None
+    old, new = records
+    if not old.same_kernels(new):
+        before, after = _with_allowance(base), _with_allowance(head)
+        judgement = judge_estimates(before, after, thresholds)
+        is_settled = judgement.verdict.is_change and old.steps != new.steps
+        return JudgedPair(base, head, judgement) if is_settled else None
+    # A word of a struct that is not understood may be padding, or it may be a real change.
+    tolerance = max(thresholds.min_effect, thresholds.margin if old.same_work(new) else 0)
+    agree = abs(head.value - base.value) < tolerance * base.value + _JITTER_S
+    if not (agree and same_environment) or may_have_changed(base, head):
+        return None
+    return JudgedPair(
+        base, head, Judgement(Verdict.SAME, Reason.SAME_WORK, head.value / base.value)
+    )
+
+
+def may_yet_agree(base: CaseResult, head: CaseResult) -> bool:
+    """Whether the sides launch the same kernels, so that a few more rounds may settle the case."""
+    records = _records(base, head)
+    return records is not None and records[0].same_kernels(records[1])
+
+
+def repeats_its_value(base: CaseResult, head: CaseResult) -> JudgedPair | None:
+    is_one_number = base.value is not None and {*base.rounds, *head.rounds} == {head.value}
+    same = Judgement(Verdict.SAME, Reason.EXACTLY_WITHIN)
+    return JudgedPair(base, head, same) if is_one_number else None
+
+
+def _records(base: CaseResult, head: CaseResult) -> tuple[Record, Record] | None:
+    """None where a reading holds more than the recorded work, such as the host's time."""
+    old, new = (one.profile and one.profile.record for one in (base, head))
+    if (
+        not (old and new and base.facts and head.facts)
+        or base.facts.sampling != head.facts.sampling
+    ):
+        return None
+    for facts, record in ((base.facts, old), (head.facts, new)):
+        is_doubtful = any(note.code in _NEED_EVERY_ROUND for note in facts.notes)
+        if is_doubtful or facts.tier is Tier.C or record.count(StepKind.SYNC):
+            return None
+    return old, new
+
+
+def _with_allowance(result: CaseResult) -> Estimate:
+    assert result.value and result.facts
+    jitter_s = max(_JITTER_S, result.facts.tick_s)
+    low = max(min(result.rounds) * (1 - _ALLOWANCE) - jitter_s, result.value / 100)
+    return Estimate(result.value, low, max(result.rounds) * (1 + _ALLOWANCE) + jitter_s)
+
+
+def without_doubt_of_few_rounds(pair: JudgedPair) -> JudgedPair:
+    """The verdict shows no interval of either side, so none is too narrow."""
+
+    def cleared(result: CaseResult | None) -> CaseResult | None:
+        assert result and result.facts
+        notes = tuple(note for note in result.facts.notes if note.code != "few_rounds")
+        return replace(result, facts=replace(result.facts, notes=notes))
+
+    return JudgedPair(cleared(pair.base), cleared(pair.head), pair.judgement)

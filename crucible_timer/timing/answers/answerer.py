@@ -1,0 +1,198 @@
+"""One side's answer: taking it, lending it to another side, and comparing it with a loan.
+
+Both sides make the same number of calls here, so a call that keeps state is at one point on each.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from crucible_timer.model.answer import RESULT, Answer, Array, Comparison, Difference, Outline
+from crucible_timer.timing import sampler
+from crucible_timer.timing.answers import loans
+from crucible_timer.timing.answers.arrays import (
+    dtype_of,
+    flat,
+    is_tensor,
+    library_of,
+    outlines,
+    sample_of,
+)
+from crucible_timer.timing.answers.difference import difference_between
+from crucible_timer.timing.answers.inputs import Inputs, copy_if_there_is_room
+from crucible_timer.timing.answers.places import values_in
+from crucible_timer.timing.answers.watching import dropped_result, watching_gradients
+from crucible_timer.timing.generators import generators_digest, seed_generators
+from crucible_timer.timing.workload import Workload
+
+_MOST_SAMPLES = 8
+
+
+class Loan(NamedTuple):
+    """The base's arrays, by place."""
+
+    outputs: Mapping[str, loans.Lent]
+    inputs: Mapping[str, loans.Lent]
+    spread: Mapping[str, Difference]
+
+
+class Answerer:
+    """`inputs` must hold copies from before the first call."""
+
+    def __init__(self, workload: Workload, inputs: Inputs) -> None:
+        self._workload, self._inputs = workload, inputs
+        self._lent: list[Any] = []
+        self._repeats, self._drops_its_result = True, False
+        self._reset()
+        reached = self._find()
+        self._places = {id(value): place for place, value in reached.items()}
+        self._held = {
+            place: value for place, value in reached.items() if not getattr(value, "grad_fn", None)
+        }
+        self._has_graph = len(self._held) < len(reached)
+        self._stale: list[Any] = []
+        self._written: Collection[str] = ()
+        self._assigned: Collection[str] = ()  # as by `self.out = kernel(x)`
+
+    def take(self, with_samples: bool) -> Answer:
+        self._find_outputs_by_trial()
+        self._start()
+        before = outlines(self._held)
+        outputs, generators = self._call(), generators_digest()
+        after = outlines(self._held)
+        self._written = [place for place in before if before[place] != after[place]]
+        if not (outputs or self._written):
+            self._drops_its_result = True
+            outputs = self._call()
+        first = {place: after[place] for place in self._written} | outlines(outputs)
+        inputs = {place: one for place, one in before.items() if place not in outputs}
+        outputs = {place: self._held[place] for place in self._written} | outputs
+        samples = self._samples(outputs, inputs) if with_samples else {}
+        del outputs
+        self._start()
+        self._repeats = outlines(self._call()) == first
+        return Answer(first, inputs, self._repeats, generators, self._has_graph, samples)
+
+    def lend(
+        self, limits: Mapping[str, float], inputs: Collection[str], folder: Path, in_place: bool
+    ) -> Loan:
+        """The outputs that `limits` names, and these inputs as they are before a call."""
+        self._start()
+        given = {place: flat(self._held[place]) for place in inputs if place in self._held}
+        for place in given.keys() & set(self._written):
+            given[place] = given[place].clone() if is_tensor(given[place]) else given[place].copy()
+        outputs, spread = self._call_twice(limits, {})
+        self._lent = [outputs, given]
+        sampler.drain()
+        lent = (
+            {place: loans.lend(row, folder, in_place) for place, row in some.items() if len(row)}
+            for some in (outputs, given)
+        )
+        return Loan(*lent, spread)  # type: ignore[call-arg, arg-type, misc]
+
+    def compare(self, limits: Mapping[str, float], loan: Loan, borrows_inputs: bool) -> Comparison:
+        outputs, spread = self._call_twice(limits, loan.inputs if borrows_inputs else {})
+        differences = {}
+        for place in outputs.keys() & loan.outputs.keys():
+            with loans.borrow(loan.outputs[place], outputs[place]) as base:
+                differences[place] = difference_between(base, outputs[place], limits[place])
+        return Comparison(differences, loan.spread, spread)
+
+    def _call_twice(
+        self, limits: Mapping[str, float], borrowed: Mapping[str, loans.Lent]
+    ) -> tuple[dict[str, Any], dict[str, Difference]]:
+        """The second call's outputs, and how far they are from the first one's."""
+
+        def outputs() -> dict[str, Any]:
+            self._start(borrowed)
+            found = self._call()
+            return {place: flat(found[place]) for place in limits if found.get(place) is not None}
+
+        first = outputs()
+        first = {} if self._repeats else {p: copy_if_there_is_room(one) for p, one in first.items()}
+        second = outputs()
+        return second, {
+            place: difference_between(one, second[place], limits[place])
+            for place, one in first.items()
+            if one is not None and len(one) == len(second.get(place, ())) > 0
+        }
+
+    def _find(self) -> dict[str, Any]:
+        return {place: value for place, value, is_scratch in self._inputs.find() if not is_scratch}
+
+    def _find_outputs_by_trial(self) -> None:
+        """A buffer that holds the result already shows no write, until it is given other values."""
+        floats = {
+            place: value
+            for place, value in self._held.items()
+            if "float" in dtype_of(value) and self._inputs.can_restore(value)
+        }
+        before = self._find()
+        for value in floats.values():
+            _halve(value)
+        halved = outlines(floats)
+        with contextlib.suppress(Exception):  # the call may check its inputs
+            self._workload.calls[0]()
+        sampler.drain()
+        after = outlines(floats)
+        self._stale = [
+            value
+            for place, value in floats.items()
+            if after[place] != halved[place] and not self._inputs.is_overwritten(value)
+        ]
+        self._assigned = [p for p, one in self._find().items() if before.get(p, one) is not one]
+
+    def _reset(self) -> None:
+        self._inputs.restore()
+        for reset in self._workload.resets[:1]:
+            reset()
+
+    def _start(self, borrowed: Mapping[str, loans.Lent] = {}) -> None:
+        """Put the inputs as they are before each call that gives an answer."""
+        self._reset()
+        for value in self._stale:
+            _halve(value)
+        for place, lent in borrowed.items():
+            if self._inputs.can_restore(value := self._held.get(place)):
+                with loans.borrow(lent, flat(value)) as row, _writing(value) as target:
+                    target[...] = row.reshape(target.shape)
+        seed_generators()
+
+    def _call(self) -> dict[str, Any]:
+        if sampler.torch_uses_cuda():
+            from crucible_timer.timing.card_memory import poison_free_blocks
+
+            poison_free_blocks()
+        call = self._workload.calls[0]
+        with watching_gradients(self._places) as gradients:
+            made = dropped_result(call) if self._drops_its_result else values_in(call(), RESULT)
+        sampler.drain()
+        now = self._find() if self._assigned else {}
+        assigned = {place: now[place] for place in self._assigned if place in now}
+        return {place: self._held[place] for place in self._written} | assigned | made | gradients
+
+    def _samples(
+        self, outputs: Mapping[str, Any], inputs: Mapping[str, Outline]
+    ) -> dict[str, Array]:
+        """With the inputs that it leaves alone, so that a history can see a write that was lost."""
+        samples = ((place, sample_of(value)) for place, value in outputs.items())
+        alone = ((place, Array((), "unwritten")) for place in inputs if place not in outputs)
+        return dict(itertools.islice(itertools.chain(samples, alone), _MOST_SAMPLES))
+
+
+def _halve(value: Any) -> None:
+    """Halves are as valid as the values were, which NaN or zero need not be."""
+    with contextlib.suppress(RuntimeError), _writing(value) as target:  # such as an expanded tensor
+        target *= 0.5
+
+
+@contextlib.contextmanager
+def _writing(value: Any) -> Any:
+    """A view of the array whose writes autograd does not see."""
+    if not is_tensor(value):
+        yield value
+        return
+    with library_of(value).inference_mode(value.is_inference()):
+        yield value.data

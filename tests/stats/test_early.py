@@ -1,0 +1,64 @@
+"""Which cases a few rounds settle."""
+
+from dataclasses import replace
+
+import pytest
+
+from crucible_timer.model.case import Case, Method
+from crucible_timer.model.result import Cost, Measured
+from crucible_timer.stats.sequence import PairedPlan
+from crucible_timer.timing.probes import host_time
+from tests.present.records import SYNC, launch, profile
+from tests.stats.results import facts, of_rounds
+
+CASE = Case("benchmarks", "a", (), "1", Method("cuda"))
+USUAL, PADDED, OTHER = profile(launch()), profile(launch(packed="b")), profile(launch(code="new"))
+GRAPH, WAITS = profile(launch(), gaps=("a CUDA graph",)), profile(launch(), SYNC)
+
+
+def settle(ratio, head=USUAL, base=USUAL, host_ratio=1.0, same_environment=True):
+    plan = PairedPlan(CASE, early=True, same_environment=same_environment)
+    while not plan.is_settled:
+        wobble = [1 + 1e-3 * (number % 3) for number in range(plan.rounds)]
+        plan.look(
+            *(
+                Measured(
+                    replace(
+                        of_rounds([level * 1e-4 * one for one in wobble], facts()),
+                        costs=[Cost(host_time.KIND, tuple(host * 20e-6 * one for one in wobble))],
+                        profile=seen,
+                    )
+                )
+                for level, host, seen in ((1.0, 1.0, base), (ratio, host_ratio, head))
+            )
+        )
+    return plan.rounds, plan.pair.judgement
+
+
+@pytest.mark.parametrize(
+    ("options", "rounds", "reason"),
+    [
+        ({"ratio": 1.015}, 2, "same_work"),
+        ({"ratio": 1.015, "head": PADDED}, 2, "same_work"),
+        ({"ratio": 1.03, "head": PADDED}, 8, "intervals_separate"),
+        ({"ratio": 1.06}, 8, "intervals_separate"),
+        ({"ratio": 2.0}, 8, "intervals_separate"),  # the records show no cause
+        ({"ratio": 1.0, "host_ratio": 1.11}, 8, "within_margin"),
+        ({"ratio": 1.0, "same_environment": False}, 8, "within_margin"),
+        ({"ratio": 1.0, "head": OTHER}, 8, "within_margin"),
+        ({"ratio": 1.0, "head": GRAPH, "base": GRAPH}, 8, "within_margin"),
+        ({"ratio": 1.0, "head": WAITS, "base": WAITS}, 8, "within_margin"),
+        ({"ratio": 1.0, "head": None, "base": None}, 8, "within_margin"),
+        ({"ratio": 1.05, "head": OTHER}, 8, "intervals_separate"),
+        ({"ratio": 1.12, "head": OTHER}, 2, "intervals_separate"),
+        ({"ratio": 0.5, "head": OTHER}, 2, "intervals_separate"),
+    ],
+)
+def test_rounds_go_where_the_records_leave_a_doubt(options, rounds, reason):
+    taken, judgement = settle(**options)
+    assert (taken, judgement.reason) == (rounds, reason)
+
+
+def test_an_early_interval_allows_for_what_processes_differ_by():
+    low, high = settle(1.5, OTHER)[1].ratio_ci
+    assert low < 1.5 / 1.05 and high > 1.5 * 1.05
