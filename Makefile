@@ -9,7 +9,7 @@ COMPILE = $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
 
 OLDEST = $(VENV)/oldest
 OLDEST_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
-TEST_TOOLS = hatchling hypothesis import-linter markdown-it-py pip playwright pytest pytest-xdist pyyaml
+TEST_TOOLS = hatchling hypothesis import-linter markdown-it-py pip playwright pytest pytest-timeout pytest-xdist pyyaml
 
 QUICK_TESTS = $(addprefix tests/,engine forge stats store timing workflows/test_table.py workflows/test_check.py)
 

@@ -23,7 +23,7 @@ ROUNDS = Budget().rounds
 COMMITS = 300
 DRIFT_COMMITS = 50
 COMMON_DRIFT = 0.05
-_MOST_ROUNDS = 2 * Budget().max_rounds
+_MOST_ROUNDS = 3 * Budget().max_rounds
 _CASE = Case("benchmarks", "replayed", (), "", Method("cuda"))
 
 
@@ -78,8 +78,9 @@ def _abba(run: Floats) -> tuple[Floats, Floats]:
 
 
 def _consecutive(rounds: Floats, generator: Generator) -> Floats:
-    start = generator.integers(len(rounds))
-    return rounds.take(np.arange(start, start + 2 * _MOST_ROUNDS), mode="wrap")
+    """Once through the recording, and then at random: wrapping again would repeat each draw."""
+    once = np.roll(rounds, generator.integers(len(rounds)))
+    return np.concatenate([once, generator.choice(rounds, 2 * _MOST_ROUNDS)])[: 2 * _MOST_ROUNDS]
 
 
 @dataclass(frozen=True)

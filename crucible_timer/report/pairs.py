@@ -10,7 +10,7 @@ from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.report.history import Series
 from crucible_timer.report.points import Points
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
-from crucible_timer.stats.guard import has_same_work
+from crucible_timer.stats.early import has_same_work
 from crucible_timer.stats.steps import Kind, Step
 from crucible_timer.stats.verdict import separate
 from crucible_timer.store.details import read_details

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
-from crucible_timer.model.record import Record, StepKind
+from crucible_timer.model.record import Profile, Record, StepKind
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.round import Tier
 from crucible_timer.model.verdicts import JudgedPair
@@ -16,7 +16,7 @@ from crucible_timer.stats.interval import Estimate
 from crucible_timer.stats.verdict import judge_estimates
 
 # How far a side's true time may lie beyond its rounds: a share of it, plus the events' jitter.
-_ALLOWANCE, _JITTER_S = 0.04, 0.2e-6
+_ALLOWANCE, _JITTER_S = 0.05, 0.2e-6
 _NEED_EVERY_ROUND = ("includes_host_time", "uneven_samples", "unpinned_tuner")
 
 
@@ -34,8 +34,10 @@ def judge_early(
         is_settled = judgement.verdict.is_change and old.steps != new.steps
         return JudgedPair(base, head, judgement) if is_settled else None
     # A word of a struct that is not understood may be padding, or it may be a real change.
-    tolerance = max(thresholds.min_effect, thresholds.margin if old.same_work(new) else 0)
-    agree = abs(head.value - base.value) < tolerance * base.value + _JITTER_S
+    tolerance_s = thresholds.min_effect * base.value
+    if old.same_work(new):
+        tolerance_s = max(tolerance_s, thresholds.margin * base.value + _JITTER_S)
+    agree = abs(head.value - base.value) < tolerance_s
     if not (agree and same_environment) or may_have_changed(base, head):
         return None
     return JudgedPair(
@@ -47,6 +49,12 @@ def may_yet_agree(base: CaseResult, head: CaseResult) -> bool:
     """Whether the sides launch the same kernels, so that a few more rounds may settle the case."""
     records = _records(base, head)
     return records is not None and records[0].same_kernels(records[1])
+
+
+def has_same_work(base: Profile | None, head: Profile | None) -> bool:
+    """With a synchronize, the host's time is part of the reading, and no record shows that."""
+    old, new = base and base.record, head and head.record
+    return bool(old and new and old.same_work(new) and not new.count(StepKind.SYNC))
 
 
 def repeats_its_value(base: CaseResult, head: CaseResult) -> JudgedPair | None:

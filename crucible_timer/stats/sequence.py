@@ -156,7 +156,12 @@ class _Trial:
             return judgement if stands else judgement.withheld(Reason.NOT_REPRODUCED)
         if judgement.verdict.is_change and _lie_apart(base, head):
             return judgement
-        likely_at_last_look = judgement.shows_a_move and self.taken == self.budget.max_rounds
+        # A likely slowdown is worth more rounds than a likely gain, as the check cannot pass it.
+        last_look = self.budget.max_rounds * (2 if (judgement.ratio or 0) > 1 else 1)
+        is_at_the_end = self.taken == self.budget.max_rounds or (
+            self.budget.max_rounds < self.taken < last_look
+        )
+        likely_at_last_look = judgement.shows_a_move and is_at_the_end
         if judgement.verdict.is_change or likely_at_last_look:
             self.fresh_from = len(base), len(head)
         return judgement

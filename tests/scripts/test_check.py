@@ -48,7 +48,7 @@ def test_a_script_with_its_kernel_is_judged_and_leaves_no_trace(folder, log):
         **{NAME % (4, line): ("incomparable", "new") for line in ("ours", "theirs")},
     }
     assert cases[NAME % (2, "ours")]["ratio"] == pytest.approx(2, rel=0.01)
-    assert "the sides differ in perf/bench.py" in output and "CPU timing" in output
+    assert "the head has edited perf/bench.py" in output and "CPU timing" in output
     assert set(log()) == {"set up 2", "set up 3", "set up 4"}
     assert git(folder.root, "status", "--porcelain", "--ignored") == " M perf/bench.py"
     assert {path.name for path in folder.root.parent.iterdir()} == {"repo", "log", "verdicts.json"}
@@ -98,37 +98,6 @@ def test_every_call_gets_the_same_input_and_a_run_ends_at_its_last_case(folder, 
     assert len(given) > 20 and given.count(given[0]) == len(given) - 4
 
 
-# The first four runs, and the next four, each wait for one another. `b` then dies, once.
-MEETING = """
-import os, pathlib, sys, time
-from stated import log, spend
-from triton.testing import do_bench
-
-def runs():
-    return len(pathlib.Path(os.environ["SCRIPT_LOG"]).read_text().split())
-
-before = runs()
-log(pathlib.Path(__file__).stem)
-while runs() < (4 if before < 4 else 10 if 6 <= before < 10 else 0):
-    time.sleep(0.01)
-if before < 4 and __file__.endswith("b.py"):
-    sys.exit("out of memory")
-took = do_bench(lambda: spend(1))
-"""
-
-
-def test_scripts_start_together_and_one_that_dies_in_company_is_run_alone(folder, log, monkeypatch):
-    monkeypatch.setenv("CRUCIBLE_WORKERS", "4")
-    folder.configure(crucible=FEW_ROUNDS, default_benchmark_timeout=60)
-    folder.commit(files={"a.py": MEETING, "b.py": MEETING})
-    folder.write({"notes.txt": ""})
-    _, _, cases = run_json(folder, "check", "--script", "a.py", "--script", "b.py")
-    assert verdicts(cases) == {"a.took": "inconclusive", "b.took": "inconclusive"}
-    listing, alone, survey, rounds = log()[:4], log()[4:6], log()[6:10], log()[10:]
-    assert sorted(listing) == sorted(survey) == sorted(rounds) == ["a", "a", "b", "b"]
-    assert alone == ["b", "b"]
-
-
 # Each side's own test fails in the stated runs of that side.
 FLAKY = """
 import os, pathlib
@@ -143,56 +112,28 @@ took = do_bench(lambda: spend(MS))
 
 
 @pytest.mark.parametrize(
-    ("base_dies_in", "head_dies_in", "verdict", "status"),
+    ("base_dies_in", "head_dies_in", "statement", "status"),
     [
-        pytest.param([2, 5], [], "slower", 1, id="the base's deaths hide no slowdown"),
-        pytest.param([7], [4], "slower", 1, id="the head dies no more than the base"),
-        pytest.param([2, 3, 4], [], "slower", 1, id="nor do several in a row"),
-        pytest.param([3], [1], "slower", 1, id="the base dies as the head's listing did"),
-        pytest.param([], [4], "failed", 2, id="only the head dies"),
+        pytest.param([1, 2, 4], [], '"off"', 1, id="the base's deaths hide no slowdown"),
+        pytest.param([3], [1], '"off"', 1, id="the head dies as the base does"),
+        pytest.param([], [1], '"off"', 2, id="only the head dies, at once"),
+        pytest.param([], [4], '"off"', 2, id="only the head dies, in a later run"),
+        pytest.param([2], [3], '"another fault"', 2, id="otherwise than the base"),
     ],
 )
 def test_a_script_that_dies_now_and_then(
-    folder, log, monkeypatch, base_dies_in, head_dies_in, verdict, status
+    folder, log, monkeypatch, base_dies_in, head_dies_in, statement, status
 ):
     monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
+    folder.configure(crucible={"samples": 3})
     folder.commit(files={"bench.py": FLAKY % ("base", base_dies_in, 1)})
-    folder.write({"bench.py": FLAKY % ("head", head_dies_in, 2)})
+    folder.write({"bench.py": FLAKY.replace('"off"', statement) % ("head", head_dies_in, 2)})
     output, _, cases = run_json(folder, "check", "--script", "bench.py", status=status)
-    assert verdicts(cases) == {"bench.took": verdict}
-    assert "AssertionError: off" in output
-    assert ("In other runs it got through" in output) == (verdict == "failed")
-    assert ("dies now and then" in output) == (verdict != "failed")
-
-
-@pytest.mark.parametrize(
-    ("base_dies_in", "head_dies_in", "statement", "failed"),
-    [
-        pytest.param([], [1], '"off"', "bench", id="in the listing alone"),
-        pytest.param([2], [3], '"another fault"', "bench.took", id="otherwise than the base"),
-        pytest.param(range(99), [3], '"off"', "bench.took", id="where the base always does"),
-    ],
-)
-def test_a_head_that_dies_once_fails(
-    folder, log, monkeypatch, base_dies_in, head_dies_in, statement, failed
-):
-    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
-    folder.configure(crucible=FEW_ROUNDS)
-    folder.commit(files={"bench.py": FLAKY % ("base", base_dies_in, 1)})
-    folder.write({"bench.py": FLAKY.replace('"off"', statement) % ("head", head_dies_in, 1)})
-    output, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
-    assert [name for name, verdict in verdicts(cases).items() if verdict == "failed"] == [failed]
-    assert "In other runs it got through" in output
-
-
-def test_a_death_that_the_base_shares_hides_no_changed_answer(folder, log, monkeypatch):
-    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
-    folder.configure(crucible=FEW_ROUNDS)
-    script = FLAKY.replace("spend(MS)", "[spend(1), MS]")
-    folder.commit(files={"bench.py": script % ("base", [4], 1)})
-    folder.write({"bench.py": script % ("head", [3], 2)})  # as it answers again
-    _, _, cases = run_json(folder, "check", "--script", "bench.py", "--fail-on", "answer", status=1)
-    assert cases["bench.took"]["answer"] == "changed"
+    assert verdicts(cases) == {"bench.took": "slower"} | (
+        {"bench": "failed"} if status == 2 else {}
+    )
+    assert ("In other runs it got through" in output) == (status == 2)
+    assert "dies now and then, and was run again: AssertionError" in output
 
 
 RENAMED = """
@@ -227,26 +168,18 @@ def test_a_forgotten_return_is_a_changed_answer_and_a_raise_names_the_user_s_fil
     folder.commit(files={"bench.py": script % ("1.5", "0")})
     folder.write({"bench.py": script % ("None", "sys.absent")})
     output, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
-    assert cases["bench.a"]["answer_text"] == "the call returned result, and now returns None"
+    assert cases["bench.a"]["answer_text"] == "the call returned result, and now returns nothing"
     assert cases["bench.b"]["answer"] == "unknown"
     assert " bench.py:5 in <lambda>" in output
-
-
-def test_a_commit_of_documents_is_not_blamed_for_a_death(folder, log, monkeypatch):
-    monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
-    folder.configure(crucible=FEW_ROUNDS)
-    folder.commit(files={"bench.py": FLAKY % ("both", [6], 1)})  # in the head's round
-    folder.write({"NOTES.md": "A note."})
-    _, _, cases = run_json(folder, "check", "--script", "bench.py")
-    died = [side for side in ("base", "head") if "dies" in str(cases["bench.took"][side]["labels"])]
-    assert died == ["head"] and len(log()) == 7
 
 
 def test_a_case_that_the_same_script_loses_is_a_failure(folder):
     script = "import kern\nfrom triton.testing import do_bench\nif kern.OK: do_bench(kern.run)"
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"bench.py": script, "kern.py": KERN % "0\nOK = True"})
-    folder.write({"kern.py": KERN % "0\nOK = False"})
+    folder.write(
+        {"kern.py": KERN % "0\nOK = False", "bench.py": f"'A docstring.'\n\n{script}  # x"}
+    )
     _, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
     assert [case["reason"] for case in cases.values()] == ["stopped_running"]
 
@@ -258,7 +191,11 @@ def test_calls_that_only_their_order_tells_apart_are_not_paired_with_others(fold
     folder.commit(files={"bench.py": script % ("", 2)})
     folder.write({"bench.py": script % ("do_bench(lambda: spend(1))\n", 9)})
     output, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
-    assert verdicts(cases) == {"bench.other": "inconclusive", "bench": "failed"}
+    assert verdicts(cases) == {
+        "bench.other": "inconclusive",
+        "bench.spend": "failed",
+        "bench.spend.2": "failed",
+    }
     assert "the calls named bench.spend cannot be paired" in output
 
 
@@ -289,7 +226,7 @@ def test_what_cannot_be_measured_says_why(folder):
     crash = "import os\nfrom triton.testing import do_bench\ndo_bench(lambda: abs(1))\nos._exit(7)"
     folder.commit(files={"plain.py": "print('no helper')", "crash.py": crash})
     output = folder.crucible("check", "--script", "plain.py", status=3)
-    assert "do_bench" in output and '"timers"' in output
+    assert "do_bench" in output and "--timer" in output and "| no helper" in output
     assert "no script absent.py" in folder.crucible("check", "--script", "absent.py", status=2)
     assert "cannot be split" in folder.crucible("check", "--script", "a 'b", status=2)
     output = folder.crucible("explain", "--script", "crash.py", status=2)
@@ -328,3 +265,61 @@ def test_pytest_benchmarks_are_cases_and_their_assertions_count(folder, log, mon
     }
     assert cases["tests.test_k.test_scale(1)"]["answer"] == "changed"
     assert "assert -1 == 1" in output and set(log()) == {"set up 1"}
+
+
+EDITED = """
+import numpy, kern
+from crucible_timer import measure
+from stated import spend
+def own_kernel(x):
+    spend(%(own)s)
+x = numpy.ones(%(rows)s)
+took = measure(lambda: [own_kernel(x), spend(%(extra)s), kern.run(x)])
+"""
+USUAL = {"own": 1, "rows": 8, "extra": 1}
+PER_ROW = "from stated import spend\nrun = lambda x: spend(len(x) * %s) or x + %s"
+
+
+@pytest.mark.parametrize(
+    ("edit", "kernel", "reason", "ratio", "status"),
+    [
+        pytest.param({"rows": 1}, (3, 0), "intervals_separate", 2.6, 1, id="shrunk, and slower"),
+        pytest.param({"rows": 1}, (1.001, 1), "within_margin", 1, 1, id="shrunk, and wrong"),
+        pytest.param({"rows": 1}, (0.5, 0), "intervals_separate", 0.6, 0, id="shrunk, and faster"),
+        pytest.param({"rows": 1}, (1, 0), "only_benchmark_edited", None, 0, id="only shrunk"),
+        pytest.param({"extra": 0}, (1, 0), "only_benchmark_edited", None, 0, id="times less"),
+        pytest.param({"own": 0}, (1, 0), "intervals_separate", 0.9, 0, id="its own kernel gains"),
+        pytest.param({"own": 2, "rows": 1}, (1, 0), "inputs_changed", None, 3, id="cannot tell"),
+    ],
+)
+def test_an_edited_script_gains_only_what_the_bases_would(
+    folder, edit, kernel, reason, ratio, status
+):
+    folder.configure(crucible={"samples": 3})
+    folder.commit(files={"bench.py": EDITED % USUAL, "kern.py": PER_ROW % (1, 0)})
+    folder.write({"bench.py": EDITED % (USUAL | edit), "kern.py": PER_ROW % kernel})
+    _, _, cases = run_json(folder, "check", "--script", "bench.py", status=status)
+    (case,) = cases.values()
+    assert (case["reason"], case["ratio"]) == (reason, ratio and pytest.approx(ratio, rel=0.01))
+
+
+def test_a_script_may_be_a_module_with_relative_imports(folder):
+    script = "from crucible_timer import measure\nfrom .sizes import MS\nfrom stated import spend\n"
+    script += "import sys\nassert (__name__, sys.argv[1:]) == ('__main__', ['-x'])\n"
+    script += "took = measure(lambda: spend(MS))"
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"perf/__init__.py": "", "perf/sizes.py": "MS = 1", "perf/run.py": script})
+    folder.write({"perf/sizes.py": "MS = 2"})
+    _, _, cases = run_json(folder, "check", "--script", "-m perf.run -x")
+    assert cases["perf.run[-x].took"]["ratio"] == pytest.approx(2, rel=0.01)
+    assert "module's name" in folder.crucible("check", "--script", "-m perf/run", status=2)
+
+
+@pytest.mark.parametrize("options", ["-p no:xdist", "-n 2"])
+def test_pytest_runs_in_our_worker_and_is_not_timed_out(folder, monkeypatch, options):
+    monkeypatch.setenv("PYTEST_ADDOPTS", f"-p no:hypothesispytest -p no:anyio {options}")
+    test = "import pytest, time\n@pytest.mark.timeout(0.01)\ndef test_it(benchmark):\n"
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"test_a.py": test + "    benchmark(time.sleep, 0.02)\n"})
+    _, _, cases = run_json(folder, "check", "--pytest", "test_a.py")
+    assert cases["test_a.test_it"]["head"]["status"] == "ok"

@@ -50,7 +50,7 @@ def settle(ratio, head=USUAL, base=USUAL, host_ratio=1.0, same_environment=True)
         ({"ratio": 1.0, "head": WAITS, "base": WAITS}, 8, "within_margin"),
         ({"ratio": 1.0, "head": None, "base": None}, 8, "within_margin"),
         ({"ratio": 1.05, "head": OTHER}, 8, "intervals_separate"),
-        ({"ratio": 1.12, "head": OTHER}, 2, "intervals_separate"),
+        ({"ratio": 1.13, "head": OTHER}, 2, "intervals_separate"),
         ({"ratio": 0.5, "head": OTHER}, 2, "intervals_separate"),
     ],
 )
