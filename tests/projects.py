@@ -43,7 +43,7 @@ class Suite:
         self.seconds = kern.SECONDS * n
 
     def time_kernel(self, n, loops):
-        return loops * self.seconds * random.uniform(0.999, 1.001)
+        return loops * self.seconds * random.SystemRandom().uniform(0.999, 1.001)
 """
 ONE, TWO = "bench.Suite.time_kernel(1)", "bench.Suite.time_kernel(2)"
 # For a test whose rounds are too few for a verdict, and which is about something else.

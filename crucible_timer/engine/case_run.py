@@ -44,6 +44,7 @@ class CaseRun:
                 state.stopped = Stopped(Status.FAILED, str(side.build_error))
         self.answers: dict[int, AnswerVerdict] = {}  # by the side's index
         self.loan: Loan | None = None  # in files, for the sides that did not meet the base
+        self.doubted: set[int] = set()  # changed, unless the base differs from itself too
         self.is_alone = False  # it gets workers of its own
         self.most_workers: int | None = None
         self.is_settled = False
@@ -79,7 +80,7 @@ class CaseRun:
             return not state.stopped
         ready = [other for other in awaited if self.states[other].surveyed]
         if index == 0:
-            return bool(ready and not self.loan)
+            return bool(self.doubted or (ready and not self.loan))
         return index in ready and bool(self.states[0].surveyed)
 
     def rounds_due(self, index: int) -> int:

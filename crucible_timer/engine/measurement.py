@@ -79,6 +79,7 @@ class Measurement:
             try:
                 while places := self._next_pass(source):
                     self._take_pass(source, places)
+                    self._keep_rounds()
             finally:
                 self._keep_rounds()
                 for side in self.sides:

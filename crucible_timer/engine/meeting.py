@@ -47,9 +47,15 @@ class Meeting:
             if set_up.may_tune:
                 self._ask({lane: orders.pop(lane)})
         for lane, answered in self._ask(orders).items():
-            if lane.surveys:
+            if lane.surveys and lane.index == 0 and run.doubted:
+                self._compare_base_with_itself(lane, answered.answer)
+            elif lane.surveys:
                 states[lane.index].answered = answered
-        self._compare_answers({lane.index: lane for lane in self._present(surveyors)})
+        present = {lane.index: lane for lane in self._present(surveyors)}
+        self._compare_answers(present)
+        if run.doubted and not run.loan and 0 in present:
+            keep = partial(Visit.put_loan_in_files, folder=self._scratch())
+            run.loan = self._ask({present[0]: keep}).get(present[0])
 
         for lane in surveyors:
             for surveyed in self._ask({lane: Visit.audit}).values():
@@ -62,7 +68,7 @@ class Meeting:
                 states[lane.index].add_round(rounds[lane])
         for state in states:
             state.duration_s += (time.monotonic() - began) / len(states)
-        if not run.awaited_answers():
+        if not (run.awaited_answers() or run.doubted):
             self._return_loan(run.loan)
 
     def _admits(self, lane: Lane) -> bool:
@@ -137,11 +143,13 @@ class Meeting:
                 return
             for index in here if loan else ():
                 assert isinstance(loan, Loan)
-                found = self._compare(surveyors[index], loan)
+                found = self._compare(surveyors[index], self._answer(index), loan)
                 if isinstance(found, str) and in_place:  # sharing GPU memory may not be allowed
                     continue
                 if found:
                     run.answers[index] = answers.unknown(found) if isinstance(found, str) else found
+                    if run.answers[index].verdict == "changed":
+                        run.doubted.add(index)
             open_sides = here = [index for index in here if index not in run.answers]
             if in_place and not run.loan:
                 self._return_loan(loan or None)
@@ -157,9 +165,19 @@ class Meeting:
         )
         return self._ask({base: lend}).get(base)
 
-    def _compare(self, lane: Lane, loan: Loan) -> AnswerVerdict | str | None:
+    def _compare_base_with_itself(self, lane: Lane, again: Answer) -> None:
+        """An answer that depends on its process, as an address does, is no change of the head's."""
+        run = self._run
+        doubted, run.doubted = run.doubted, set()
+        found = answers.judge_outlines(self._answer(0), again)
+        own = found or (run.loan and self._compare(lane, again, run.loan))
+        if isinstance(own, AnswerVerdict) and own.verdict == "changed":
+            why = "the base gives another answer in each process"
+            run.answers |= dict.fromkeys(doubted, answers.unknown(why))
+
+    def _compare(self, lane: Lane, head: Answer, loan: Loan) -> AnswerVerdict | str | None:
         """On the side's own inputs, and then on the base's if they were others."""
-        base, head, stated = self._answer(0), self._answer(lane.index), self._run.case.tolerance
+        base, stated = self._answer(0), self._run.case.tolerance
         tolerances = answers.tolerances(base, stated, on_tensor_cores=False)
         limits = answers.element_limits(tolerances)
         limits = {place: limits[place] for place in limits if place in head.outputs}

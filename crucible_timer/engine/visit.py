@@ -112,6 +112,12 @@ class Visit:
         except Exception as error:
             return self._unless_the_call_fails(error)
 
+    def put_loan_in_files(self, folder: Path) -> Loan | None:
+        assert self._answerer
+        with contextlib.suppress(OSError):  # a full disk
+            return self._answerer.lend_again(folder, in_place=False)
+        return None
+
     def compare(
         self, limits: Mapping[str, float], loan: Loan, borrows_inputs: bool
     ) -> Comparison | str:

@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from crucible_timer.cache_dir import cache_home
 from crucible_timer.files import temporary_folder
 from crucible_timer.sides.guard import EXTENSIONS
 from crucible_timer.sides.scratch import ALWAYS_SHARED, COMPILED_SUFFIXES, FOLDER_VARIABLE
@@ -63,7 +64,7 @@ def _link_data(usual: Path, own: Path, depth: int) -> None:
     if own.is_symlink():  # code has been put there since it was linked
         own.unlink(missing_ok=True)
     own.mkdir(parents=True, exist_ok=True)
-    entries = sorted(usual.glob("*"))
+    entries = sorted(set(usual.glob("*")) - {cache_home()})
     is_a_build = any(entry.name.endswith(COMPILED_SUFFIXES) for entry in entries)
     for entry in entries:
         with contextlib.suppress(OSError):  # it is there already, or cannot be read

@@ -31,8 +31,7 @@ _NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be 
 def snapshot_working_tree(repo: Path, leave_out: Sequence[Path] = ()) -> str:
     """A commit of the files as they are now. Its objects are in our cache, and not in .git."""
     head, root = resolve_commit(repo, "HEAD"), repository_root(repo).resolve()
-    open_cache(root)
-    (store := object_store(root)).mkdir(exist_ok=True)
+    store = open_store(root)
     for file in store.glob("*/*"):
         with contextlib.suppress(OSError):  # another run came first
             if time.time() - file.stat().st_mtime > _KEPT_S:
@@ -40,12 +39,23 @@ def snapshot_working_tree(repo: Path, leave_out: Sequence[Path] = ()) -> str:
     return _snapshot(root, head, store, [path.resolve() for path in (*leave_out, cache_home())])
 
 
+def open_store(root: Path) -> Path:
+    open_cache(root)
+    (store := object_store(root)).mkdir(exist_ok=True)
+    return store
+
+
+def writing_to(store: Path, root: Path, index: Path) -> dict[str, str]:
+    """The environment under which git leaves the user's index and objects alone."""
+    ours = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(store)}
+    return ours | seeing_objects([git_path(root, "objects")])
+
+
 def _snapshot(root: Path, head: str | None, store: Path, leave_out: Sequence[Path]) -> str:
     with temporary_folder() as folder:
         if (real_index := git_path(root, "index")).exists():
             shutil.copy2(real_index, folder / "index")
-        environ = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_OBJECT_DIRECTORY": str(store)}
-        environ |= seeing_objects([git_path(root, "objects")])
+        environ = writing_to(store, root, folder / "index")
         run = functools.partial(git, root, *PLAIN_INDEX, *_NO_PACKS, environ=environ)
         tree = _write_tree(root, run, store, leave_out)
     describe = ("log", "-1", "--no-show-signature", "--format=%T %ct")

@@ -54,7 +54,7 @@ class PairedPlan:
         """Judge the rounds that were asked for, which are in the order taken."""
         self.pair = self.judge(base, head)
         assert self.pair.base and self.pair.head
-        if self._is_early and self.pair.judgement.ratio:
+        if self._is_early and base.result.rounds and head.result.rounds:
             self._look_early(base.result, head.result)
             return
         old, new, trial = self.pair.base, self.pair.head, self._trial

@@ -213,7 +213,7 @@ def test_a_failure_is_stored_and_shown_with_its_reason(run, name, why):
 
 def test_a_failure_is_tried_again_once_at_most(run):
     assert {run.counts[event] for event in ("raises", "crashes", "hangs")} <= {1, 2}
-    assert 3 <= run.counts["later"] <= 5  # in a pool of two, beside the first to fail
+    assert 3 <= run.counts["later"] <= 8  # those of one pass set up side by side
 
 
 def test_a_crash_says_where(run):
@@ -289,7 +289,7 @@ def test_each_case_starts_in_an_empty_folder_at_its_workers_one_path(tmp_path):
     project.commit(1.0)
     project.asv("run", "HEAD^!", status=2, environ={"EVENTS": str(tmp_path / "events")})
     starts = (tmp_path / "events").read_text().splitlines()
-    assert len(starts) > len(set(starts)) == 2  # the workers of a pool
+    assert len(starts) > len(set(starts)) == 4  # the workers of a pass
     assert all(start.endswith(" []") for start in starts)
 
 

@@ -48,8 +48,8 @@ def test_raw_samples_and_the_clock_are_stored(history):
 
 
 def test_progress_is_plain_lines_without_a_terminal(history):
-    assert f"commit {history.slow[:8]}: round 1/8\n" in history.output
-    assert f"commit {history.first[:8]}: round 7/8, about" in history.output
+    assert f"commit {history.slow[:8]}: benchmarks, pass 1" in history.output
+    assert ", starting, about " in history.output
     assert "\x1b" not in history.output
 
 

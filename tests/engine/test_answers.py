@@ -54,8 +54,8 @@ def meet(tmp_path, monkeypatch):
     def meet(make, **options):
         case = Case("benchmarks", "a", (), "1", Method("host"), **options)
         run = CaseRun(case, [Here.side] * 2)
-        lanes = [Here(index, case, make) for index in (0, 1)]
-        meeting.Meeting(run, lanes, lambda: tmp_path).hold(Turn(print), with_samples=True)
+        while lanes := [Here(index, case, make) for index in (0, 1) if run.needs_survey(index)]:
+            meeting.Meeting(run, lanes, lambda: tmp_path).hold(Turn(print), with_samples=True)
         assert not list(tmp_path.iterdir())
         return run
 

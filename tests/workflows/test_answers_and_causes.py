@@ -30,7 +30,7 @@ def run(name, x):
 """
 ANSWERS = {
     **{"reordered": "same", "half_done": "changed", "one_nan": "changed", "reshaped": "changed"},
-    **dict.fromkeys(("varies", "other_inputs", "random", "nothing"), "unknown"),
+    **{"other_inputs": "same", "varies": "unknown", "random": "unknown", "nothing": "unknown"},
 }
 SUITE = f"""
 import numpy
@@ -61,7 +61,7 @@ def test_answers_are_compared_where_that_is_fair(project):
     output, document, cases = run_json(project, *arguments, "--fail-on", "time,answer", status=1)
     answers = {case["params"][0].strip("'"): case["answer"] for case in cases.values()}
     assert answers == ANSWERS | {"opted_out": "unknown"}
-    assert "at worst it is 0 in place of 0.99" in output
+    assert " of 300,000 elements, the first at [150001]" in output
     assert len(document["findings"]) == 3
     assert "see --fail-on" in project.crucible(*arguments, "-b", "reshaped", "--fail-on", "time")
     assert "peak_memory" in project.crucible(*arguments, "--fail-on", "memory", status=2)

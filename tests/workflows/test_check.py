@@ -49,13 +49,13 @@ def logged(project, tmp_path, monkeypatch):
     return workers
 
 
-def test_a_slowdown_is_measured_abba_and_must_hold_up_in_fresh_rounds(project, logged):
+def test_each_round_of_a_slowdown_has_a_process_of_its_own(project, logged):
     base = project.commit({"ours": 1e-3, "theirs": 1e-3})
     head = project.commit({"ours": 1.04e-3, "theirs": 1e-3})
     output, document, cases = run_json(project, "check", base, head, status=1)
 
-    assert [commit for commit, _ in logged()] == [base, head, head, base] * 8
-    assert [some for _, some in logged()] == [{"ours", "theirs"}] * 16 + [{"ours"}] * 16
+    assert sorted(commit for commit, _ in logged()) == sorted([base, head] * 8)
+    assert all(some == {"ours", "theirs"} for _, some in logged())
     assert verdicts(cases) == {OURS: "slower", THEIRS: "same"}
     assert cases[OURS]["ratio"] == pytest.approx(1.04, abs=0.002)
     assert "the kernel moved and its baseline did not" in cases[OURS]["explanation"]
@@ -89,7 +89,7 @@ def test_a_failed_case_soon_stops_its_other_side(project, logged):
     assert verdicts(cases) == {OURS: "failed", THEIRS: "same"}
     assert "KeyError" in cases[OURS]["head"]["why"] and "KeyError" in output
     assert cases[OURS]["base"]["rounds"] == 2 and cases[OURS]["base"]["ci"] is None
-    assert [some for _, some in logged()][-15:] == [{"theirs"}] * 13 + [{"ours"}] * 2
+    assert sum("ours" in some for commit, some in logged() if commit == base) == 2
 
 
 def test_with_no_arguments_the_working_tree_meets_its_merge_base(project):
@@ -125,7 +125,7 @@ def test_progress_stays_off_stdout_and_paths_are_the_callers(project):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "round 1/8" in done.stderr and "round" not in done.stdout
+    assert "pass 1" in done.stderr and "pass" not in done.stdout
     assert "Left out 1 case with no clock" in done.stdout
     document = json.loads((project.root / "kern" / "out.json").read_text())
     assert (document["machine"], document["working_tree"]) == ("m", False)
@@ -265,7 +265,7 @@ def test_ctrl_c_is_not_taken_for_a_slowdown(project, args):
     project.commit(1e-3)
     heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     with project.start(*args, start_new_session=True, **heeding) as run:
-        next(line for line in run.stdout if "round 1/" in line)
+        next(line for line in run.stdout if "pass 2" in line)
         os.killpg(run.pid, signal.SIGINT)
         assert "Traceback" not in finish(run, status=130)
 

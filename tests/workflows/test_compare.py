@@ -42,7 +42,7 @@ def edit_results(project, change, suffix="", folder="one"):
 def test_continuous_judges_as_check_does_and_stores(measured):
     project, base, head, output = measured
     assert "2 slower" in output and "+4.0%" in output and "PERFORMANCE DECREASED" in output
-    assert len(project.cases(base)[ONE].rounds) == len(project.cases(head)[ONE].rounds) == 16
+    assert len(project.cases(base)[ONE].rounds) == len(project.cases(head)[ONE].rounds) == 8
     assert project.cases(head)[SIZE].value == 1.04e-3
 
 
@@ -159,7 +159,7 @@ def test_continuous_minds_its_flags(copied):
     flags = ["-m", "one", "-b", r"\(1\)", "-a", "rounds=10", "--append-samples"]
     output = project.asv("continuous", head, base, *flags)
     assert "1 faster" in output and "PERFORMANCE INCREASED" in output
-    assert [len(project.cases(head)[name].rounds) for name in (ONE, TWO)] == [34, 16]
+    assert [len(project.cases(head)[name].rounds) for name in (ONE, TWO)] == [18, 8]
     assert "NOTHING WAS MEASURED" in project.asv("continuous", "HEAD", "-b", "absent", status=3)
 
 

@@ -43,7 +43,8 @@ class Answerer:
 
     def __init__(self, workload: Workload, inputs: Inputs) -> None:
         self._workload, self._inputs = workload, inputs
-        self._lent: list[Any] = []
+        self._lent: list[dict[str, Any]] = []
+        self._spread: dict[str, Difference] = {}
         self._repeats, self._drops_its_result = True, False
         self._reset()
         reached = self._find()
@@ -83,14 +84,18 @@ class Answerer:
         given = {place: flat(self._held[place]) for place in inputs if place in self._held}
         for place in given.keys() & set(self._written):
             given[place] = given[place].clone() if is_tensor(given[place]) else given[place].copy()
-        outputs, spread = self._call_twice(limits, {})
+        outputs, self._spread = self._call_twice(limits, {})
         self._lent = [outputs, given]
         sampler.drain()
+        return self.lend_again(folder, in_place)
+
+    def lend_again(self, folder: Path, in_place: bool) -> Loan:
+        """The same arrays, with no more calls."""
         lent = (
             {place: loans.lend(row, folder, in_place) for place, row in some.items() if len(row)}
-            for some in (outputs, given)
+            for some in self._lent
         )
-        return Loan(*lent, spread)  # type: ignore[call-arg, arg-type, misc]
+        return Loan(*lent, self._spread)  # type: ignore[call-arg, arg-type, misc]
 
     def compare(self, limits: Mapping[str, float], loan: Loan, borrows_inputs: bool) -> Comparison:
         outputs, spread = self._call_twice(limits, loan.inputs if borrows_inputs else {})
