@@ -72,19 +72,21 @@ class Settings:
     fail_on: tuple[str, ...] = ("all",)
     scripts: tuple[str, ...] = ()
     pytest: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
     timers: tuple[str, ...] = ()
     build: str | None = None  # a shell command that builds the project in place
 
 
 @dataclass(frozen=True)
 class Programs:
-    """What --script and --pytest name. The cases then come from these alone."""
+    """What --script, --pytest and --command name. The cases then come from these alone."""
 
     scripts: tuple[str, ...] = ()
     pytest: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.scripts or self.pytest)
+        return bool(self.scripts or self.pytest or self.commands)
 
 
 @dataclass(frozen=True)
@@ -208,6 +210,7 @@ def parse_settings(section: Any, file: str) -> Settings:
         "timers": parse_timer,
         "scripts": _command,
         "pytest": _command,
+        "commands": _command,
     }
     for key, parse_item in parsers.items():
         items = values.get(key, [])

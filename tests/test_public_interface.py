@@ -26,7 +26,8 @@ COMMANDS = {
     "calibrate": "[--bench] [-b] [--checks] [--config] [--script] [--pytest] [--timer] [--build]",
     "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
     "[--fail-on] [--table] [--full] [--watch] [--base-with] [--head-with] [--base-env] "
-    "[--head-env] [--base-python] [--head-python] [--script] [--pytest] [--timer] [--build]",
+    "[--head-env] [--base-python] [--head-python] [--script] [--pytest] [--command] [--timer] "
+    "[--build] [--tolerance]",
     "clean": "[--config]",
     "comment": "file [--pr] [--key] [--dry-run]",
     "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table]",
@@ -101,7 +102,7 @@ def test_verdicts_and_benchmark_attributes():
     }
     assert set(OPTION_NAMES) == {
         *("clock", "l2", "copies", "isolate", "rounds", "max_rounds", "samples", "min_effect"),
-        *("margin", "number", "warmup_time", "sample_time", "compare_answer"),
+        *("margin", "number", "warmup_time", "sample_time", "compare_answer", "tolerance"),
     }
 
 

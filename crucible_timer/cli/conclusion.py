@@ -44,5 +44,6 @@ def _without_secrets(verdicts: Verdicts) -> Verdicts:
         verdicts,
         scripts=tuple(map(redact, verdicts.scripts)),
         pytest=tuple(map(redact, verdicts.pytest)),
+        commands=tuple(map(redact, verdicts.commands)),
         environments=contrast and replace(contrast, flags=tuple(map(redact, contrast.flags))),
     )

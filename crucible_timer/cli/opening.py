@@ -4,8 +4,16 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from crucible_timer.config import PLUGIN, Config, Programs, find_config, load_config, parse_timer
+from crucible_timer.config import (
+    PLUGIN,
+    Config,
+    Programs,
+    find_config,
+    load_config,
+    parse_timer,
+)
 from crucible_timer.git import repository_root
+from crucible_timer.options import check_option
 from crucible_timer.workflows.overlay_project import OverlayProject, implied_config, needs_asv
 from crucible_timer.workflows.project import Project, opened
 
@@ -16,15 +24,20 @@ def open_project(
     pytest: Sequence[str] | None = None,
     timers: Sequence[str] | None = None,
     build: str | None = None,
+    commands: Sequence[str] | None = None,
+    tolerance: float | None = None,
 ) -> AbstractContextManager[Project]:
-    """`scripts` and `pytest` take the place of the config's suites, and need no config."""
-    programs = Programs(tuple(scripts or ()), tuple(pytest or ()))
+    """`scripts`, `pytest` and `commands` replace the config's suites, and need no config."""
+    programs = Programs(tuple(scripts or ()), tuple(pytest or ()), tuple(commands or ()))
     config = _config_for(config_path, programs) if programs else load_config(config_path)
     if timers:
         names = (*config.settings.timers, *(parse_timer(name, "--timer") for name in timers))
         config = config.with_settings(timers=tuple(dict.fromkeys(names)))
     if build is not None:
         config = config.with_settings(build=build)
+    if tolerance is not None:
+        check_option("tolerance", tolerance, "--tolerance")
+        config = config.with_settings(tolerance=tolerance)
     if needs_asv(config):
         from crucible_timer import asv_plugin
 

@@ -49,11 +49,26 @@ Build = Annotated[
         help="Run this in each side's copy first, for a project that is built in place.",
     ),
 ]
+Commands = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--command",
+        metavar='"CMD [ARGS]"',
+        help="Compare the kernels of this whole program. No config is needed. May be repeated.",
+    ),
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SHARE",
+        help="How far answers may differ, as a share of their norm. [default: by their dtype]",
+    ),
+]
 FailOn = Annotated[
     str | None,
     typer.Option(
         metavar="COST[,COST]",
-        help="What exits 1: time, host_time, peak_memory, answer or all. [default: the config's]",
+        help="What fails: time, host_time, peak_memory, answer, unjudged or all. [default: all]",
     ),
 ]
 WholeTable = Annotated[bool, typer.Option("--table", help="Also print a row for every case.")]

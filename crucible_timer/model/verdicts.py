@@ -154,8 +154,9 @@ class Verdicts:
     left_out: int = 0  # cases with no clock, which cannot be measured paired
     unfinished: int = 0  # cases that an interrupt left without a verdict
     environments: Contrast | None = None  # where a side was given another
-    scripts: tuple[str, ...] = ()  # these two as the command line named them
+    scripts: tuple[str, ...] = ()  # these three as the command line named them
     pytest: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, commit in (("base", self.base), ("head", self.head)):

@@ -170,7 +170,7 @@ def test_a_full_disk_leaves_the_earlier_results_whole(project):
     assert f"{path.name}: cannot be written: File too large" in output
     assert "Traceback" not in output
     assert before == {f: f.read_bytes() for f in project.results_dir.rglob("*") if f.is_file()}
-    assert "Going on from 1 finished" in project.asv(*arguments, preexec_fn=None)
+    assert "an interrupted run's rounds of 2 cases" in project.asv(*arguments, preexec_fn=None)
     assert len(project.cases(commit)[ONE].rounds) == 9
 
 

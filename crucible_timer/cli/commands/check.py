@@ -8,12 +8,14 @@ import typer
 from crucible_timer.cli.options import (
     Bench,
     Build,
+    Commands,
     ConfigFile,
     FailOn,
     JsonFile,
     Scripts,
     Tests,
     Timers,
+    Tolerance,
     WholeTable,
 )
 from crucible_timer.cli.variations import Env, Python, With, variation_given
@@ -52,15 +54,17 @@ def command(
     head_python: Python = None,
     script: Scripts = None,
     pytest: Tests = None,
+    commands: Commands = None,
     timer: Timers = None,
     build: Build = None,
+    tolerance: Tolerance = None,
 ) -> None:
     """Measure two commits paired, then judge them.
 
     With another environment for a side and no commit, both sides are the working tree.
 
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
-    nothing was measured.
+    nothing was measured or it cannot tell.
     """
     from crucible_timer.cli.opening import open_project
     from crucible_timer.errors import CrucibleError
@@ -74,7 +78,7 @@ def command(
         variation_given("head", head_with, head_env, head_python),
     )
     outputs = [json_file.absolute()] if json_file else []
-    with open_project(config, script, pytest, timer, build) as project:
+    with open_project(config, script, pytest, timer, build, commands, tolerance) as project:
         if not any(variations):
             project.start_server()
         # Only now, so that the server imports torch meanwhile.
@@ -100,13 +104,18 @@ def command(
                 earlier=earlier,
                 variations=variations if any(variations) else None,
             )
-            return replace(verdicts, scripts=tuple(script or ()), pytest=tuple(pytest or ()))
+            return replace(
+                verdicts,
+                scripts=tuple(script or ()),
+                pytest=tuple(pytest or ()),
+                commands=tuple(commands or ()),
+            )
 
         if watch:
             from crucible_timer.workflows import watch as watching
 
             for verdicts in watching.watch(project, check, outputs):
-                conclude(verdicts, outputs[0] if json_file else None, gates, table)
+                conclude(verdicts, outputs[0] if json_file else None, gates, table, project.repo)
             raise typer.Exit(Exit.INTERRUPTED)
         verdicts = check()
-    raise typer.Exit(conclude(verdicts, json_file, gates, table))
+    raise typer.Exit(conclude(verdicts, json_file, gates, table, project.repo))
