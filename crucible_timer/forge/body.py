@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 
 from crucible_timer.forge.markdown import code, code_list, folded, table
 from crucible_timer.forge.summary import closing, opening
-from crucible_timer.model.judgement import Verdict
+from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Finding, Verdicts, worst_first
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.rows import Row, other_changes, row_of
@@ -47,7 +47,7 @@ def _findings(findings: Sequence[Finding], cases: Sequence[CaseVerdict]) -> list
     items: list[str] = []
     room = MAX_BODY_BYTES // 2
     for finding in findings:
-        word = finding.word if re.fullmatch("[a-z ]{1,20}", finding.word) else code(finding.word)
+        word = finding.word if re.fullmatch("[a-z, ]{1,30}", finding.word) else code(finding.word)
         cells = [f"**{word}**", code(finding.title), finding.change, code(finding.worst)]
         remarks = [code(remark) for remark in finding.remarks[:_MOST_REMARKS] if remark.strip()]
         item = "\n  - ".join([f"- {' '.join(filter(None, cells))}", *remarks])
@@ -107,6 +107,8 @@ def _row(case: CaseVerdict) -> dict[str, str]:
 
 def _reasons(case: CaseVerdict, row: Row) -> list[str]:
     """In a cell there is room only for what the table's title does not already say."""
+    if case.reason == Reason.ONLY_THE_BENCHMARK:
+        return [row.explanation]
     if case.verdict.is_change or case.verdict is Verdict.SAME:
         return [*row.explanation.split("; ")[1:], *other_changes(case).values()]
     if case.head and (case.head.why or "").strip():

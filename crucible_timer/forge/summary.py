@@ -8,7 +8,7 @@ from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
 from crucible_timer.phrases import counted
-from crucible_timer.present.headline import advice, headline
+from crucible_timer.present.headline import advice, headline, is_all_on_host
 from crucible_timer.present.words import (
     could_hide,
     environments_of,
@@ -17,7 +17,7 @@ from crucible_timer.present.words import (
     sides_of,
     unfinished,
 )
-from crucible_timer.stats.gates import gaps_of, ran_at_head
+from crucible_timer.stats.gates import gaps_of
 
 _HASH_DIGITS = 12
 _MAX_FILTER_CHARS = 1000
@@ -36,8 +36,7 @@ def opening(run: Verdicts) -> list[str]:
             f"**{on_cpu} of {len(run.cases)} cases were measured on the CPU**, because the "
             "machine had no GPU. Their times say nothing about GPU speed."
         )
-    elif {case.head and case.head.clock for case in run.cases if ran_at_head(case)} == {"host"}:
-        answer += " (measured on the CPU)"
+    elif is_all_on_host(run):
         warnings.append(
             "**Every case was measured on the CPU**, by the `host` clock. No GPU kernel was timed."
         )

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
+from crucible_timer.model.case import VALUE
 from crucible_timer.model.judgement import Judgement, Mover, Verdict
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.model.round import Tier
@@ -82,7 +83,7 @@ class Cause:
 
 class AnswerVerdict(NamedTuple):
     verdict: Literal["same", "changed", "unknown"] = "unknown"
-    text: str = ""  # how it changed
+    text: str = ""  # how it changed, or why it is unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +101,7 @@ class CaseVerdict:
     environment_changes: tuple[str, ...] = ()
     costs: Mapping[str, CostVerdict] = field(default_factory=dict)
     answer: Literal["same", "changed", "unknown"] = "unknown"
-    answer_text: str = ""  # how it changed
+    answer_text: str = ""  # how it changed, or why it is unknown
     causes: tuple[Cause, ...] = ()  # the likeliest first
     why_no_cause: str = ""
     benchmark: str = ""
@@ -111,6 +112,15 @@ class CaseVerdict:
     @property
     def sides(self) -> list[Summary]:
         return [side for side in (self.base, self.head) if side]
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether a clock timed a call. A value that a benchmark returns has no answer."""
+        return self.unit == "seconds" and not (self.head and self.head.clock == VALUE)
+
+    @property
+    def is_unchecked_gain(self) -> bool:
+        return self.verdict is Verdict.FASTER and self.is_timed and self.answer == "unknown"
 
     def is_worse_in(self, gate: str) -> bool:
         if gate == "time":

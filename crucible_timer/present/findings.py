@@ -11,6 +11,7 @@ from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Finding
 from crucible_timer.phrases import counted, format_change, format_change_interval, some_of
 from crucible_timer.present.rows import Row, cost_step, other_changes, row_of
+from crucible_timer.present.words import verdict_word
 from crucible_timer.stats.tradeoffs import is_outweighed
 
 # What a finding can be about, the gravest first. Any other cost comes after these.
@@ -68,16 +69,18 @@ def _reason(change: _Change) -> object:
     case = change.case
     if change.about == "failure":
         return ((case.head and case.head.why) or case.explanation).partition("\n")[0]
+    unchecked = case.is_unchecked_gain and (case.answer_text,)
     if case.causes and (case.causes[0].where or case.causes[0].subject):
         return (
             change.is_worse,
             change.about == "answer",
+            unchecked,
             case.causes[0].where,
             case.causes[0].subject,
         )
     # With no cause to go by, the sizes of one operation belong together.
     named = tuple(value for value in case.params if re.search("[A-Za-z]{2}", value))
-    return change.is_worse, change.about, case.benchmark or case.name, named, case.unit
+    return change.is_worse, change.about, case.benchmark or case.name, named, case.unit, unchecked
 
 
 def _finding(
@@ -119,7 +122,11 @@ def _remarks(case: CaseVerdict, row: Row, about: str) -> tuple[str, ...]:
     if case.reason == Reason.ANSWER_CHANGED:
         beyond_the_rule = [row.explanation]
     is_unsaid = case.verdict.is_change and about in case.costs
-    time = [f"it is {row.word}: {row.base} → {row.head}, {row.change}"] if is_unsaid else []
+    time = (
+        [f"it is {verdict_word(case.verdict, case.unit)}: {row.base} → {row.head}, {row.change}"]
+        if is_unsaid
+        else []
+    )
     return (*answer, *row.causes, *time, *others.values(), *beyond_the_rule, *row.labels)
 
 

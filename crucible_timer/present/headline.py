@@ -6,8 +6,14 @@ from collections.abc import Callable, Sequence
 from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts
 from crucible_timer.phrases import counted, some_of
-from crucible_timer.present.words import tally
-from crucible_timer.stats.gates import Gap, exit_of, gaps_of, has_broken_base_environment
+from crucible_timer.present.words import answers_checked, tally
+from crucible_timer.stats.gates import (
+    Gap,
+    exit_of,
+    gaps_of,
+    has_broken_base_environment,
+    ran_at_head,
+)
 
 # For each gap, what the headline says and what to do about it.
 _GAPS = {
@@ -39,8 +45,11 @@ def headline(verdicts: Verdicts) -> str:
     gaps, counts = gaps_of(verdicts), tally(verdicts.cases)
     if verdicts.left_out:
         counts = ", ".join(filter(None, [counts, f"{verdicts.left_out:,} left out"]))
-    if any(side.cpu_timing for case in verdicts.cases for side in case.sides):
+    if any(side.cpu_timing for case in verdicts.cases for side in case.sides) or is_all_on_host(
+        verdicts
+    ):
         counts += " (measured on the CPU)"
+    counts = ". ".join(filter(None, [counts, answers_checked(verdicts.cases)]))
     if verdicts.unfinished:
         return f"Unfinished: {counts or 'no case has a verdict yet'}"
     if Gap.NOTHING_MEASURED in gaps:
@@ -53,6 +62,12 @@ def headline(verdicts: Verdicts) -> str:
     if why and exit_of(verdicts, ["all"]) is Exit.UNJUDGED:
         return f"Cannot tell: {why}. {counts}"
     return "; ".join(filter(None, [counts, why]))
+
+
+def is_all_on_host(verdicts: Verdicts) -> bool:
+    return {case.head and case.head.clock for case in verdicts.cases if ran_at_head(case)} == {
+        "host"
+    }
 
 
 def reasons_unjudged(verdicts: Verdicts) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crucible_timer.model.verdicts import CaseVerdict, CostVerdict, Summary
 from crucible_timer.phrases import format_change_interval, format_throughput, format_value
-from crucible_timer.present.words import cost_words, verdict_word
+from crucible_timer.present.words import UNCHECKED_GAIN, cost_words, verdict_word
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def row_of(case: CaseVerdict, quote: Callable[[str], str] = str) -> Row:
         f"at the base: {line}" for line in (base.why or "").strip().splitlines()[:1]
     ]
     return Row(
-        word=verdict_word(case.verdict, case.unit),
+        word=UNCHECKED_GAIN if case.is_unchecked_gain else verdict_word(case.verdict, case.unit),
         base=_value(base, case.unit, quote),
         head=_value(head, case.unit, quote),
         change="" if case.ratio is None else format_change_interval(case.ratio, case.ratio_ci),
@@ -47,10 +47,12 @@ def row_of(case: CaseVerdict, quote: Callable[[str], str] = str) -> Row:
 
 
 def other_changes(case: CaseVerdict) -> dict[str, str]:
-    """A sentence for its answer and for each further cost, if that changed."""
+    """A sentence for its answer and for each further cost, if that changed or is in doubt."""
     changes = (
         {"answer": f"the answer changed: {case.answer_text}"} if case.answer == "changed" else {}
     )
+    if case.is_unchecked_gain and case.answer_text:
+        changes["answer"] = f"answer not checked: {case.answer_text}"
     for name, cost in case.costs.items():
         if cost.verdict in ("worse", "better"):
             changes[name] = f"{cost_words(name)}: {cost_step(cost, name)}"

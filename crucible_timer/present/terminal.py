@@ -101,7 +101,9 @@ def label_remarks(cases: Sequence[CaseVerdict]) -> list[str]:
 
 def _is_uneventful(case: CaseVerdict) -> bool:
     is_quiet = case.verdict in (Verdict.SAME, Verdict.SKIPPED) and not other_changes(case)
-    return is_quiet and case.mover is not Mover.BASELINE
+    return (
+        is_quiet and case.mover is not Mover.BASELINE and case.reason != Reason.ONLY_THE_BENCHMARK
+    )
 
 
 def _cells(case: CaseVerdict) -> tuple[str, ...]:

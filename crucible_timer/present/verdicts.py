@@ -49,7 +49,7 @@ def case_verdict(
         head=_summary(head) if head else None,
         mover=mover,
         answer=answer.verdict,
-        answer_text=answer.text,
+        answer_text=answer.text or _why_unknown(answer, pair, paired),
         benchmark=case.benchmark,
         params=case.params,
         looks_worse=looks_worse(pair, thresholds, higher_is_better),
@@ -62,6 +62,19 @@ def case_verdict(
     costs = judge_costs(base, head, paired)
     causes, why_no_cause = causes_of(pair, costs)
     return replace(verdict, costs=costs, causes=tuple(causes), why_no_cause=why_no_cause)
+
+
+def _why_unknown(answer: AnswerVerdict, pair: JudgedPair, paired: bool) -> str:
+    """The reason for an unknown answer that came without one."""
+    if answer.verdict != "unknown":
+        return ""
+    if not all(side and side.status is Status.OK for side in (pair.base, pair.head)):
+        return "it did not run on both sides"
+    if not paired:
+        return "stored results keep too little of an answer; `check` compares all of it"
+    if pair.judgement.reason is Reason.PROVISIONAL:
+        return "the check was interrupted first"
+    return "the two sides' outputs could not be brought together"
 
 
 def _summary(result: CaseResult) -> Summary:

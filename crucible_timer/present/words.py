@@ -8,6 +8,7 @@ from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts
 from crucible_timer.phrases import counted, format_bound, some_of
 
+UNCHECKED_GAIN = "faster, answer not checked"
 _MOST_DIFFERENCES = 8
 
 
@@ -37,6 +38,26 @@ def tally(cases: Iterable[CaseVerdict]) -> str:
         others.update(f"{name.replace('_', ' ')} worse" for name in worse)
     verdicts = ", ".join(f"{count:,} {word}" for word, count in counts.items())
     return "; ".join([verdicts, *(f"{what} in {count:,}" for what, count in others.items())])
+
+
+def answers_checked(cases: Iterable[CaseVerdict]) -> str:
+    """How many answers agree, of the timed calls that ran on both sides."""
+    cases = [
+        case
+        for case in cases
+        if case.is_timed and (case.verdict.is_compared or case.answer == "changed")
+    ]
+    answers = Counter(case.answer for case in cases)
+    if answers["changed"] == len(cases):
+        return ""
+    if answers["unknown"] == len(cases):
+        # A file that gives no reason does not say whether it tried.
+        return "No answer was checked" if any(case.answer_text for case in cases) else ""
+    if answers["same"] == len(cases):
+        return f"Answers agree in all {len(cases):,}" if len(cases) > 1 else "The answer agrees"
+    gains = sum(case.is_unchecked_gain for case in cases)
+    unchecked = f"; {gains:,} {UNCHECKED_GAIN}" if gains else ""
+    return f"Answers agree in {answers['same']:,} of {len(cases):,}{unchecked}"
 
 
 def cost_words(name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 
-from crucible_timer.model.case import VALUE, Thresholds
+from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import GATES, CaseVerdict, Exit, JudgedPair, Verdicts
 from crucible_timer.stats.cases import level_of
@@ -62,7 +62,7 @@ def gaps_of(verdicts: Verdicts) -> dict[Gap, list[CaseVerdict]]:
         return {Gap.NOTHING_MEASURED: list(cases)}
     if not compared and any(case.reason != Reason.NEW for case in cases):
         gaps[Gap.NOTHING_COMPARED] = []
-    elif (untimed or verdicts.left_out) and not any(map(_is_timed, compared)):
+    elif (untimed or verdicts.left_out) and not any(case.is_timed for case in compared):
         gaps[Gap.NOTHING_TIMED] = untimed
     tests: dict[Gap, Callable[[CaseVerdict], bool]] = {
         Gap.NO_HEAD: _is_lost,
@@ -117,10 +117,6 @@ def ran_at_head(case: CaseVerdict) -> bool:
 
 def _was_compared(case: CaseVerdict) -> bool:
     return case.verdict.is_compared or case.answer == "changed"
-
-
-def _is_timed(case: CaseVerdict) -> bool:
-    return case.unit == "seconds" and not (case.head and case.head.clock == VALUE)
 
 
 def _is_lost(case: CaseVerdict) -> bool:

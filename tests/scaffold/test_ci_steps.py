@@ -45,7 +45,7 @@ def pull(origin):
 
 
 def assert_reports_the_branchs_own_change(body, pull):
-    assert body.startswith("### 2 slower (measured on the CPU)\n")
+    assert body.startswith("### 2 slower (measured on the CPU). ")
     assert f"Base `{pull.first[:12]}`, head `{pull.head[:12]}`" in body
     assert "Machine `ci-gpu`" in body
 
