@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crucible_timer.engine.messages import Answered, SetUp, Stopped, Surveyed, Timed
+from crucible_timer.model.answer import Answer
 from crucible_timer.model.case import VALUE, Case, Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.record import Profile
@@ -21,7 +22,7 @@ from crucible_timer.model.result import (
 from crucible_timer.model.round import Note, Telemetry
 from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import estimate
-from crucible_timer.stats.sketches import sketch_of
+from crucible_timer.stats.sketches import input_kinds, sketch_of
 from crucible_timer.stats.tails import UNEVEN, summarize_rounds
 from crucible_timer.timing.card import with_clock_setting
 from crucible_timer.timing.gpu_case import WARM_L2
@@ -46,6 +47,7 @@ class CaseState:
     stopped: Stopped | None = None
     duration_s: float = 0.0
     output: str = ""
+    script: str | None = None  # a digest of the one that makes the case
 
     @property
     def profile(self) -> Profile | None:
@@ -67,9 +69,11 @@ class CaseState:
             status = self.stopped.status if self.stopped else Status.SKIPPED
             result = CaseResult(status, rounds=values, version=self.case.version, facts=facts)
         else:
+            answer = self.answered.answer if self.answered else Answer({})
+            facts = dataclasses.replace(facts, script=self.script, inputs=input_kinds(answer))
             result = _estimated(values, self.case.version, facts, self._costs())
-            answer = sketch_of(self.answered.answer.samples) if self.answered else ""
-            result = dataclasses.replace(result, profile=self.profile, answer=answer)
+            sketch = sketch_of(answer, self.script)
+            result = dataclasses.replace(result, profile=self.profile, answer=sketch)
         return Measured(
             result,
             samples=[taken.samples_s for taken in rounds],

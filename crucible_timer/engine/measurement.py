@@ -180,6 +180,8 @@ class Measurement:
 
     def _meet(self, case: Case, lanes: Sequence[Lane]) -> None:
         run = self._run_of(case)
+        for lane in lanes if self._to_store else ():
+            run.states[lane.index].script = lane.side.script_of(case)
         Meeting(run, lanes, self._scratch).hold(self._turn, self._to_store)
         if case.source and case.name not in self._engine.told_seconds:
             timed = [one for state in run.states for one in state.timed]

@@ -16,6 +16,7 @@ from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status
 from crucible_timer.model.side import Context, Site
 from crucible_timer.sides.side import BuildError, Side
+from crucible_timer.suites.scripts import ScriptSuite
 from crucible_timer.suites.suite import Suite
 
 # A suite's name and one of its scripts, or "". One process runs the cases of one source.
@@ -37,6 +38,7 @@ class Runs:
     dead_parts: dict[str, str] = field(default_factory=dict)  # the same, by test or point
     timers: frozenset[str] = frozenset()  # those of the config that it met
     output: str = ""  # the end of what it printed
+    digest: str | None = None  # of its code
 
     @property
     def failure(self) -> str | None:
@@ -66,6 +68,13 @@ class SideState:
             commit = self.side.commit or environ.get("ASV_COMMIT")
             self._suites[name] = self.engine.suites[name].at(commit, self._base)
         return self._suites[name]
+
+    def script_of(self, case: Case) -> str | None:
+        """A digest of the script that makes the case, if one does."""
+        suite, runs = self.suite(case.suite), self.runs[source_of(case)]
+        if isinstance(suite, ScriptSuite) and not runs.digest:
+            runs.digest = suite.digest(case.source)
+        return runs.digest
 
     def start_server(self, cases: Sequence[Case]) -> None:
         """Start to import, once for all its samplers, what these cases of one source need."""

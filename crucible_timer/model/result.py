@@ -49,6 +49,8 @@ class Facts:
     bytes_moved: float | None = None
     flops: float | None = None
     telemetry: Telemetry | None = None
+    script: str | None = None  # a digest of the one that made the case
+    inputs: tuple[tuple[str, str], ...] = ()  # as ("x", "float32[8, 64]"); empty if not known
 
     def __post_init__(self) -> None:
         require_amounts(self.tick_s, self.floor_s, self.bytes_moved, self.flops)

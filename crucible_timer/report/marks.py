@@ -39,7 +39,8 @@ def marks_of(series: Series, points: Points) -> Marks:
         steps = find_exact_steps(columns, _judge(series), higher_is_better=more_is_better)
         is_calm = is_steady(steps, int(is_measured.sum()))
         if cost == ANSWER:
-            return Marks(evident_steps(steps if is_calm else [], columns.value), is_exact=True)
+            steps = evident_steps(steps if is_calm else [], points, series.rows, columns.value)
+            return Marks(steps, is_exact=True)
         if is_counted or is_calm:
             return Marks(steps, is_exact=True)
 

@@ -195,7 +195,8 @@ class Points:
         alike: dict[object, Facts] = {}
 
         def shared(facts: Facts) -> Facts:
-            key = (repr(facts.context), facts.sampling, facts.tier, facts.tick_s)
+            work = facts.script, facts.inputs
+            key = (repr(facts.context), facts.sampling, facts.tier, facts.tick_s, work)
             return alike.setdefault(key, facts)
 
         pairs = [(one.version, one.facts and shared(one.facts)) for one in self.conditions]

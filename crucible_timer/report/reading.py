@@ -190,4 +190,5 @@ class _Batch:
 def _facts_of_cost(facts: Facts, sampled: bool) -> Facts:
     """No card's clocks touch a cost. One that is sampled is read on the host, so its CPU counts."""
     sampling = Sampling("host", quick=facts.sampling.quick) if sampled else Sampling(EXACT)
-    return Facts(replace(facts.context, card=None), sampling)
+    context = replace(facts.context, card=None)
+    return Facts(context, sampling, script=facts.script, inputs=facts.inputs)

@@ -18,6 +18,7 @@ _HEAD_WITHOUT_VALUE = {
     Status.INVALID: Judgement(Verdict.FAILED, Reason.HEAD_INVALID),
     Status.SKIPPED: Judgement(Verdict.SKIPPED, Reason.HEAD_SKIPPED),
 }
+_OTHER_INPUTS = Judgement(Verdict.INCOMPARABLE, Reason.INPUTS_CHANGED)
 _BASE_WITHOUT_VALUE = {
     Status.FAILED: Reason.BASE_FAILED,
     Status.INVALID: Reason.BASE_INVALID,
@@ -51,6 +52,10 @@ def judge_results(
         return Judgement(Verdict.INCOMPARABLE, Reason.BASE_MISSING)
     if reason := _why_incomparable(base, head):
         return Judgement(Verdict.INCOMPARABLE, reason)
+    # A paired check has the base's script to run on both sides, and its own rules for that.
+    facts = (base.facts, head.facts) if base.facts and head.facts and not paired else None
+    if facts and likeness.is_edited_to_other_inputs(*facts):
+        return _OTHER_INPUTS
     old, new = base.value, head.value
     if exact_unit is not None and old is not None and new is not None:
         exact = judge_exact(old, new, exact_unit, thresholds, higher_is_better=higher_is_better)
@@ -60,6 +65,8 @@ def judge_results(
         return Judgement(Verdict.INCONCLUSIVE, Reason.UNUSABLE_VALUES)
 
     judgement = judge_estimates(before, after, thresholds, higher_is_better=higher_is_better)
+    if facts and judgement.verdict is Verdict.FASTER and likeness.has_reshaped_input(*facts):
+        return _OTHER_INPUTS
     if reason := weakness_of(head) or weakness_of(base):
         swing = _unsteady_swing(base, head)
         allowance = swing and swing * (1 + thresholds.margin) - 1

@@ -70,7 +70,7 @@ def _scan(columns: Columns) -> tuple[Indices, list[_Setup]]:
             facts = known
         elif facts.tier is unsteady or facts.sampling.quick:
             continue
-        elif known and facts.context == known.context and facts.sampling == known.sampling:
+        elif known and _are_alike(facts, known):
             facts = known
         version = current.version if version is None else version
         alike = facts is known and version == current.version and clocked[commit] is current.clocked
@@ -79,6 +79,11 @@ def _scan(columns: Columns) -> tuple[Indices, list[_Setup]]:
             setups.append(current)
         commits.append(commit)
     return np.array(commits, dtype=np.intp), setups
+
+
+def _are_alike(one: Facts, other: Facts) -> bool:
+    has_same_work = one.script == other.script and one.inputs == other.inputs
+    return has_same_work and one.context == other.context and one.sampling == other.sampling
 
 
 def _number(setups: list[_Setup]) -> None:
@@ -107,6 +112,8 @@ def _breaks(setups: list[_Setup]) -> Iterator[tuple[int, Reason]]:
             yield index, why
         elif likeness.differ(old.version, new.version):
             yield index, Reason.BENCHMARK_CHANGED
+        elif old.facts and new.facts and likeness.is_edited_to_other_inputs(old.facts, new.facts):
+            yield index, Reason.INPUTS_CHANGED
         elif len(pair) == 2 and switches[pair] < ENOUGH_MOVES:
             assert old.facts and new.facts
             if likeness.environment_changes(old.facts, new.facts):

@@ -56,6 +56,17 @@ def why_incomparable(base: Facts, head: Facts) -> Reason | None:
     return None
 
 
+def is_edited_to_other_inputs(base: Facts, head: Facts) -> bool:
+    """Whether an edit of the script gave the case other arrays, whatever it calls them."""
+    before, after = (sorted(kind for _, kind in one.inputs) or None for one in (base, head))
+    return differ(base.script, head.script) and differ(before, after)
+
+
+def has_reshaped_input(base: Facts, head: Facts) -> bool:
+    after = dict(head.inputs)
+    return any(differ(kind, after.get(place)) for place, kind in base.inputs)
+
+
 def environment_changes(base: Facts, head: Facts) -> list[str]:
     """What changed that can move a reading, such as "torch 2.10.0 → 2.11.0"."""
     before, after = environment(base), environment(head)

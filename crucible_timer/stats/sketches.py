@@ -1,47 +1,99 @@
 """An answer cut down to a line of text, which a history can keep for every result."""
 
+import hashlib
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from crucible_timer.model.answer import RESULT, Array
+from crucible_timer.model.answer import NO_GRADIENT, RESULT, Answer, Array
+from crucible_timer.stats.likeness import differ
 
-# As a share of an element's size plus the array's typical size. The inputs' dtypes are not kept,
-# so it allows for the coarsest that kernels commonly sum in.
+# As a share of an element's size plus the array's typical size. It allows for the coarsest dtype
+# that kernels commonly sum in.
 _TOLERANCE, _FLOAT8_TOLERANCE = 0.05, 0.25
+_MOST_INPUTS = 16
+_UNWRITTEN = "unwritten"  # in place of a dtype, for an input that the call leaves alone
 
 
-def sketch_of(samples: Mapping[str, Array]) -> str:
+class _Sketch(NamedTuple):
+    arrays: Mapping[str, Array]  # by place
+    is_bare: bool = False  # as first stored: a list, of what the call returned, sampled elsewhere
+    script: str | None = None  # this and the next are digests
+    inputs: str | None = None
+
+
+def sketch_of(answer: Answer, script: str | None = None) -> str:
     """Empty where there is no answer."""
-    if not any(array.elements for array in samples.values()):
-        return ""
     arrays = [
         [place, one.shape, one.dtype, _rounded(one, one.elements), _rounded(None, one.magnitudes)]
-        for place, one in samples.items()
+        for place, one in answer.samples.items()
     ]
-    return json.dumps(arrays, separators=(",", ":"))
+    origin = {"script": script, "inputs": _digest_of_inputs(answer)} if script else {}
+    return json.dumps({**origin, "arrays": arrays}, separators=(",", ":")) if arrays else ""
 
 
-def have_the_same_places(one: str, other: str) -> bool:
-    return _arrays_of(one).keys() == _arrays_of(other).keys()
+def input_kinds(answer: Answer) -> tuple[tuple[str, str], ...]:
+    """The place, dtype and shape of the arrays nearest to the call."""
+    nearest = itertools.islice(answer.inputs.items(), _MOST_INPUTS)
+    return tuple((place, f"{one.dtype}{list(one.shape)}") for place, one in nearest)
+
+
+def are_comparable(base: str, head: str) -> bool:
+    """Whether both sample some array alike, with no edit that gave the script other values."""
+    old, new = _parsed(base), _parsed(head)
+    is_edited = differ(old.script, new.script) and old.inputs != new.inputs
+    shared = not old.arrays.keys().isdisjoint(new.arrays)
+    return (shared or bool(_results(old) and _results(new))) and not (
+        is_edited or old.is_bare != new.is_bare
+    )
+
+
+def have_the_same_origin(one: str, other: str) -> bool:
+    """Whether one script made both, and they sample the same arrays."""
+    old, new = _parsed(one), _parsed(other)
+    return old.script == new.script and old.arrays.keys() == new.arrays.keys()
+
+
+def sketches_agree(base: str, head: str) -> bool:
+    return are_comparable(base, head) and not how_sketches_differ(base, head)
 
 
 def how_sketches_differ(base: str, head: str) -> str:
-    """Empty where they agree, or have nothing that can be compared."""
-    old, new = _arrays_of(base), _arrays_of(head)
-    for start in (RESULT, ""):  # the first stored sketches have places such as "" and "[0]"
-        before, after = (
-            [RESULT + p.removeprefix(start) for p in one if p.partition("[")[0] == start]
-            for one in (old, new)
-        )
-        if before and after and before != after:
-            return f"the call returned {', '.join(before)}, and now returns {', '.join(after)}"
-    for place in (place for place in old if place in new):
-        if found := _difference(old[place], new[place]):
-            return f"{place if place.partition('[')[0] else RESULT + place} {found}"
+    """Empty where they agree, or cannot be compared."""
+    if not are_comparable(base, head):
+        return ""
+    old, new = _parsed(base), _parsed(head)
+    before, after = _results(old), _results(new)
+    if before and after and before != after:
+        return f"the call returned {', '.join(before)}, and now returns {', '.join(after)}"
+    for place, array in old.arrays.items():
+        other, owner = new.arrays.get(place), place.removesuffix(".grad")
+        # Unwritten inputs come last, so no output was cut off where there is one.
+        is_listed = owner in new.arrays and new.arrays[owner].dtype == _UNWRITTEN
+        is_lost = other.dtype == NO_GRADIENT.dtype if other else is_listed
+        if owner != place and array.elements and is_lost:
+            return f"{owner} no longer gets a gradient"
+        if other and (array.dtype == _UNWRITTEN) != (other.dtype == _UNWRITTEN):
+            return (
+                f"the call {'now' if array.dtype == _UNWRITTEN else 'no longer'} writes to {place}"
+            )
+        if other and (found := _difference(array, other)):
+            return f"{place} {found}"
     return ""
+
+
+def _results(sketch: _Sketch) -> list[str]:
+    return [place for place in sketch.arrays if place.partition("[")[0] == RESULT]
+
+
+def _digest_of_inputs(answer: Answer) -> str:
+    """A buffer that the call fills may begin as anything, so it counts only where all do."""
+    kept = [one for place, one in answer.inputs.items() if place not in answer.outputs]
+    return hashlib.sha256(repr(sorted(kept or answer.inputs.values())).encode()).hexdigest()[:12]
 
 
 def _difference(base: Array, head: Array) -> str | None:
@@ -84,13 +136,17 @@ def _rounded(of: Array | None, numbers: Sequence[float]) -> list[float]:
 
 
 @lru_cache(maxsize=64)
-def _arrays_of(sketch: str) -> dict[str, Array]:
+def _parsed(sketch: str) -> _Sketch:
     try:
-        return {
-            str(place): Array(
+        document = json.loads(sketch)
+        is_bare = isinstance(document, list)
+        parts = {"arrays": document} if is_bare else document
+        arrays = {
+            RESULT * is_bare + str(place): Array(
                 tuple(shape), str(dtype), *(tuple(map(float, n)) for n in (some, means))
             )
-            for place, shape, dtype, some, means in json.loads(sketch)
+            for place, shape, dtype, some, means in parts["arrays"]
         }
-    except (ValueError, TypeError, OverflowError, RecursionError):
-        return {}
+        return _Sketch(arrays, is_bare, parts.get("script"), parts.get("inputs"))
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        return _Sketch({})

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import AnswerVerdict
 from crucible_timer.stats import likeness
-from crucible_timer.stats.sketches import how_sketches_differ
+from crucible_timer.stats.sketches import how_sketches_differ, sketches_agree
 
 
 def judge_stored_answers(
@@ -22,8 +22,6 @@ def judge_stored_answers(
         return AnswerVerdict()
     how = how_sketches_differ(base.answer, head.answer)
     repeats = how and any(
-        other and not how_sketches_differ(side.answer, other)
-        for other in others
-        for side in (base, head)
+        sketches_agree(side.answer, other) for other in others for side in (base, head)
     )
     return AnswerVerdict("changed", how) if repeats else AnswerVerdict()

@@ -247,7 +247,7 @@ def test_a_call_that_keeps_state_is_at_one_point_on_both_sides(answer):
 
 def test_a_history_sees_a_changed_gradient_and_a_lost_write(meet):
     def sketches(make):
-        return (sketch_of(state.answered.answer.samples) for state in meet(make).states)
+        return (sketch_of(state.answered.answer) for state in meet(make).states)
 
     def backward(is_head):
         x, weight = torch.randn(8, 64), torch.randn(64, requires_grad=True)

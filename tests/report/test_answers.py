@@ -16,7 +16,13 @@ SUITE = "import kern\nclock, samples, number = 'host', 3, 1\ndef time_it(): retu
 
 
 def sketch(numbers):
-    return sketch_of(Answer({"": Array((len(numbers),), "float32", tuple(numbers.tolist()))}))
+    array = Array((len(numbers),), "float32", tuple(numbers.tolist()))
+    return sketch_of(Answer({}, samples={"result": array}))
+
+
+def as_first_stored(numbers):
+    """Such a sketch holds other elements of the same array."""
+    return json.dumps([["", [len(numbers)], "float32", numbers[::-1].tolist(), []]])
 
 
 @pytest.mark.parametrize(
@@ -36,7 +42,24 @@ def test_an_answer_that_was_steady_and_changed_is_a_finding(stored, answers, sto
     assert stored.story() == story
 
 
-@pytest.mark.parametrize("damaged", ["[", "[[1]]", '[["",[100],"float32",[1],[]]]'])
+@pytest.mark.parametrize(
+    ("earlier", "later", "story"),
+    [
+        ([RAMP, RAMP], [RAMP, RAMP], []),
+        ([RAMP, RAMP, HALF], [HALF], [("open", 1, 2)]),
+        ([RAMP, RAMP, HALF], [HALF, HALF, -RAMP], [("open", 1, 2), ("open", 4, 5)]),
+        ([RAMP], [2 * RAMP, 3 * RAMP], []),  # it varies by itself
+    ],
+)
+def test_sketches_of_an_earlier_release_are_held_only_against_each_other(
+    stored, earlier, later, story
+):
+    for number, answer in enumerate([*map(as_first_stored, earlier), *map(sketch, later)]):
+        stored.measure(number, 1e-3, answer=answer)
+    assert stored.story() == story
+
+
+@pytest.mark.parametrize("damaged", ["{}", "1", "[", "[[1]]", '[["",[100],"float32",[1],[]]]'])
 def test_a_sketch_that_cannot_be_read_says_nothing(stored, damaged):
     for number, answer in enumerate([sketch(RAMP), sketch(RAMP), damaged]):
         stored.measure(number, 1e-3, answer=answer)

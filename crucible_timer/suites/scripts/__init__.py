@@ -13,7 +13,7 @@ from crucible_timer.phrases import printable
 from crucible_timer.sides.snapshot import snapshot_working_tree
 from crucible_timer.suites.copies import Copies
 from crucible_timer.suites.scripts import helpers, own_timers
-from crucible_timer.suites.scripts.edits import Edit, edit_of
+from crucible_timer.suites.scripts.edits import Edit, digest_of, edit_of
 from crucible_timer.suites.scripts.listener import CaseListener
 from crucible_timer.suites.scripts.programs import Files, Program, dotted
 from crucible_timer.suites.scripts.running import run_program
@@ -71,6 +71,12 @@ class ScriptSuite(Suite):
         """For the script as a whole."""
         entry = {"name": self.programs[name].title, "param_names": [], "params": []}
         return self.defaults | {"source": name, "code": name} | entry
+
+    def digest(self, name: str) -> str:
+        """Of the script as this side runs it."""
+        program = self.programs[name]
+        files = self.borrowed.get(name) or program.files_at(self.copies.repo, self.commit)
+        return digest_of(program, files)
 
     def list_benchmarks(self) -> list[Entry]:
         raise CrucibleError("a script's cases are known only from its runs")

@@ -1,6 +1,7 @@
 """How a commit has edited a benchmark's own code. Comments, docstrings and layout do not count."""
 
 import ast
+import hashlib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -27,15 +28,24 @@ def edit_of(program: Program, repo: Path, base: str, head: str) -> Edit:
     if not (any(map(program.is_near, touched)) and program.is_in(repo, base)):
         return Edit()
     old, new = program.files_at(repo, base), program.files_at(repo, head)
-    own = list(old) if program.is_pytest else _imported_from(program.paths[0], old)
     files, functions, changed = {}, set[str](), set[str]()
-    for path in own:
+    for path in _own_code(program, old):
         before, after = _parsed(old[path]), _parsed(new.get(path, b""))
         if ast.dump(before) != ast.dump(after):
             files[path], were, are = old[path], _functions(before), _functions(after)
             functions |= were.keys() | are.keys()
             changed |= {name for name in were if were[name] != are.get(name)}
     return Edit(files, frozenset(functions), frozenset(changed))
+
+
+def digest_of(program: Program, files: Files) -> str:
+    """It changes with each edit of the program's own code."""
+    trees = [ast.dump(_parsed(files[path])) for path in sorted(_own_code(program, files))]
+    return hashlib.sha256(repr(trees).encode()).hexdigest()[:12]
+
+
+def _own_code(program: Program, files: Files) -> list[PurePosixPath]:
+    return list(files) if program.is_pytest else _imported_from(program.paths[0], files)
 
 
 def _parsed(source: bytes) -> ast.AST:
