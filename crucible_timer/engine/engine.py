@@ -15,6 +15,7 @@ from crucible_timer.engine.imports import guess_libraries
 from crucible_timer.engine.messages import Imported, Job
 from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Environment, Side, build_together
+from crucible_timer.sides.targets import hold_at_least
 from crucible_timer.suites.suite import suites_of
 from crucible_timer.timing import driver, tuning
 from crucible_timer.timing.card import describe_context
@@ -55,6 +56,7 @@ class Engine:
         for side in sides:
             if side.environment.keeps_libraries:
                 self.server_for(side.environment)
+        hold_at_least(len(sides))
         build_together(sides)
 
     def dismiss(self, environment: Environment) -> None:

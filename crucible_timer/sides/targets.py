@@ -22,6 +22,13 @@ LINKS, _MANIFEST = ".links", ".files"
 KEPT_AT_LEAST = 8
 # Open files that lock the builds this process used last, so that no other run removes them.
 _in_use: dict[Path, IO[bytes]] = {}
+_most_in_use = KEPT_AT_LEAST
+
+
+def hold_at_least(count: int) -> None:
+    """For a measurement of that many sides, none of whose builds may go while it runs."""
+    global _most_in_use
+    _most_in_use = max(_most_in_use, count)
 
 
 @dataclass(frozen=True)
@@ -69,8 +76,10 @@ class Targets:
         self._folder, self._size, self._lock = folder, max(size, KEPT_AT_LEAST), lock
 
     def is_held(self, key: str) -> bool:
-        """Whether this process is already using the build."""
-        return self._folder / f"{key}.built" in _in_use
+        """Whether this process is already using the build. It then counts as the last used."""
+        if held := _in_use.pop(stamp := self._folder / f"{key}.built", None):
+            _in_use[stamp] = held
+        return bool(held)
 
     def get(self, key: str) -> Target | None:
         with self._lock():
@@ -90,7 +99,7 @@ class Targets:
             return None
         if stamp in _in_use:
             return Target.at(self._folder / key)
-        if len(_in_use) >= KEPT_AT_LEAST:
+        if len(_in_use) >= _most_in_use:
             _in_use.pop(next(iter(_in_use))).close()
         _in_use[stamp] = hold(stamp)
         return Target.at(self._folder / key)
