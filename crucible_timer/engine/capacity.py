@@ -35,7 +35,8 @@ def most_workers(sides: Sequence[Side]) -> int:
     stated = os.environ.get(WORKERS_VARIABLE, "")
     if stated and not (stated.isdecimal() and int(stated)):
         raise CrucibleError(f"{WORKERS_VARIABLE} is {stated!r}, but must be a number from 1 up")
-    return int(stated) if stated else _MOST_WORKERS
+    # A ranking's first two rounds are taken in one pass.
+    return int(stated) if stated else min(max(_MOST_WORKERS, 2 * len(sides)), 2 * _MOST_WORKERS)
 
 
 def workers_that_fit(footprints: Iterable[Footprint], free_host_bytes: int) -> int:

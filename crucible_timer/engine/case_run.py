@@ -109,6 +109,8 @@ class CaseRun:
             state.crash = state.crash if sounds_crowded(stopped.why) else stopped.why
         else:
             state.stopped = state.stopped or stopped
+            if stopped.timed_out:  # it hangs alone too, so the other sides need not stay apart
+                self.most_workers, self.is_alone = None, False
 
     def look(self) -> bool:
         """Ask the plan for more, if nothing is due. Returns whether this has settled the case."""

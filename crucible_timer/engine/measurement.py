@@ -150,6 +150,8 @@ class Measurement:
                 self._most_workers[source] = crowded.most_workers
                 return
         for lane in lanes:
+            if lane.death:  # so it was that side's own fault, and not the crowd's
+                self._most_workers.pop(source, None)
             if lane.lists:
                 lane.side.runs[source].is_listed = True
                 lane.side.runs[source].death = lane.death
