@@ -25,7 +25,7 @@ from crucible_timer.sides.checkout import SUBMODULE_MODE
 from crucible_timer.sides.local_files import LITTER, too_large_to_copy
 
 _KEPT_S = 2 * DAY_S  # git renews the time of each object that a snapshot writes again
-_NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be removed by itself
+NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be removed by itself
 
 
 def snapshot_working_tree(repo: Path, leave_out: Sequence[Path] = ()) -> str:
@@ -56,8 +56,8 @@ def _snapshot(root: Path, head: str | None, store: Path, leave_out: Sequence[Pat
         if (real_index := git_path(root, "index")).exists():
             shutil.copy2(real_index, folder / "index")
         environ = writing_to(store, root, folder / "index")
-        run = functools.partial(git, root, *PLAIN_INDEX, *_NO_PACKS, environ=environ)
-        tree = _write_tree(root, run, store, leave_out)
+        run = functools.partial(git, root, *PLAIN_INDEX, *NO_PACKS, environ=environ)
+        tree = write_tree(root, run, store, leave_out)
     describe = ("log", "-1", "--no-show-signature", "--format=%T %ct")
     head_tree, seconds = git(root, *describe, head, "--").split() if head else ("", "0")
     if head and tree == head_tree:
@@ -71,7 +71,7 @@ def _snapshot(root: Path, head: str | None, store: Path, leave_out: Sequence[Pat
     return git(root, *commit, environ={**environ, **OUR_NAME, **dates})
 
 
-def _write_tree(root: Path, run: Callable[..., str], store: Path, leave_out: Sequence[Path]) -> str:
+def write_tree(root: Path, run: Callable[..., str], store: Path, leave_out: Sequence[Path]) -> str:
     wanted = [":/"] + [
         _excluding(path.relative_to(root))
         for path in leave_out

@@ -29,7 +29,7 @@ def judge_early(
         return None
     old, new = records
     if not old.same_kernels(new):
-        before, after = _with_allowance(base), _with_allowance(head)
+        before, after = with_allowance(base), with_allowance(head)
         judgement = judge_estimates(before, after, thresholds)
         is_settled = judgement.verdict.is_change and old.steps != new.steps
         return JudgedPair(base, head, judgement) if is_settled else None
@@ -49,6 +49,11 @@ def may_yet_agree(base: CaseResult, head: CaseResult) -> bool:
     """Whether the sides launch the same kernels, so that a few more rounds may settle the case."""
     records = _records(base, head)
     return records is not None and records[0].same_kernels(records[1])
+
+
+def has_whole_records(base: CaseResult, head: CaseResult) -> bool:
+    """Whether the records show all that the readings hold, so that a few rounds may be enough."""
+    return _records(base, head) is not None
 
 
 def has_same_work(base: Profile | None, head: Profile | None) -> bool:
@@ -78,7 +83,7 @@ def _records(base: CaseResult, head: CaseResult) -> tuple[Record, Record] | None
     return old, new
 
 
-def _with_allowance(result: CaseResult) -> Estimate:
+def with_allowance(result: CaseResult) -> Estimate:
     assert result.value and result.facts
     jitter_s = max(_JITTER_S, result.facts.tick_s)
     low = max(min(result.rounds) * (1 - _ALLOWANCE) - jitter_s, result.value / 100)

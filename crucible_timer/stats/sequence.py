@@ -26,7 +26,7 @@ from crucible_timer.stats.values import judge_paired_values
 from crucible_timer.stats.verdict import all_positive, too_little
 
 FIRST_ROUNDS = 2
-_MORE_ROUNDS_HELP = (
+MORE_ROUNDS_HELP = (
     Reason.TOO_FEW_ROUNDS,
     Reason.TOO_NOISY,
     Reason.INTERVALS_OVERLAP,
@@ -169,7 +169,7 @@ class _Trial:
     def rounds_wanted(self, judgement: Judgement, has_open_cost: bool) -> int:
         if self.fresh_from is not None:
             return fresh_rounds(self.taken)
-        is_open = judgement.reason in _MORE_ROUNDS_HELP or (
+        is_open = judgement.reason in MORE_ROUNDS_HELP or (
             judgement.verdict is Verdict.SAME and has_open_cost
         )
         if is_open or _on_the_edge(judgement, self.budget.thresholds):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import default_base, is_bare, require_main_branch, resolve_commit
+from crucible_timer.git import default_base, is_bare, resolve_commit
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts, timestamp
 from crucible_timer.present.findings import findings_of
@@ -16,7 +16,7 @@ from crucible_timer.present.words import tally
 from crucible_timer.sides.side import Environment
 from crucible_timer.timing import driver
 from crucible_timer.workflows.environments import Variations, merged, pair_in
-from crucible_timer.workflows.pairing import Interrupted, Outcome, Pairing, no_gpu
+from crucible_timer.workflows.pairing import Interrupted, OnProgress, Outcome, Pairing, no_gpu
 from crucible_timer.workflows.project import Project
 
 
@@ -26,6 +26,8 @@ class Earlier:
 
     files: dict[str, set[str]] = field(default_factory=dict)  # that each case's call runs
     saved: set[Path] = field(default_factory=set)  # since the last check
+    working_tree: str | None = None  # its commit, if the watch has made that already
+    on_progress: OnProgress = lambda so_far: None
 
     def in_turn(self, names: Collection[str]) -> list[list[str]]:
         """First the cases that run a saved file, since their verdict is the one awaited."""
@@ -63,16 +65,17 @@ def run_check(
 ) -> Verdicts:
     """`outputs` are absolute paths that the caller writes, which are no edits of the project."""
     started, repo, stopwatch = timestamp(), project.repo, Stopwatch()
+    earlier = earlier or Earlier()
     if head is None and is_bare(repo):
         raise CrucibleError(
             f'{project.config.path}: "repo" has no working tree here; give both BASE and HEAD'
         )
     named_head = resolve_commit(repo, "HEAD" if head is None else head)
-    head_commit = named_head if head else project.working_tree(outputs)
+    head_commit = named_head if head else earlier.working_tree or project.working_tree(outputs)
     if base is None and variations:
         base_commit = head_commit
     elif base is None:
-        base_commit, why_that_base = default_base(repo, _main_branch(project), head_commit)
+        base_commit, why_that_base = default_base(repo, main_branch_of(project), head_commit)
         if why_that_base:
             say(why_that_base)
     else:
@@ -89,8 +92,8 @@ def run_check(
     }
     heads = [pair.head.environment for pair in pairs.values()]
     selection = project.select([head_commit, base_commit], patterns, heads).with_values()
-    earlier = earlier or Earlier()
-    pairing = Pairing(project, selection.cases(project.config), require_gpu, full, stopwatch)
+    chosen = selection.cases(project.config)
+    pairing = Pairing(project, chosen, require_gpu, full, stopwatch, earlier.on_progress)
     cases: list[CaseVerdict] = []
     unfinished = 0
     try:
@@ -143,7 +146,7 @@ class _Teller:
             say(f"so far: {line}")
 
 
-def _main_branch(project: Project) -> str:
+def main_branch_of(project: Project) -> str:
     first = next(iter(project.config.asv.get("branches") or ()), None)
     # asv configs often list HEAD, which would be its own base.
     return require_main_branch(project.repo) if first in (None, "HEAD") else str(first)

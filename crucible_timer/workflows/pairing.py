@@ -1,9 +1,10 @@
-"""A project's cases, ready to measure any two sides paired."""
+"""A project's cases, ready to measure a base and one or more heads side by side."""
 
 import contextlib
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from crucible_timer.causes.environment import put_down_to
 from crucible_timer.engine.case_run import CaseRun
@@ -12,6 +13,7 @@ from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import VALUE, Case
 from crucible_timer.model.judgement import Judgement
+from crucible_timer.model.progress import Progress
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import AnswerVerdict, CaseVerdict, JudgedPair
@@ -28,6 +30,7 @@ from crucible_timer.stats.edited import (
     never_faster_on_other_inputs,
     under_either_benchmark,
 )
+from crucible_timer.stats.ranking import AmongAll
 from crucible_timer.stats.sequence import AgainstBase
 from crucible_timer.suites.scripts import ScriptSuite
 from crucible_timer.suites.scripts.edits import Edit, edit_of
@@ -53,6 +56,18 @@ class Outcome:
         return {name: pair.judgement for name, pair in self.pairs.items()}
 
 
+# Is called after each case of each pass, with a function that gives the verdicts so far.
+OnProgress = Callable[[Callable[[], list[CaseVerdict]]], None]
+
+
+@dataclass
+class _Head:
+    side: Side
+    edits: Mapping[str, Edit]  # by script, for those that it has edited
+    crossed: Side | None  # its project with the base's scripts, measured just before it
+    index: int = 0  # among the measurement's sides
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C, with what had been measured. The verdicts of unsettled cases are provisional."""
 
@@ -74,11 +89,12 @@ class Pairing:
         require_gpu: bool = False,
         full: bool = True,
         stopwatch: Stopwatch | None = None,
+        on_progress: OnProgress = lambda so_far: None,
     ) -> None:
         self._project, self._require_gpu, self._full = project, require_gpu, full
         self.chosen = {case.name: case for case in cases}  # a script's own stands for its calls
         self.cases = dict(self.chosen)  # also those that the scripts have turned out to have
-        self._stopwatch = stopwatch or Stopwatch()
+        self._stopwatch, self._on_progress = stopwatch or Stopwatch(), on_progress
 
     def measure(
         self,
@@ -102,25 +118,11 @@ class Pairing:
         on_settled: Callable[[Outcome], None] = lambda outcome: None,
     ) -> Outcome:
         """`on_settled` is given each case as soon as it has its verdict."""
-        cases = [self.chosen.get(name) or self.cases[name] for name in names or ()]
-        cases = list(self.chosen.values()) if names is None else cases
-        edits, outcome = self._edits(base, head, cases), Outcome()
-        files = {path for edit in edits.values() for path in edit.files}
-        crossed = None
-        if files and base.commit and head.commit:
-            commit = crossed_commit(self._project.repo, base.commit, head.commit, files)
-            is_the_base = commit is None and base.environment == head.environment
-            crossed = None if is_the_base else Side(head.environment, commit or base.commit)
-        for is_crossed in (False, True):
-            some = [case for case in cases if bool(crossed and case.source in edits) == is_crossed]
-            sides = [base, crossed, head] if crossed and is_crossed else [base, head]
-            try:
-                if some:
-                    outcome.update(self._measure(sides, some, edits, to_store, on_settled))
-            except Interrupted as interrupted:
-                interrupted.outcome.update(outcome)
-                raise
-        return outcome
+        return self._measure_heads(base, [head], names, to_store, on_settled)[0]
+
+    def rank_sides(self, base: Side, heads: Sequence[Side]) -> list[Outcome]:
+        """Each head against the base, with the rounds that it takes to tell the heads apart."""
+        return self._measure_heads(base, heads, None, False, lambda outcome: None)
 
     def verdict(self, outcome: Outcome, name: str, title: str | None = None) -> CaseVerdict:
         case, pair = self.cases[name], outcome.pairs[name]
@@ -157,20 +159,63 @@ class Pairing:
             )
         }
 
-    def _measure(
+    def _head(self, base: Side, side: Side, cases: Sequence[Case]) -> _Head:
+        edits = self._edits(base, side, cases)
+        files = {path for edit in edits.values() for path in edit.files}
+        if not (files and base.commit and side.commit):
+            return _Head(side, edits, None)
+        commit = crossed_commit(self._project.repo, base.commit, side.commit, files)
+        if commit is None and base.environment == side.environment:
+            return _Head(side, edits, None)
+        return _Head(side, edits, Side(side.environment, commit or base.commit))
+
+    def _measure_heads(
         self,
+        base: Side,
         sides: Sequence[Side],
-        cases: Sequence[Case],
-        edits: Mapping[str, Edit],
+        names: Collection[str] | None,
         to_store: bool,
         on_settled: Callable[[Outcome], None],
-    ) -> Outcome:
-        engine, lap = self._project.engine, self._stopwatch.lap
+    ) -> list[Outcome]:
+        cases = [self.chosen.get(name) or self.cases[name] for name in names or ()]
+        cases = list(self.chosen.values()) if names is None else cases
+        heads = [self._head(base, side, cases) for side in sides]
+        # The cases that need the same crossed sides are measured together.
+        groups: dict[tuple[Side | None, ...], list[Case]] = defaultdict(list)
+        for case in cases:
+            groups[tuple(h.crossed if case.source in h.edits else None for h in heads)].append(case)
+        outcomes = [Outcome() for _ in heads]
+        for crossed, some in groups.items():
+            seated = [replace(h, crossed=side) for h, side in zip(heads, crossed, strict=True)]
+            try:
+                measured = self._measure(base, seated, some, to_store, on_settled)
+            except Interrupted as interrupted:
+                interrupted.outcome.update(outcomes[0])
+                raise
+            for outcome, more in zip(outcomes, measured, strict=True):
+                outcome.update(more)
+        return outcomes
+
+    def _measure(
+        self,
+        base: Side,
+        heads: Sequence[_Head],
+        cases: Sequence[Case],
+        to_store: bool,
+        on_settled: Callable[[Outcome], None],
+    ) -> list[Outcome]:
+        engine, lap, sides = self._project.engine, self._stopwatch.lap, [base]
+        for head in heads:
+            sides += [head.crossed, head.side] if head.crossed else [head.side]
+            head.index = len(sides) - 1
         engine.prepare(sides)
         with contextlib.ExitStack() as stack:
             measurement = Measurement(engine, sides, cases, to_store)
             stack.callback(measurement.close)
-            old, new = measurement.sides[0], measurement.sides[-1]
+            old = measurement.sides[0]
+            new = min(
+                (measurement.sides[h.index] for h in heads), key=lambda s: bool(s.build_error)
+            )
             # Or any head would pass, as one that fixes the base.
             if not new.build_error and isinstance(old.build_error, BuildTimeoutError):
                 raise BuildTimeoutError(f"nothing to compare with at {old.side}: {old.build_error}")
@@ -181,10 +226,13 @@ class Pairing:
             lap("building and importing")
             turn = stack.enter_context(take_turn(context, say))
             lap("waiting for the GPU")
-            show = stack.enter_context(show_progress(f"{new.side} against {old.side}", sys.stderr))
+            title = f"{len(heads)} candidates" if len(heads) > 1 else new.side
+            show = stack.enter_context(show_progress(f"{title} against {old.side}", sys.stderr))
 
-            def plan_for(case: Case) -> AgainstBase:
+            def plan_for(case: Case) -> AgainstBase | AmongAll:
                 has_records = context.gpu is not None and case.method.clock != "host"
+                if len(heads) > 1 and case.method.clock != VALUE:
+                    return AmongAll(case, len(sides), early=not self._full and has_records)
                 return AgainstBase(
                     case,
                     [side.environment == sides[0].environment for side in sides[1:]],
@@ -192,48 +240,54 @@ class Pairing:
                     to_store=to_store,
                 )
 
-            watcher = Watcher(show, lambda run: on_settled(self._outcome([run], edits)))
+            def so_far() -> Outcome:
+                runs = measurement.runs.values()
+                known = [one for one in runs if one.is_settled or all(s.timed for s in one.states)]
+                return self._outcome(known, heads[0])
+
+            def on_progress(progress: Progress) -> None:
+                show(progress)
+                self._on_progress(lambda: self.verdicts(base.environment, so_far()))
+
+            watcher = Watcher(on_progress, lambda run: on_settled(self._outcome([run], heads[0])))
             try:
                 measurement.take(plan_for, turn, watcher)
             except KeyboardInterrupt:
-                runs = measurement.runs.values()
-                known = [one for one in runs if one.is_settled or all(s.timed for s in one.states)]
-                unsettled = max(sum(not one.is_settled for one in runs), 1)
-                raise Interrupted(self._outcome(known, edits), unsettled) from None
+                unsettled = max(sum(not one.is_settled for one in measurement.runs.values()), 1)
+                raise Interrupted(so_far(), unsettled) from None
             lap("measuring")
-            return self._outcome(measurement.runs.values(), edits)
+            return [self._outcome(measurement.runs.values(), head) for head in heads]
 
-    def _outcome(self, runs: Iterable[CaseRun], edits: Mapping[str, Edit]) -> Outcome:
+    def _outcome(self, runs: Iterable[CaseRun], head: _Head) -> Outcome:
         outcome = Outcome()
         for run in runs:
             name, results = run.case.name, run.results()
-            *crossed, own = (_compared(run, results, index) for index in range(1, len(results)))
-            statuses = [one.result.status for one in results]
-            if statuses == [Status.SKIPPED, Status.FAILED, Status.SKIPPED]:
-                continue  # the base's script need not run on the head's project
-            if edit := edits.get(run.case.source):
-                own = under_either_benchmark(
-                    own, next(iter(crossed), None), _holds_kernel(edit, run)
-                )
+            ran = {n for n, one in enumerate(results) if one.result.status is not Status.SKIPPED}
+            if ran and ran.isdisjoint({0, head.index}):
+                continue  # another candidate's, or the base's script failing on the head's project
+            own = _compared(run, results, head.index)
+            if edit := head.edits.get(run.case.source):
+                crossed = _compared(run, results, head.index - 1) if head.crossed else None
+                own = under_either_benchmark(own, crossed, _holds_kernel(edit, run, head.index))
             else:
                 own = never_faster_on_other_inputs(own)
             self.cases[name] = run.case
             outcome.pairs[name], outcome.answers[name] = own.pair, own.answer
-            outcome.base[name], outcome.head[name] = results[0], results[-1]
+            outcome.base[name], outcome.head[name] = results[0], results[head.index]
         return outcome
 
 
 def _compared(run: CaseRun, results: Sequence[Measured], index: int) -> Compared:
-    assert isinstance(run.plan, AgainstBase)
+    assert isinstance(run.plan, AgainstBase | AmongAll)
     base, side = run.states[0].answered, run.states[index].answered
     other_inputs = how_inputs_differ(base.answer, side.answer) if base and side else ""
     pair = run.plan.judged(index, results)
     return Compared(pair, run.answers.get(index, AnswerVerdict()), other_inputs)
 
 
-def _holds_kernel(edit: Edit, run: CaseRun) -> bool:
+def _holds_kernel(edit: Edit, run: CaseRun, index: int) -> bool:
     """Whether the edit changed code that the timed function calls, and not just that function."""
-    base, head = run.states[0], run.states[-1]
+    base, head = run.states[0], run.states[index]
     if not (base.profile and base.answered):
         return False
     called = {one.name for one in base.profile.functions} - {base.answered.timed_function}

@@ -1,0 +1,92 @@
+"""A revision, a patch file or a folder as a commit. New objects go to our cache, not to .git."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from crucible_timer.errors import CrucibleError
+from crucible_timer.files import temporary_folder
+from crucible_timer.git import (
+    OUR_NAME,
+    PLAIN_INDEX,
+    GitError,
+    find_commit,
+    git,
+    git_path,
+    resolve_commit,
+)
+from crucible_timer.sides.checkout import list_tree
+from crucible_timer.sides.snapshot import NO_PACKS, open_store, write_tree, writing_to
+
+
+class PatchError(CrucibleError):
+    """The patch does not apply, which is that candidate's fault alone."""
+
+
+def commit_of(repo: Path, name: str, path: Path, parents: Sequence[str]) -> str:
+    """`path` is where `name` leads as a file's name. A patch goes on the first parent it fits."""
+    if not path.exists():
+        try:
+            return resolve_commit(repo, name)
+        except CrucibleError as error:
+            raise CrucibleError(f"{name} is no file or folder, and is an {error}") from None
+    if find_commit(repo, name):
+        raise CrucibleError(
+            f"{name} is both a revision and a path; write ./{name} for the path, or {name}^0"
+        )
+    if path.is_dir():
+        return _of_folder(repo, name, path, parents[0])
+    return _of_patch(repo, path.read_bytes().decode(errors="surrogateescape"), parents)
+
+
+def _of_patch(repo: Path, patch: str, parents: Sequence[str]) -> str:
+    errors = []
+    for parent in dict.fromkeys(parents):
+        with _own_index(repo, repo) as run:
+            run("read-tree", parent)
+            try:
+                if patch.strip():  # `git diff` of no edit
+                    run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+                return _commit(run, parent)
+            except GitError as error:
+                why = str(error).partition(f"{repo}: ")[2].partition("\n")[0]
+                errors.append(f"it does not apply to {parent[:8]}: {why.removeprefix('error: ')}")
+    raise PatchError(errors[0])
+
+
+def _of_folder(repo: Path, name: str, folder: Path, parent: str) -> str:
+    """A whole copy of the project is taken as it is. Other files are laid over the parent's."""
+    tracked = list_tree(repo, parent)
+    on_top = {path.parts[0] for path in tracked if not path.parts[0].startswith(".")}
+    is_whole = all((folder / one).exists() for one in on_top) and (
+        (folder / ".git").exists() or 2 * sum((folder / p).exists() for p in tracked) > len(tracked)
+    )
+    with _own_index(repo, folder) as run:
+        run("read-tree", parent if is_whole else "--empty")
+        write_tree(folder, run, open_store(repo), ())
+        if not is_whole:
+            entries = run("ls-files", "-z", "--stage")
+            if {e.partition("\t")[2] for e in entries.split("\0")}.isdisjoint(map(str, tracked)):
+                raise CrucibleError(
+                    f"{name} holds none of the project's files; give each the path within "
+                    "that folder that it has within the repository"
+                )
+            run("read-tree", parent)
+            run("update-index", "--add", "--replace", "-z", "--index-info", stdin=entries)
+        return _commit(run, parent)
+
+
+@contextlib.contextmanager
+def _own_index(repo: Path, files: Path) -> Iterator[Callable[..., str]]:
+    """git for the repository, with `files` as its working tree."""
+    with temporary_folder() as folder:
+        environ = writing_to(open_store(repo), repo, folder / "index") | OUR_NAME
+        environ |= {"GIT_DIR": str(git_path(repo, "HEAD").parent), "GIT_WORK_TREE": str(files)}
+        # So that the same candidate gives the same commit, and its copy is used again.
+        environ |= {f"GIT_{role}_DATE": "@1000000000 +0000" for role in ("AUTHOR", "COMMITTER")}
+        yield functools.partial(git, files, *PLAIN_INDEX, *NO_PACKS, environ=environ)
+
+
+def _commit(run: Callable[..., str], parent: str) -> str:
+    return run("commit-tree", "--no-gpg-sign", run("write-tree"), f"-p{parent}", "-m", "Candidate")
