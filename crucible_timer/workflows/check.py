@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import default_base, is_bare, resolve_commit
+from crucible_timer.git import default_base, is_bare, require_main_branch, resolve_commit
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts, timestamp
 from crucible_timer.present.findings import findings_of
