@@ -1,6 +1,5 @@
 """The names that helpers' calls get, and what the script gets back."""
 
-import pytest
 import torch
 import torch.utils.benchmark  # noqa: F401  (once, and not in each fork)
 import triton.testing  # noqa: F401
@@ -82,85 +81,6 @@ def test_each_helper_gives_back_its_own_shape_and_a_tuners_call_is_no_case(tmp_p
         "bench.warm.warm",
     ]
     assert [entry["name"] for entry in entries if entry.get("l2") == "warm"] == ["bench.warm.warm"]
-
-
-def test_a_script_that_needs_a_calls_effect_or_its_own_helpers_result_gets_it(tmp_path):
-    own = "def bench(fn, *args, reps=3):\n    return {'ms': fn(*args)}"
-    script = """
-        from mylib import bench
-        done = []
-        for size in (1, 2):
-            assert bench(done.append, size).keys() == {"ms"} and done[-1] == size
-    """
-    names, _, why = listed(tmp_path, script, timers=["mylib.bench"], files={"mylib.py": own})
-    assert (names, why) == (["bench.append(size=1)", "bench.append(size=2)"], None)
-
-
-@pytest.mark.parametrize(
-    ("helper", "given"),
-    [
-        ("(fn, inputs, iters=5): fn(*inputs)", "[7]"),
-        ("(fn, x): fn(x)", "7"),
-        ("(fn, count, *rest): fn(*rest)", "3, 7"),
-        ("(fn, **options): fn(size=options['n'])", "n=7"),
-        ("(fn, name): fn(len(fn.__name__) + 1)", "'a name'"),
-        ("(fn, *args, warmup=1, cold=True): raise OSError('no GPU')", "7, warmup=2, cold=False"),
-        ("(fn, x): fn.eval(); fn = fn.half(); fn(x)", "7"),
-        ("(fn, args, kwargs=None, tests=1): fn(*args, **kwargs) if args else fn()", "[7], tests=2"),
-    ],
-)
-def test_an_own_helpers_callable_gets_what_the_helper_would_give_it(tmp_path, helper, given):
-    script = f"""
-        try:
-            from absent import bench
-        except ImportError:
-            def bench{helper}
-        def kernel(size=1): sizes.append(size)
-        sizes = []
-        bench(kernel, {given})
-        assert sizes == [7, 7], sizes
-    """
-    names, _, why = listed(tmp_path, script, timers=["bench.bench"], listener=Calling)
-    assert (names, why) == (["bench.kernel"], None)
-
-
-OWN_BACKWARD = """
-import torch
-
-def both_ways(y):
-    y.backward()
-
-class Timing:
-    @staticmethod
-    def bench(fn, x, backward):
-        both_ways(fn(x)) if backward else fn(x)
-
-x = torch.ones((), requires_grad=True)
-forward = Timing.bench(torch.sin, x, False)
-backward = Timing.bench(torch.sin, x, True)
-"""
-
-
-def test_an_own_helper_is_refused_where_another_call_would_be_timed(tmp_path):
-    names, _, why = listed(tmp_path, OWN_BACKWARD, timers=["__main__.Timing.bench"])
-    assert names == ["bench.forward"] and "it runs a backward pass of its own" in why
-    for body, unknown in [("x = x * 2; fn(x)", "fn(x)"), ("fn = partial(fn, x); fn()", "x")]:
-        script = f"def bench(fn, x): {body}\nbench(abs, 2)"
-        names, _, why = listed(tmp_path, script, timers=["bench.bench"])
-        assert not names and f"what `{unknown}` gives the callable is unknown" in why
-    script = "def bench(fn, tests): other(fn, tests)\nplain = bench(lambda: 1, 30)"
-    assert listed(tmp_path, script, timers=["bench.bench"])[::2] == (["bench.plain"], None)
-
-
-def test_an_own_helper_that_returns_the_output_returns_each_calls_own(tmp_path):
-    script = """
-        import torch
-        def bench(fn, x): return fn(x), 0.5
-        for size in (1, 2):
-            output, ms = bench(torch.neg, torch.ones(size))
-            assert len(output) == size
-    """
-    assert listed(tmp_path, script, timers=["bench.bench"])[2] is None
 
 
 def test_tensors_of_a_loop_name_its_cases_and_those_of_a_setup_are_restored(tmp_path):

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
-from crucible_timer.suites.scripts.helper_source import arguments_of_call, refusal
-from crucible_timer.suites.scripts.helpers import replace, replacement_for, with_gradients_reset
+from crucible_timer.suites.scripts.helpers import replace, replacement_for
 from crucible_timer.suites.scripts.naming import simple_text
 from crucible_timer.suites.scripts.session import Session
+from crucible_timer.suites.scripts.timer_run import TimerRun
 from crucible_timer.timing.on_import import on_import
 
 found: set[str] = set()  # the timers that this process has met
@@ -52,17 +52,16 @@ def decorators_in(
 def _time(
     session: Session, results: dict[str, Any], helper: Any, bound: inspect.BoundArguments
 ) -> Any:
-    given = {name: value for name, value in bound.arguments.items() if name not in ("self", "cls")}
-    first, function = next(iter(given.items()), ("", None))
-    if not callable(function):
-        raise refusal(helper, "its first argument is no callable")
-    arguments, options = arguments_of_call(helper, bound, first)
-    call = functools.partial(function, *arguments, **options) if arguments or options else function
-    seconds = session.time(with_gradients_reset(call, given))
+    if session.own_timer:  # which has called this one
+        return helper(*bound.args, **bound.kwargs)
+    run = TimerRun(session, helper, bound)
+    result = run.take_cases()
+    if run.seconds is None:  # it left the timing to a helper that we know
+        return result
     if not session.is_thorough:
-        return 1e3 * seconds
+        return 1e3 * run.seconds
     # A number did not do, and only the helper knows what will.
-    key = repr([(name, simple_text(value) or type(value)) for name, value in given.items()][1:])
+    key = repr([(name, simple_text(value) or type(value)) for name, value in run.given.items()][1:])
     if key in results:
         return results[key]
     with session.inside():

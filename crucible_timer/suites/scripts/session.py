@@ -62,6 +62,17 @@ class Call:
             return self.function()
 
 
+class OwnTimer(Protocol):
+    """A call of a project's own timing function. Its cases are named as seen from outside it."""
+
+    callers: list[FrameType]
+
+    def named_after(self) -> object: ...
+
+    def adopt(self, call: Call) -> AbstractContextManager[Call]:
+        """The call as it is to be timed, for as long as that takes."""
+
+
 class Listener(Protocol):
     def imports_are_done(self) -> None: ...
 
@@ -97,6 +108,7 @@ class Session:
         self.is_thorough, self.has_left_out, self.calls = is_thorough, False, 0
         self.part: CallName | None = None  # it stays set if the script dies in one
         self._is_inside = False
+        self.own_timer: OwnTimer | None = None  # the one that is running
         self._seen = Counter[tuple[str, tuple[str, ...]]]()
 
     def is_case(self) -> bool:
@@ -115,9 +127,10 @@ class Session:
             raise self.ended
         found = self._name(call)._replace(options=tuple(call.options.items()))
         self.calls += 1
-        with self.inside():
+        adopt = self.own_timer.adopt if self.own_timer else contextlib.nullcontext
+        with self.inside(), adopt(call) as adopted:
             try:
-                seconds = self.listener.meet(found, call)
+                seconds = self.listener.meet(found, adopted)
             except BaseException as error:
                 self.ended = error
                 raise
@@ -180,12 +193,15 @@ class Session:
         if self.part:
             self.part = self.part._replace(number=self.part.number + 1)
             return self.part
-        labels, pairs = name_call(
-            self.users_frames(), None if call.naming.labels else call.function
-        )
-        pairs = tuple(dict.fromkeys([*pairs, *call.naming.pairs]))
+        if self.own_timer:
+            labels, pairs = name_call(self.own_timer.callers, self.own_timer.named_after())
+        else:
+            told = call.naming
+            labels, pairs = name_call(self.users_frames(), None if told.labels else call.function)
+            labels, pairs = (*labels, *told.labels), (*pairs, *told.pairs)
+        pairs = tuple(dict.fromkeys(pairs))
         return self._unique(
-            ".".join([self.title, *((*labels, *call.naming.labels) or ["call"])]),
+            ".".join([self.title, *(labels or ["call"])]),
             [key for key, _ in pairs],
             [f"{key}={text}" for key, text in pairs],
         )

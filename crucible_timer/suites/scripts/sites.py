@@ -1,11 +1,11 @@
-"""What the source around a call says: what its result is called, and the loops that it is in."""
+"""What the source around a call says: its result's name, its loops, and whether it is timed."""
 
 import ast
 import functools
 import itertools
 import linecache
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -15,6 +15,12 @@ _GENERIC = re.compile(
     r"|elapsed|duration|min|max|med|median|mean|avg|[pq]\d\d|lo|hi|measurement|experiment|row|self|",
     re.IGNORECASE,
 )
+# The functions and methods that read a clock, or start a profiler.
+_CLOCK = re.compile(
+    r"_*((perf_counter|monotonic|process_time|time)(_ns)?|clock|now|\w*timer|timeit|profile"
+    r"|record(_event)?|\w*eventrecord)",
+    re.IGNORECASE,
+)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -22,6 +28,10 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 class Site(NamedTuple):
     label: str = ""  # such as "fused" for `fused_ms = ...`
     loop_variables: tuple[str, ...] = ()  # the outermost first
+    repeats: bool = True  # it is in a loop, or has no source to say otherwise
+    has_clock: bool = False  # the function around it reads one
+    is_timed: bool = False  # it comes after a reading, or is itself a call that times
+    drops_result: bool = False
 
 
 def site_of(frame: FrameType) -> Site:
@@ -34,6 +44,9 @@ def _site(code: CodeType, offset: int) -> Site:
     tree = _parsed(code.co_filename)
     chain = list(_nodes_around(tree, (line, column))) if tree and line and column else []
     scopes = [at for at, node in enumerate(chain) if isinstance(node, _SCOPES)]
+    if not chain:
+        return Site()
+    function = chain[scopes[-1]] if scopes else chain[0]
     chain = chain[scopes[-1] + 1 :] if scopes else chain
     labels = (_label(parent, child) for parent, child in itertools.pairwise(chain))
     loops = [
@@ -43,8 +56,39 @@ def _site(code: CodeType, offset: int) -> Site:
         if isinstance(loop, ast.For | ast.comprehension)
     ]
     return Site(
-        ".".join(filter(None, labels)), tuple(name for loop in loops for name in _variables(loop))
+        ".".join(filter(None, labels)),
+        tuple(name for loop in loops for name in _variables(loop)),
+        repeats=bool(loops) or any(isinstance(node, ast.While) for node in chain),
+        has_clock=_reads_clock(function),
+        is_timed=_is_timed([function, *chain]),
+        drops_result=len(chain) > 1 and _drops_value(chain[-2]),
     )
+
+
+def _is_timed(chain: Sequence[ast.AST]) -> bool:
+    """Another branch of an `if` that the call is in does not count."""
+    before: list[ast.AST] = []
+    for parent, child in itertools.pairwise(chain):
+        for _, block in ast.iter_fields(parent):
+            if isinstance(block, list) and child in block:
+                before += block[: block.index(child)]
+        if isinstance(parent, ast.With):
+            before += parent.items
+        elif isinstance(parent, ast.While):
+            before.append(parent.test)
+    return any(map(_reads_clock, [*before, chain[-1]]))
+
+
+def _reads_clock(node: ast.AST) -> bool:
+    called = (one.func for one in ast.walk(node) if isinstance(one, ast.Call))
+    return any(_CLOCK.fullmatch(_name_of(function)) for function in called)
+
+
+def _drops_value(statement: ast.AST) -> bool:
+    match statement:
+        case ast.Assign(targets=[ast.Name(id=name)]):
+            return not name.strip("_")
+    return isinstance(statement, ast.Expr)
 
 
 @functools.cache
