@@ -258,7 +258,7 @@ def test_a_history_sees_a_changed_gradient_and_a_lost_write(meet):
         return lambda: (is_head or out.copy_(x), x + 1)[1]
 
     assert how_sketches_differ(*sketches(backward)).startswith("weight.grad differs")
-    assert how_sketches_differ(*sketches(writing)) == "out is unwritten, not float32"
+    assert how_sketches_differ(*sketches(writing)) == "the call no longer writes to out"
 
 
 def test_overwritten_tensors_are_restored_behind_autograds_back(device):
