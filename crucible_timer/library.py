@@ -2,82 +2,26 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Method
-from crucible_timer.model.round import Round, Tier
+from crucible_timer.model.round import Round
 from crucible_timer.options import check_option
-from crucible_timer.phrases import format_seconds
 from crucible_timer.timing.audit import audit_call
 from crucible_timer.timing.sampler import resolve_clock, take_interleaved
+from crucible_timer.timing.summaries import FEWEST_SAMPLES, Comparison, Timing
 from crucible_timer.timing.workload import Workload
 
 _WARMUPS = 200
-_FEWEST_SAMPLES = 6  # the range of fewer holds the median less than 95% of the time
 _RESAMPLES = 2000
 _CPU_TIMING = "CPU timing: there is no usable GPU, so the host clock was used"
-_TOO_FEW = f"fewer than {_FEWEST_SAMPLES} samples cannot give a 95% interval"
+_TOO_FEW = f"fewer than {FEWEST_SAMPLES} samples cannot give a 95% interval"
 _LAZY = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 Call = Callable[[], object]
-
-
-@dataclass(frozen=True)
-class Timing:
-    """The median time of one call, with its 95% bootstrap interval."""
-
-    median_ms: float
-    ci95_lo_ms: float
-    ci95_hi_ms: float
-    tier: Tier
-    clock: str
-    floor_ms: float  # what the clock reads for an empty call; it is included in the times
-    notes: tuple[str, ...]
-    samples_ms: tuple[float, ...] = field(repr=False)
-
-    @property
-    def n(self) -> int:
-        return len(self.samples_ms)
-
-    @property
-    def is_performance_valid(self) -> bool:
-        return self.tier is not Tier.C and self.n >= _FEWEST_SAMPLES
-
-    def __str__(self) -> str:
-        median, low, high = (
-            format_seconds(ms / 1e3) for ms in (self.median_ms, self.ci95_lo_ms, self.ci95_hi_ms)
-        )
-        summary = f"{median} ({low} to {high}), n = {self.n}, {self.clock} clock, tier {self.tier}"
-        return "; ".join((summary, *self.notes))
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The baseline's median over the candidate's: above 1, the candidate is faster."""
-
-    speedup: float
-    speedup_ci_lo: float
-    speedup_ci_hi: float
-    candidate: Timing
-    baseline: Timing
-
-    @property
-    def tier(self) -> Tier:
-        return max(self.candidate.tier, self.baseline.tier)
-
-    @property
-    def is_performance_valid(self) -> bool:
-        return self.candidate.is_performance_valid and self.baseline.is_performance_valid
-
-    def __str__(self) -> str:
-        return (
-            f"speedup {self.speedup:.3f}× ({self.speedup_ci_lo:.3f} to {self.speedup_ci_hi:.3f})\n"
-            f"  candidate: {self.candidate}\n  baseline:  {self.baseline}"
-        )
 
 
 def measure(
@@ -136,7 +80,7 @@ def _take(
                 f"{caller} needs a plain function: calling a generator or an async function "
                 "runs none of its body"
             )
-    method = Method(clock, l2, samples, warmups=_WARMUPS, fewest_samples=_FEWEST_SAMPLES)
+    method = Method(clock, l2, samples, warmups=_WARMUPS, fewest_samples=FEWEST_SAMPLES)
     workloads = [Workload([call], resets) for call in calls]
     resolve_clock(clock)  # a missing GPU is said before the call can trip over it
     for workload in workloads:
@@ -170,7 +114,7 @@ def _timing(one: Round, medians_s: NDArray[np.float64]) -> Timing:
     notes = [note.text for note in one.notes]
     if one.cpu_timing:
         notes.append(_CPU_TIMING)
-    if len(one.samples_s) < _FEWEST_SAMPLES:
+    if len(one.samples_s) < FEWEST_SAMPLES:
         notes.append(_TOO_FEW)
     return Timing(
         median_ms=median_s * 1e3,

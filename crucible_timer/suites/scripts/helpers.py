@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import importlib
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -13,6 +12,7 @@ from crucible_timer.suites.scripts.naming import Naming, any_text
 from crucible_timer.suites.scripts.programs import as_word
 from crucible_timer.suites.scripts.session import Call, Session
 from crucible_timer.timing.on_import import on_import
+from crucible_timer.timing.summaries import Comparison, Timing
 
 KNOWN = (
     "triton.testing's do_bench, do_bench_cudagraph and perf_report, torch.utils.benchmark.Timer, "
@@ -123,7 +123,6 @@ def _as_function(statements: str, names: dict[str, Any]) -> Callable[[], Any]:
 
 
 def _measure(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
-    library = importlib.import_module("crucible_timer.library")  # which lies above us
     given = bound.arguments | bound.arguments.get("options", {})
     options = {
         key: given[key] for key, one in _MEASURE_DEFAULTS.items() if given.get(key, one) != one
@@ -134,9 +133,9 @@ def _measure(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
         ms = 1e3 * session.time(Call(given[key], resets, {}, Naming(labels, ()), options))
         notes = ("a stand-in, since crucible-timer times this call itself",)
         clock, samples = given.get("clock", "auto"), (ms,) * given.get("samples", 30)
-        return library.Timing(ms, ms, ms, Tier.B, clock, 0.0, notes, samples)
+        return Timing(ms, ms, ms, Tier.B, clock, 0.0, notes, samples)
 
     if "fn" in given:
         return timing("fn")
     candidate, baseline = timing("candidate", "candidate"), timing("baseline", "baseline")
-    return library.Comparison(*[baseline.median_ms / candidate.median_ms] * 3, candidate, baseline)
+    return Comparison(*[baseline.median_ms / candidate.median_ms] * 3, candidate, baseline)
