@@ -72,7 +72,10 @@ class CaseRun:
     def awaited_answers(self) -> list[int]:
         """The sides whose answers have still to be compared with the base's."""
         running = [index for index, state in enumerate(self.states) if not state.stopped]
-        return [index for index in running[1:] if running[0] == 0 and index not in self.answers]
+        compared = [
+            index for index in running[1:] if running[0] == 0 and self._sides[index].has_base
+        ]
+        return [index for index in compared if index not in self.answers]
 
     def needs_survey(self, index: int) -> bool:
         state, awaited = self.states[index], self.awaited_answers()

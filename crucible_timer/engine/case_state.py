@@ -182,7 +182,8 @@ def _estimated(
     rounds: tuple[float, ...], version: str | None, facts: Facts, costs: Sequence[Cost]
 ) -> CaseResult:
     found = estimate(rounds, facts.tick_s)
-    notes: list[Note | None] = [n for n in facts.notes if n not in (_FEW_ROUNDS, _WILD_ROUNDS)]
+    outdated = _FEW_ROUNDS.code, _WILD_ROUNDS.code
+    notes: list[Note | None] = [note for note in facts.notes if note.code not in outdated]
     if abs(statistics.fmean(rounds) - found.value) > Thresholds().margin * abs(found.value):
         notes.append(_WILD_ROUNDS)
     if len(rounds) < MIN_ROUNDS and not facts.sampling.quick and facts.sampling.clock != VALUE:

@@ -43,15 +43,22 @@ class Measurement:
     """Some cases at any number of sides. The first side is the base.
 
     A script's own case, with `calls_matching`, stands for the calls that its first pass finds.
-    With `to_store`, the answers are sampled for a history.
+    With `to_store`, the answers are sampled for a history. Without `has_base`, each side's
+    answers and crashes are its own affair, as for a run of commits.
     """
 
     def __init__(
-        self, engine: Engine, sides: Sequence[Side], cases: Iterable[Case], to_store: bool = False
+        self,
+        engine: Engine,
+        sides: Sequence[Side],
+        cases: Iterable[Case],
+        to_store: bool = False,
+        has_base: bool = True,
     ) -> None:
         self._engine, self._to_store = engine, to_store
         # The head first: where an environment holds one commit at a time, the base is needed next.
-        states = [SideState(engine, side, sides[0].commit) for side in sides[:0:-1]]
+        base = sides[0].commit if has_base else None
+        states = [SideState(engine, side, base, has_base) for side in sides[:0:-1]]
         self.sides = [SideState(engine, sides[0]), *states[::-1]]
         self._cases = list(cases)
         self._scripts = {source_of(c): c for c in self._cases if c.calls_matching is not None}
@@ -60,7 +67,7 @@ class Measurement:
             c.name: CaseRun(c, self.sides) for c in self._cases if c.calls_matching is None
         }
         self._most_workers: dict[Source, int] = {}
-        self._journal: Journal | None = None
+        self._journals: dict[int, Journal] = {}  # by side
         self._journalled_at = 0.0
         self._held = contextlib.ExitStack()
         self._scratch = functools.cache(lambda: self._held.enter_context(temporary_folder()))
@@ -97,12 +104,12 @@ class Measurement:
         context = self.sides[side].context
         return {name: run.states[side].measured(context) for name, run in self.runs.items()}
 
-    def resume(self, journal: Journal) -> int:
+    def resume(self, journal: Journal, side: int = 0) -> int:
         """Take over an interrupted run's rounds, and note ours. Gives how many cases have some."""
-        self._journal = journal
-        recalled = journal.recall(r.case for r in self.runs.values() if not r.states[0].timed)
+        self._journals[side] = journal
+        recalled = journal.recall(r.case for r in self.runs.values() if not r.states[side].timed)
         for case, timed in recalled.items():
-            self.runs[case.name].states[0].timed = timed[: case.budget.rounds]
+            self.runs[case.name].states[side].timed = timed[: case.budget.rounds]
         return len(recalled)
 
     def close(self) -> None:
@@ -110,8 +117,8 @@ class Measurement:
         for side in self.sides:
             side.close()
         self._held.close()
-        if self._journal:
-            self._journal.forget(run.case for run in self.runs.values())
+        for journal in self._journals.values():
+            journal.forget(run.case for run in self.runs.values())
 
     def _next_pass(self, source: Source) -> list[Place]:
         most = most_workers([one.side for one in self.sides])
@@ -257,18 +264,19 @@ class Measurement:
 
     def _keep_rounds(self) -> None:
         self._journalled_at = time.monotonic()
-        if self._journal:
-            states = (run.states[0] for run in self.runs.values())
-            self._journal.keep({state.case: state.timed for state in states if state.timed})
+        for side, journal in self._journals.items():
+            states = (run.states[side] for run in self.runs.values())
+            journal.keep({state.case: state.timed for state in states if state.timed})
 
     def _disassemble(self) -> None:
         """It is slow, so not the code that all sides have."""
         wanted: dict[str, MachineCode] = {}
         for run in self.runs.values():
             codes = [state.answered.machine_code for state in run.states if state.answered]
+            is_alone = len(codes) == 1 or not self.sides[-1].has_base
             for own in codes:
                 shared = {digest for digest in own if all(digest in other for other in codes)}
-                wanted |= {d: own[d] for d in own if len(codes) == 1 or d not in shared}
+                wanted |= {d: own[d] for d in own if is_alone or d not in shared}
         mixes = instruction_mixes(wanted)
         for run in self.runs.values() if wanted else ():
             for state in run.states:

@@ -72,14 +72,14 @@ def failures_of(own: Case, sides: Sequence[SideState], has_cases: bool) -> dict[
 def blame_crashes(run: CaseRun, sides: Sequence[SideState]) -> None:
     """By the same rule, for a case that failed after others and then ran alone."""
     excuses = [run.states[0].crash or ""]
-    for index, (state, side) in enumerate(zip(run.states, sides, strict=True)):
+    for state, side in zip(run.states, sides, strict=True):
         listing = side.runs[source_of(run.case)]
         if listing.crashes and not listing.failure:
             headline = listing.crashes[0].partition("\n")[0]
             text = f"its script dies now and then, and was run again: {headline:.120}"
             state.notes = (Note("script_dies_at_times", text),)
         why = _unshared([state.crash] if state.crash else [], excuses)
-        if index and why and not state.stopped:
+        if side.has_base and why and not state.stopped:
             state.stopped, run.is_settled = Stopped(Status.FAILED, why), False
 
 

@@ -48,8 +48,11 @@ class Runs:
 class SideState:
     """`base` is the commit that this side is compared with, if any."""
 
-    def __init__(self, engine: Engine, side: Side, base: str | None = None) -> None:
+    def __init__(
+        self, engine: Engine, side: Side, base: str | None = None, has_base: bool = False
+    ) -> None:
         self.engine, self.side, self._base = engine, side, base
+        self.has_base = has_base  # also where that is no commit
         self.runs: dict[Source, Runs] = defaultdict(Runs)
         self.build_error: BuildError | None = None
         self._suites: dict[str, Suite] = {}

@@ -46,6 +46,7 @@ class Reason(StrEnum):
     UNSTEADY_CLOCKS = "unsteady_clocks"
     QUICK_RUN = "quick_run"
     UNPROVEN = "unproven_across_cards"
+    NOT_PAIRED = "not_proved_paired"
     ENVIRONMENT_CHANGED = "environment_changed"
     NO_ROUNDS = "no_rounds"
 
@@ -88,6 +89,7 @@ _WORDS = {
     Reason.UNSTEADY_CLOCKS: "the card's clocks were unsteady (tier C); measure it again",
     Reason.QUICK_RUN: "a quick run is no evidence; measure it without --quick",
     Reason.UNPROVEN: "unproven: two cards can differ by this much; measure both commits on one",
+    Reason.NOT_PAIRED: "unproven: the step has not been shown with both commits side by side",
     Reason.ENVIRONMENT_CHANGED: "the environment changed too, so the commit is not blamed",
     Reason.NO_ROUNDS: "two runs can differ by this much; it needs rounds, from `check` or a clock",
     Reason.BENCHMARK_CHANGED: "the benchmark's code changed",

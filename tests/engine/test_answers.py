@@ -30,7 +30,7 @@ class Here:
     """A lane whose worker is this process."""
 
     surveys, company, follows_others, stopped = True, 2, False, None
-    side = SimpleNamespace(build_error=None, context=Context(), site=Site())
+    side = SimpleNamespace(build_error=None, has_base=True, context=Context(), site=Site())
 
     def __init__(self, index, case, make):
         self.index, self.visit = index, Visit(case, self._set_up(make))
