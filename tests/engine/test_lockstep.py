@@ -145,7 +145,9 @@ def test_one_loop_takes_any_number_of_sides(folder, log):
 
 
 def case_run():
-    side = type("Side", (), {"build_error": None, "context": Context(card="GPU-0")})
+    side = type(
+        "Side", (), {"build_error": None, "has_base": True, "context": Context(card="GPU-0")}
+    )
     run = CaseRun(CASE, [side, side])
     run.answers[1] = None
     for state, streams in zip(run.states, (30, 8), strict=True):
