@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from crucible_timer.library import Comparison
+    from crucible_timer.timing.summaries import Comparison
 
 Call = Callable[[], object]
 
