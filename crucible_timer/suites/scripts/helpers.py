@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from crucible_timer.model.round import Tier
+from crucible_timer.suites.scripts.libraries import HELPERS, STAND_IN_SAMPLES, Helper
 from crucible_timer.suites.scripts.naming import Naming, any_text
 from crucible_timer.suites.scripts.programs import as_word
 from crucible_timer.suites.scripts.session import Call, Session
@@ -15,10 +16,10 @@ from crucible_timer.timing.on_import import on_import
 from crucible_timer.timing.summaries import Comparison, Timing
 
 KNOWN = (
-    "triton.testing's do_bench, do_bench_cudagraph and perf_report, torch.utils.benchmark.Timer, "
-    "crucible_timer's measure and compare, and pytest-benchmark's fixture"
+    f"those of {', '.join(dict.fromkeys(row.module.partition('.')[0] for row in HELPERS))}, "
+    "such as do_bench and Timer, crucible_timer's measure and compare, and pytest-benchmark's "
+    "fixture"
 )
-_STAND_IN_SAMPLES = 10
 _MEASURE_DEFAULTS = {"clock": "auto", "l2": "flush"}
 
 # Given the helper itself, and the arguments of its call.
@@ -31,7 +32,8 @@ def install(session: Session) -> None:
             change = functools.partial(replace, session, name, functools.partial(stand_in, session))
             on_import(module, change)
 
-    stand_in_for("triton.testing", ["do_bench", "do_bench_cudagraph"], _do_bench)
+    for row in HELPERS:
+        stand_in_for(row.module, row.names, functools.partial(_from_table, row))
     methods = ["Timer.timeit", "Timer.blocked_autorange", "Timer.adaptive_autorange"]
     stand_in_for("torch.utils.benchmark.utils.timer", methods, _timer)
     stand_in_for("crucible_timer.library", ["measure", "compare"], _measure)
@@ -40,10 +42,11 @@ def install(session: Session) -> None:
 
 
 def replace(session: Session, name: str, stand_in: StandIn, module: Any) -> None:
-    """`name` is a function's in the module, or Class.method."""
+    """`name` is a function's in the module, or Class.method. This version of it may have none."""
     *classes, last = name.split(".")
-    owner = functools.reduce(getattr, classes, module)
-    helper = getattr(owner, last)
+    owner = getattr(module, classes[0], None) if classes else module
+    if (helper := getattr(owner, last, None)) is None:
+        return
     replacement = replacement_for(session, helper, stand_in)
     is_static = isinstance(inspect.getattr_static(owner, last), staticmethod | classmethod)
     setattr(owner, last, staticmethod(replacement) if is_static else replacement)
@@ -64,23 +67,13 @@ def replacement_for(session: Session, helper: Any, stand_in: StandIn) -> Callabl
     return replacement
 
 
-def _do_bench(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
+def _from_table(row: Helper, session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
     bound.apply_defaults()
-    given = bound.arguments
-    ms = 1e3 * session.time(with_gradients_reset(given["fn"], given))
-    if (quantiles := given.get("quantiles")) is not None:
-        return ms if len(quantiles) == 1 else [ms] * len(quantiles)
-    return [ms] * _STAND_IN_SAMPLES if given["return_mode"] == "all" else ms
-
-
-def with_gradients_reset(function: Callable[[], Any], given: dict[str, Any]) -> Call:
-    tensors = list(() if given.get("grad_to_none") is None else given["grad_to_none"])
-
-    def drop_gradients() -> None:
-        for tensor in tensors:
-            tensor.grad = None
-
-    return Call(function, [drop_gradients] if tensors else [], {"grad_to_none": tensors})
+    given = dict(bound.arguments)
+    for name, parameter in bound.signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            given |= given.pop(name)
+    return row.result(session.time(row.call(given)), given)
 
 
 def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
@@ -100,7 +93,7 @@ def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
     inputs = {name: value for name, value in names.items() if not name.startswith("__")}
     seconds = session.time(Call(function, (), inputs, naming, context=threads))
     number = bound.arguments.get("number", 1)
-    count = 1 if method.__name__ == "timeit" else _STAND_IN_SAMPLES
+    count = 1 if method.__name__ == "timeit" else STAND_IN_SAMPLES
     return common.Measurement(number, [seconds * number] * count, spec)
 
 
@@ -138,4 +131,5 @@ def _measure(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
     if "fn" in given:
         return timing("fn")
     candidate, baseline = timing("candidate", "candidate"), timing("baseline", "baseline")
-    return Comparison(*[baseline.median_ms / candidate.median_ms] * 3, candidate, baseline)
+    speedup = baseline.median_ms / candidate.median_ms
+    return Comparison(speedup, speedup, speedup, candidate, baseline)

@@ -14,7 +14,7 @@ from types import FrameType
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.suites.scripts.helpers import with_gradients_reset
+from crucible_timer.suites.scripts.libraries import with_gradients_reset
 from crucible_timer.suites.scripts.naming import any_text
 from crucible_timer.suites.scripts.session import Call, Session
 from crucible_timer.suites.scripts.sites import site_of
