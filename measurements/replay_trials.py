@@ -27,15 +27,15 @@ _MOST_ROUNDS = 3 * Budget().max_rounds
 _CASE = Case("benchmarks", "replayed", (), "", Method("cuda"))
 
 
-def _record(code: str, packed: str = "") -> Record:
+def record_of(code: str, packed: str = "") -> Record:
     kernel = Kernel((1, 1, 1), (1, 1, 1), 0, 0, 0, 1, 1.0, code, packed=packed)
     return Record((Step(StepKind.LAUNCH, "kernel", kernel=kernel),))
 
 
 # What the two sides' records may show, which decides how early a case can be settled.
-SAME_WORK = _record("a"), _record("a")
-OTHER_PADDING = _record("a", "1"), _record("a", "2")
-OTHER_KERNEL = _record("a"), _record("b")
+SAME_WORK = record_of("a"), record_of("a")
+OTHER_PADDING = record_of("a", "1"), record_of("a", "2")
+OTHER_KERNEL = record_of("a"), record_of("b")
 
 # Deals a case's rounds to the base and the head.
 Deal = Callable[[Floats, Generator], tuple[Floats, Floats]]

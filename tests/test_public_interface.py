@@ -36,6 +36,9 @@ COMMANDS = {
     "explain": "[--bench] [-b] [--config] [--script] [--pytest] [--timer] [--build]",
     "init": "[--ci] [--install-from] [--pages]",
     "probe": "[--quick] [--json] [--label] [--lock-clocks]",
+    "rank": "candidates [--base] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
+    "[--fail-on] [--table] [--full] [--script] [--pytest] [--command] [--timer] [--build] "
+    "[--tolerance]",
     "report": "[--results] [--output] [--config]",
     "sweep": "commits [--scheduler] [--bench] [-b] [--machine] [--config]",
 }

@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from crucible_timer.config import parse_gates
+from crucible_timer.model.ranking import Ranking
 from crucible_timer.model.verdicts import Exit, Verdicts
 from crucible_timer.present import terminal
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.headline import headline
+from crucible_timer.present.ranking import ranking_headline, ranking_lines
 from crucible_timer.present.text import show
 from crucible_timer.redaction import redact
 from crucible_timer.stats.gates import exit_of
@@ -27,13 +29,17 @@ def conclude(
     fail_on: Collection[str],
     whole_table: bool,
     repo: Path = Path(),
+    *,
+    ranking: Ranking | None = None,
 ) -> Exit:
     verdicts = _without_secrets(marking_added(verdicts, repo))
     status = exit_of(verdicts, fail_on)
     # First, so that a bad path cannot lose it.
-    show(terminal.describe(verdicts, whole_table) + terminal.gates_note(verdicts, fail_on))
+    lines = terminal.describe(verdicts, whole_table) + terminal.gates_note(verdicts, fail_on)
+    show(ranking_lines(ranking, lines, whole_table) if ranking else lines)
     if json_file:
-        write_verdicts(json_file, verdicts, findings_of(verdicts.cases), status, headline(verdicts))
+        summary = ranking_headline(ranking) if ranking else headline(verdicts)
+        write_verdicts(json_file, verdicts, findings_of(verdicts.cases), status, summary, ranking)
     return status
 
 

@@ -33,6 +33,26 @@ class Engine:
         # What each script is told that a call took, so that all its runs go the same way.
         self.told_seconds: dict[str, float | None] = {}
         self._servers: dict[tuple[Path, str], Server] = {}
+        # With `keeps_bases`, a base's own servers outlive a measurement, for the next one.
+        self.keeps_bases = False
+        self._kept: dict[tuple[Side, str, str], tuple[object, Worker]] = {}
+
+    def keep(self, side: Side, source: tuple[str, str], imported: object, server: Worker) -> None:
+        """`imported` stands for what the server has imported."""
+        if any(other.commit != side.commit for other, *_ in self._kept):
+            self.forget_bases()
+        self._kept[side, *source] = imported, server
+
+    def take_kept(self, side: Side, source: tuple[str, str], imported: object) -> Worker | None:
+        had_imported, server = self._kept.pop((side, *source), (None, None))
+        if server and had_imported != imported:
+            server.close()
+            return None
+        return server
+
+    def forget_bases(self) -> None:
+        while self._kept:
+            self._kept.popitem()[1][1].close()
 
     def server_for(self, environment: Environment) -> Server:
         """Returns at once, while a new server imports."""
@@ -95,5 +115,6 @@ class Engine:
         return [path for suite in self.suites.values() for path in suite.sources()]
 
     def close(self) -> None:
+        self.forget_bases()
         while self._servers:
             self._servers.popitem()[1].close()

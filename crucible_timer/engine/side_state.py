@@ -58,6 +58,8 @@ class SideState:
         self._suites: dict[str, Suite] = {}
         self._servers: dict[Source, Worker | None] = {}
         self._ready: set[Source] = set()
+        self._imported: dict[Source, object] = {}
+        self._is_kept = engine.keeps_bases and base is None
         self._caches: dict[tuple[str, str], Path | Stopped] = {}
         self._held = contextlib.ExitStack()
         try:
@@ -82,7 +84,13 @@ class SideState:
     def start_server(self, cases: Sequence[Case]) -> None:
         """Start to import, once for all its samplers, what these cases of one source need."""
         source = source_of(cases[0])
-        if source not in self._servers and self.side.environment.keeps_sides_apart():
+        if source in self._servers or not self.side.environment.keeps_sides_apart():
+            return
+        self._imported[source] = imported = self.site, [case.benchmark for case in cases]
+        if self._is_kept and (server := self.engine.take_kept(self.side, source, imported)):
+            self._servers[source] = server
+            self._ready.add(source)
+        else:
             job = functools.partial(worker.serve_samplers, self.suite(source[0]), cases)
             self._servers[source] = self.engine.start_worker(self.side, job, is_server=True)
 
@@ -100,10 +108,13 @@ class SideState:
         return self.engine.start_worker(self.side, job)
 
     def stop_servers(self) -> None:
-        self._ready.clear()
         while self._servers:
-            if server := self._servers.popitem()[1]:
+            source, server = self._servers.popitem()
+            if server and self._is_kept and source in self._ready:
+                self.engine.keep(self.side, source, self._imported[source], server)
+            elif server:
                 server.close()
+        self._ready.clear()
 
     def cache_for(self, case: Case, timeout_s: float) -> Path | Stopped:
         """The folder that the case's `setup_cache` has filled."""

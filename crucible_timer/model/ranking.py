@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts
+from crucible_timer.model.verdicts import CaseVerdict, Verdicts
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,13 @@ class Candidate:
 
     @property
     def is_faster(self) -> bool:
-        return any(c.verdict is Verdict.FASTER and c.unit == "seconds" for c in self.cases)
+        return any(c.verdict is Verdict.FASTER and c.is_timed for c in self.cases)
 
 
 @dataclass(frozen=True)
 class Ranking:
     candidates: tuple[Candidate, ...]  # best first
     best: Verdicts  # of the first that was measured
-    status: Exit
 
     @property
     def leaders(self) -> list[Candidate]:
@@ -46,5 +45,5 @@ class Save:
 
     number: int
     candidate: Candidate
-    change: str  # against the base, in a few words
+    change: str  # since the save before it, in a few words
     is_provisional: bool = False  # the next save came before its verdict

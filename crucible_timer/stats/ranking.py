@@ -17,12 +17,15 @@ from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdic
 from crucible_timer.model.result import CaseResult, Measured, Status
 from crucible_timer.model.verdicts import CaseVerdict, JudgedPair
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
+from crucible_timer.stats.common_drift import without_common_drift
 from crucible_timer.stats.costs import may_have_changed
-from crucible_timer.stats.doubts import wild_rounds_differ
+from crucible_timer.stats.doubts import beats_shuffling, wild_rounds_differ
 from crucible_timer.stats.early import (
+    has_same_work,
     has_whole_records,
     judge_early,
     may_yet_agree,
+    with_allowance,
     without_doubt_of_few_rounds,
 )
 from crucible_timer.stats.interval import Estimate, at_least_a_tick, student_99, winsorize
@@ -50,10 +53,10 @@ class AmongAll:
         budget, taken = self._budget, self._wanted[0]
         levelled = self._levelled(results)
         running = {side: one for side, one in levelled.items() if self._wanted[side] == taken}
-        pairs = combinations(running, 2)
-        unsettled = {
-            s for a, b in pairs if self._is_open(running[a], running[b], not a) for s in (a, b)
-        }
+        unsettled: set[int] = set()
+        for one, other in combinations(running, 2):
+            if self._is_open(running[one], running[other], one_is_the_base=one == 0):
+                unsettled |= {one, other}
         more = min(2 * taken, taken + MIN_ROUNDS, max(budget.max_rounds, budget.rounds))
         if not all(has_whole_records(running[0], running[side]) for side in unsettled):
             more = max(more, budget.rounds)
@@ -96,16 +99,18 @@ class AmongAll:
             if _has_time(new) and old.value:
                 timed[side] = _scaled(new, base.value / old.value)
         levels = shared_levels([one.rounds for one in timed.values()])
+        levels = levels or [with_allowance(one) for one in timed.values()]
         return {
             side: _at_level(result, level)
             for (side, result), level in zip(timed.items(), levels, strict=True)
         }
 
 
-def shared_levels(sides: Sequence[Sequence[float]]) -> list[Estimate]:
+def shared_levels(sides: Sequence[Sequence[float]]) -> list[Estimate] | None:
     """Each side's value and 99% interval. Round i of every side was taken at about one time.
 
-    A reading is fitted as its side's level times its round's, so a common drift cancels.
+    A reading is fitted as its side's level times its round's, so a common drift cancels. None
+    where the rounds are too few to show their noise.
     """
     logs = np.log(np.concatenate([_without_wild(rounds) for rounds in sides]))
     counts = np.array([len(rounds) for rounds in sides])
@@ -118,7 +123,7 @@ def shared_levels(sides: Sequence[Sequence[float]]) -> list[Estimate]:
     squares = np.bincount(side_of, (logs - levels[side_of] - drifts[round_of]) ** 2)
     degrees = len(logs) - len(levels) - len(drifts) + 1
     if degrees < _FEWEST_DEGREES:
-        return [Estimate(value, value / 2, value * 2) for value in np.exp(levels).tolist()]
+        return None
     # A side that is noisier than the rest keeps its own noise.
     own_degrees = np.maximum(counts - 1, 1) * degrees / (counts - 1).sum()
     variances = np.maximum(squares.sum() / degrees, squares / own_degrees)
@@ -135,7 +140,7 @@ def overall_change(cases: Iterable[CaseVerdict]) -> tuple[float | None, tuple[fl
     The cases share their processes, so their errors are not taken to cancel.
     """
     cases = list(cases)
-    timed = [c for c in cases if c.unit == "seconds" and (c.ratio or c.verdict is Verdict.SAME)]
+    timed = [c for c in cases if c.is_timed and (c.ratio or c.verdict is Verdict.SAME)]
     if not timed or any(case.verdict is Verdict.FAILED for case in cases):
         return None, None
     ratio = geometric_mean(case.ratio or 1.0 for case in timed)
@@ -147,17 +152,23 @@ def overall_change(cases: Iterable[CaseVerdict]) -> tuple[float | None, tuple[fl
     return ratio, (low, high)
 
 
-def places_of(
+def in_order(
     candidates: Sequence[Mapping[str, JudgedPair]], thresholds: Mapping[str, Thresholds]
-) -> list[int]:
-    """One more than the number of candidates that are shown to be faster. Give the best first.
+) -> list[tuple[int, int]]:
+    """Each candidate's index and place: one more than the number that are shown to be faster.
 
+    They keep the order given, but none comes before one that is shown to be faster.
     `thresholds` has an entry for each timed case.
     """
-    return [
-        1 + sum(_is_ahead(better, one, thresholds) for better in candidates[:number])
-        for number, one in enumerate(candidates)
-    ]
+    behind = {
+        index: {n for n, other in enumerate(candidates) if _is_ahead(other, one, thresholds)}
+        for index, one in enumerate(candidates)
+    }
+    order: list[tuple[int, int]] = []
+    while behind:
+        index = min(behind, key=lambda index: not behind[index].isdisjoint(behind))
+        order.append((index, 1 + len(behind.pop(index) - behind.keys())))
+    return order
 
 
 def _is_ahead(
@@ -171,6 +182,8 @@ def _is_ahead(
         ours, theirs = _time_of(one[name]), _time_of(other[name])
         if not (ours and theirs) or _is_weak(ours[1], theirs[1]):
             continue
+        if has_same_work(ours[1].profile, theirs[1].profile) and may_yet_agree(ours[1], theirs[1]):
+            continue  # among so many pairs, a gap between equal launches is chance
         rescaled = _scaled(ours[1], theirs[0] / ours[0])
         judgement = _judge_levels(theirs[1], rescaled, thresholds[name])
         if judgement.shows_a_move and judgement.ratio_ci:
@@ -193,19 +206,18 @@ def _judge_levels(
     before, after = level_of(one), level_of(other)
     assert before and after
     judgement = judge_estimates(before, after, finer or thresholds)
-    if min(len(one.rounds), len(other.rounds)) < MIN_ROUNDS:
+    if (count := min(len(one.rounds), len(other.rounds))) < MIN_ROUNDS:
         if may_yet_agree(one, other) and (same := judge_early(one, other, thresholds, True)):
             return replace(same.judgement, ratio_ci=judgement.ratio_ci)
         if may_yet_agree(one, other) or not has_whole_records(one, other):
             return too_little(judgement, Reason.TOO_FEW_ROUNDS)
-    is_same = judgement.verdict is Verdict.SAME
-    if is_same and wild_rounds_differ(*_side_by_side(one, other), thresholds.margin):
+    old, new = without_common_drift(*(replace(r, rounds=r.rounds[:count]) for r in (one, other)))
+    is_same, is_change = judgement.verdict is Verdict.SAME, judgement.verdict.is_change
+    if is_same and wild_rounds_differ(old.rounds, new.rounds, thresholds.margin):
         return too_little(judgement, Reason.WILD_ROUNDS)
+    if is_change and count >= MIN_ROUNDS and not beats_shuffling(judgement, old.rounds, new.rounds):
+        return judgement.withheld(Reason.NOT_REPRODUCED)
     return judgement
-
-
-def _side_by_side(one: CaseResult, other: CaseResult) -> tuple[Sequence[float], Sequence[float]]:
-    return one.rounds[: len(other.rounds)], other.rounds[: len(one.rounds)]
 
 
 def _has_time(result: CaseResult) -> bool:

@@ -8,6 +8,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES, read_json, write_atomically
 from crucible_timer.model.amounts import LARGEST
 from crucible_timer.model.codec import encode, to_document
+from crucible_timer.model.ranking import Ranking
 from crucible_timer.model.verdicts import Exit, Finding, Verdicts, worst_first
 from crucible_timer.store.documents import naming_damage, parse_document
 
@@ -17,7 +18,12 @@ _CURE = "pass a file written by `crucible-timer check --json` or `compare --json
 
 
 def write_verdicts(
-    path: Path, verdicts: Verdicts, findings: Sequence[Finding], status: Exit, summary: str
+    path: Path,
+    verdicts: Verdicts,
+    findings: Sequence[Finding],
+    status: Exit,
+    summary: str,
+    ranking: Ranking | None = None,
 ) -> None:
     document = to_document(verdicts)
     del document["cases"]
@@ -25,9 +31,11 @@ def write_verdicts(
         "format": FORMAT,
         "exit": int(status),
         "summary": summary,
+        **({"winner": ranking.winner and ranking.winner.name} if ranking else {}),
         **document,
         "findings": findings,
         "cases": worst_first(verdicts.cases),
+        **({"candidates": ranking.candidates} if ranking else {}),
     }
     write_atomically(path, f"{encode(document, indent=1)}\n".encode())
 

@@ -20,7 +20,7 @@ from crucible_timer.sides.side import Side
 if TYPE_CHECKING:
     from crucible_timer.config import Config
 
-_KEPT = 6
+_KEPT = 12  # a base and the candidates of a ranking
 _STAMPS = "files.json"  # of the copy as it was checked out, which it also marks as complete
 _LEVELS_ABOVE = ("above", "parent")  # for what a script writes to ../..
 # Locked for as long as this process lives, so that no other one cleans or removes its copy.

@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.git import default_base, is_bare, require_main_branch, resolve_commit
+from crucible_timer.git import (
+    default_base,
+    is_bare,
+    merge_base,
+    require_main_branch,
+    resolve_commit,
+)
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts, timestamp
 from crucible_timer.present.findings import findings_of
@@ -27,6 +33,7 @@ class Earlier:
     files: dict[str, set[str]] = field(default_factory=dict)  # that each case's call runs
     saved: set[Path] = field(default_factory=set)  # since the last check
     working_tree: str | None = None  # its commit, if the watch has made that already
+    base: str = ""  # of the last check
     on_progress: OnProgress = lambda so_far: None
 
     def in_turn(self, names: Collection[str]) -> list[list[str]]:
@@ -74,12 +81,15 @@ def run_check(
     head_commit = named_head if head else earlier.working_tree or project.working_tree(outputs)
     if base is None and variations:
         base_commit = head_commit
+    elif base is None and earlier.working_tree:  # so that undoing every edit keeps the base
+        base_commit = merge_base(repo, main_branch_of(project), head_commit)
     elif base is None:
         base_commit, why_that_base = default_base(repo, main_branch_of(project), head_commit)
         if why_that_base:
             say(why_that_base)
     else:
         base_commit = resolve_commit(repo, base)
+    earlier.base = base_commit
     if require_gpu and not driver.has_gpu():
         raise no_gpu("no usable CUDA GPU was found")
     machine = project.describe_machine(machine)["machine"]

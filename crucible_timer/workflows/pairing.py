@@ -212,10 +212,8 @@ class Pairing:
         with contextlib.ExitStack() as stack:
             measurement = Measurement(engine, sides, cases, to_store)
             stack.callback(measurement.close)
-            old = measurement.sides[0]
-            new = min(
-                (measurement.sides[h.index] for h in heads), key=lambda s: bool(s.build_error)
-            )
+            old, *own = (measurement.sides[n] for n in (0, *(head.index for head in heads)))
+            new = next((one for one in own if not one.build_error), own[0])
             # Or any head would pass, as one that fixes the base.
             if not new.build_error and isinstance(old.build_error, BuildTimeoutError):
                 raise BuildTimeoutError(f"nothing to compare with at {old.side}: {old.build_error}")

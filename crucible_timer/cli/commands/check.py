@@ -114,7 +114,7 @@ def command(
         if watch:
             from crucible_timer.workflows import watch as watching
 
-            for verdicts in watching.watch(project, check, outputs):
+            for verdicts in watching.watch(project, check, outputs, gates):
                 conclude(verdicts, outputs[0] if json_file else None, gates, table, project.repo)
             raise typer.Exit(Exit.INTERRUPTED)
         verdicts = check()

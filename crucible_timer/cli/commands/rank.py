@@ -1,0 +1,84 @@
+"""`crucible-timer rank`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crucible_timer.cli.options import (
+    Bench,
+    Build,
+    Commands,
+    ConfigFile,
+    FailOn,
+    JsonFile,
+    Scripts,
+    Tests,
+    Timers,
+    Tolerance,
+    WholeTable,
+)
+
+
+def command(
+    candidates: Annotated[
+        list[str],
+        typer.Argument(metavar="CANDIDATE...", help="A revision, a patch file or a folder."),
+    ],
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="[default: where the candidates left the main branch]"),
+    ] = None,
+    bench: Bench = None,
+    json_file: JsonFile = None,
+    require_gpu: Annotated[
+        bool, typer.Option("--require-gpu", help="Exit 2 if there is no usable GPU.")
+    ] = False,
+    machine: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="This machine's name. [default: from its hardware]"),
+    ] = None,
+    config: ConfigFile = None,
+    fail_on: FailOn = None,
+    table: WholeTable = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Take every round, whatever the records say.")
+    ] = False,
+    script: Scripts = None,
+    pytest: Tests = None,
+    commands: Commands = None,
+    timer: Timers = None,
+    build: Build = None,
+    tolerance: Tolerance = None,
+) -> None:
+    """Measure several candidates against one base, and order them.
+
+    A candidate is eligible if a check of it would pass. Exits 0 if one is, and otherwise as a
+    check of the first in the order would.
+    """
+    from crucible_timer.cli.opening import open_project
+
+    named = {name: Path(name).absolute() for name in candidates}
+    outputs = [json_file.absolute()] if json_file else []
+    with open_project(config, script, pytest, timer, build, commands, tolerance) as project:
+        project.start_server()
+        # Only now, so that the server imports torch meanwhile.
+        from crucible_timer.cli.conclusion import conclude, gates_given
+        from crucible_timer.workflows.rank import run_rank
+
+        gates = gates_given(fail_on) or project.config.settings.fail_on
+        ranking = run_rank(
+            *(project, named, base, bench or [], gates),
+            machine=machine,
+            require_gpu=require_gpu,
+            outputs=outputs,
+            full=full,
+        )
+    best = replace(
+        ranking.best,
+        scripts=tuple(script or ()),
+        pytest=tuple(pytest or ()),
+        commands=tuple(commands or ()),
+    )
+    raise typer.Exit(conclude(best, json_file, gates, table, project.repo, ranking=ranking))

@@ -1,0 +1,140 @@
+"""The words and tables for several versions against one base: a ranking, or a watch's saves."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.ranking import Candidate, Ranking, Save
+from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts, worst_first
+from crucible_timer.phrases import counted, format_change_interval, printable, some_of
+from crucible_timer.present import text
+from crucible_timer.present.headline import headline
+from crucible_timer.present.rows import other_changes, row_of
+from crucible_timer.present.words import tally
+from crucible_timer.redaction import redact
+from crucible_timer.stats.gates import exit_of, gates_in
+from crucible_timer.stats.ranking import overall_change
+
+_CHANGE = "time (99% interval)"
+_MOST_SAVES_SHOWN = 8
+
+
+def candidate_of(name: str, commit: str, verdicts: Verdicts, fail_on: Collection[str]) -> Candidate:
+    """It is eligible if a check of it would exit 0."""
+    is_eligible = exit_of(verdicts, fail_on) is Exit.NOTHING_SLOWER
+    why_not = "" if is_eligible else _why_not(verdicts, fail_on)
+    cases = tuple(worst_first(verdicts.cases))
+    ratio, ratio_ci = overall_change(cases)
+    return Candidate(redact(name), commit, ratio, ratio_ci, is_eligible, why_not, cases=cases)
+
+
+def ranking_headline(ranking: Ranking) -> str:
+    leaders, count = ranking.leaders, counted(len(ranking.candidates), "candidate")
+    if winner := ranking.winner:
+        return f"{printable(winner.name)} wins, of {count}: {_change(winner)}"
+    if not leaders:
+        return f"No winner: none of {count} is eligible"
+    names = some_of([printable(one.name) for one in leaders])
+    if not any(one.is_faster for one in leaders):
+        tie = f", and {len(leaders):,} tie" if len(leaders) > 1 else ""
+        return f"No winner: no eligible candidate is shown to be faster than the base{tie}"
+    return f"No winner: a tie between {names}"
+
+
+def ranking_lines(ranking: Ranking, of_the_best: Sequence[str], whole_table: bool) -> list[str]:
+    """`of_the_best` is what a check says of the first candidate. It is shown if it has news."""
+    places = [one.place for one in ranking.candidates]
+    rows = [
+        (_place(one.place, places), _change(one), one.name, tally(one.cases))
+        for one in ranking.candidates
+    ]
+    header, *lines = text.aligned([("place", _CHANGE, "candidate", "cases"), *rows])
+    table = [f"Against the base {ranking.best.base[:8]}:", header]
+    for one, line in zip(ranking.candidates, lines, strict=True):
+        table.append(line.rstrip())
+        if one.is_remeasured:
+            table.append(text.remark("measured afresh, since chance flatters the best of many"))
+        if not one.is_eligible:
+            table.append(text.remark(f"not eligible: {one.why_not}"))
+    best = ranking.candidates[0]
+    if whole_table or best.is_faster or not best.is_eligible:
+        table += ["", f"{printable(best.name)} against the base:", *of_the_best]
+    return [ranking_headline(ranking), "", *table]
+
+
+def reading_line(number: int, cases: Sequence[CaseVerdict], seconds: float) -> str:
+    """What a save's rounds show so far. Empty where there is no figure yet."""
+    ratio, ratio_ci = overall_change(cases)
+    if ratio is None:
+        return ""
+    is_settled = all(case.reason != Reason.PROVISIONAL for case in cases)
+    figure = format_change_interval(ratio, ratio_ci if is_settled else None)
+    if len(cases) == 1:
+        figure = f"{row_of(cases[0]).base} → {row_of(cases[0]).head}, {figure}"
+    else:
+        figure += f" over {counted(len(cases), 'case')}"
+    state = tally(cases) if is_settled else "provisional"
+    return printable(f"save {number}, after {seconds:.1f} s: {figure}, {state}")
+
+
+def saves_shown(saves: Sequence[Save]) -> list[Save]:
+    """The best few, best first, and the latest."""
+
+    def rank(save: Save) -> tuple[bool, float]:
+        return not save.candidate.is_eligible, save.candidate.ratio or math.inf
+
+    ranked = sorted(saves, key=rank)
+    return [one for n, one in enumerate(ranked) if n < _MOST_SAVES_SHOWN or one is saves[-1]]
+
+
+def saves_lines(saves: Sequence[Save], go_back: str) -> list[str]:
+    """`saves` are in the order last saved. `go_back` is the command that restores VERSION."""
+    rows = [
+        (
+            f"{save.number}{' (now)' if save is saves[-1] else ''}",
+            save.candidate.name,
+            _change(save.candidate),
+            _standing(save),
+            save.change,
+        )
+        for save in saves_shown(saves)
+    ]
+    table = text.aligned([("save", "version", _CHANGE, "verdict", "edit"), *rows])
+    return ["Saves so far, best first:", *table, f"To get one back: {printable(go_back)}"]
+
+
+def _standing(save: Save) -> str:
+    candidate = save.candidate
+    if save.is_provisional:
+        return "provisional"
+    if candidate.is_eligible:
+        return "faster" if candidate.is_faster else "no gain"
+    verdicts = {case.verdict for case in candidate.cases}
+    if Verdict.FAILED in verdicts:
+        return "failed"
+    if any(case.answer == "changed" for case in candidate.cases):
+        return "other answer"
+    return "slower" if Verdict.SLOWER in verdicts else "not passed"
+
+
+def _place(place: int | None, places: Sequence[int | None]) -> str:
+    return "-" if place is None else f"{place}{'=' if places.count(place) > 1 else ''}"
+
+
+def _change(candidate: Candidate) -> str:
+    return format_change_interval(candidate.ratio, candidate.ratio_ci) if candidate.ratio else "-"
+
+
+def _why_not(verdicts: Verdicts, fail_on: Collection[str]) -> str:
+    """The gravest reason."""
+    cases = worst_first(verdicts.cases)
+    for case in (case for case in cases if case.verdict is Verdict.FAILED):
+        row = row_of(case)
+        return f"it fails in {case.name}: {(row.details or [row.explanation])[0]}"
+    for gate in sorted(gates_in(fail_on), key=lambda gate: gate != "answer"):
+        for case in (case for case in cases if case.is_worse_in(gate)):
+            if gate == "time" and case.verdict is Verdict.SLOWER:
+                return f"it is {row_of(case).word} in {case.name}: {row_of(case).change}"
+            changes = other_changes(case)
+            return f"in {case.name}, {changes.get(gate) or '; '.join(changes.values())}"
+    return headline(verdicts)

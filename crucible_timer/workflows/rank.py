@@ -1,0 +1,156 @@
+"""`rank`: revisions, patch files or folders against one base, in one pass. Nothing is stored."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from crucible_timer.errors import CrucibleError
+from crucible_timer.git import default_base, git, is_bare, resolve_commit
+from crucible_timer.model.case import VALUE, Thresholds
+from crucible_timer.model.ranking import Candidate, Ranking
+from crucible_timer.model.verdicts import CaseVerdict, JudgedPair, Verdicts, timestamp
+from crucible_timer.present.progress import Stopwatch
+from crucible_timer.present.ranking import candidate_of
+from crucible_timer.present.text import say
+from crucible_timer.sides.candidates import PatchError, commit_of
+from crucible_timer.sides.side import Side
+from crucible_timer.stats.ranking import in_order
+from crucible_timer.timing import driver
+from crucible_timer.workflows.added import marking_added
+from crucible_timer.workflows.check import main_branch_of
+from crucible_timer.workflows.pairing import Pairing, no_gpu
+from crucible_timer.workflows.project import Project
+
+
+@dataclass
+class _Entry:
+    """A candidate while it is measured."""
+
+    name: str
+    commit: str
+    verdicts: Verdicts
+    pairs: dict[str, JudgedPair] = field(default_factory=dict)  # of the ranking's pass, by title
+    names: dict[str, list[str]] = field(default_factory=dict)  # of its cases, by environment
+    is_remeasured: bool = False
+
+
+def run_rank(
+    project: Project,
+    named: Mapping[str, Path],
+    base: str | None,
+    patterns: Sequence[str],
+    fail_on: Collection[str],
+    *,
+    machine: str | None = None,
+    require_gpu: bool = False,
+    outputs: Sequence[Path] = (),
+    full: bool = False,
+) -> Ranking:
+    """`named` has each candidate's name, with the absolute path that it would be as a file's."""
+    started, repo, stopwatch = timestamp(), project.repo, Stopwatch()
+    if is_bare(repo):
+        raise CrucibleError(f'{project.config.path}: "repo" has no working tree here to rank in')
+    paths = [path for path in named.values() if path.exists() and path.resolve() != repo.resolve()]
+    working_tree = project.working_tree([*outputs, *paths])
+    base_commit = resolve_commit(repo, base) if base else None
+    commits, unfit = _commits_of(project, named, base_commit, working_tree)
+    base_commit = base_commit or _default_base(project, commits.values())
+    if require_gpu and not driver.has_gpu():
+        raise no_gpu("no usable CUDA GPU was found")
+    machine = project.describe_machine(machine)["machine"]
+    say("Building, and importing the benchmarks")
+    selection = project.select([working_tree, base_commit], patterns).with_values()
+    pairing = Pairing(project, selection.cases(project.config), require_gpu, full, stopwatch)
+    blank = Verdicts(base_commit, base_commit, (), True, started=started, machine=machine)
+    blank = replace(blank, bench=tuple(patterns), left_out=len(selection.without_clock))
+    entries = [_Entry(name, one, replace(blank, head=one)) for name, one in commits.items()]
+    contest = _Contest(project, pairing, base_commit, fail_on)
+    contest.measure(entries)
+    # The best of many is flattered by chance, and a second measurement is not.
+    while len(entries) > 1:
+        entry, first = contest.standings(entries)[0]
+        if entry.is_remeasured or not (first.is_eligible and first.is_faster):
+            break
+        contest.measure_afresh(entry)
+    say(str(stopwatch))
+    standings = contest.standings(entries)
+    return Ranking((*(one for _, one in standings), *unfit), standings[0][0].verdicts)
+
+
+class _Contest:
+    def __init__(
+        self, project: Project, pairing: Pairing, base: str, fail_on: Collection[str]
+    ) -> None:
+        self._project, self._pairing, self._base, self._fail_on = project, pairing, base, fail_on
+        self._thresholds: dict[str, Thresholds] = {}  # of the timed cases, by title
+        self._ratios: dict[str, float] = {}  # in the ranking's pass, which alone sets the order
+
+    def measure(self, entries: Sequence[_Entry]) -> None:
+        pairing = self._pairing
+        for env in self._project.environments:
+            sides = [Side(env, entry.commit, entry.name) for entry in entries]
+            outcomes = pairing.rank_sides(Side(env, self._base), sides)
+            for entry, outcome in zip(entries, outcomes, strict=True):
+                self._set_cases(entry, [*entry.verdicts.cases, *pairing.verdicts(env, outcome)])
+                entry.names[env.spec.name] = list(outcome.pairs)
+                for name, pair in outcome.pairs.items():
+                    case, title = pairing.cases[name], pairing.title(env, name)
+                    entry.pairs[title] = pair
+                    if case.method.clock != VALUE:
+                        self._thresholds[title] = case.budget.thresholds
+        self._ratios = {one.name: self._candidate(one).ratio or math.inf for one in entries}
+
+    def measure_afresh(self, entry: _Entry) -> None:
+        """As `check` would, but for the cases that the first pass has found."""
+        cases: list[CaseVerdict] = []
+        for env in self._project.environments:
+            sides = Side(env, self._base), Side(env, entry.commit, entry.name)
+            outcome = self._pairing.measure_sides(*sides, entry.names[env.spec.name])
+            cases += self._pairing.verdicts(env, outcome)
+        self._set_cases(entry, cases)
+        entry.is_remeasured = True
+
+    def standings(self, entries: Sequence[_Entry]) -> list[tuple[_Entry, Candidate]]:
+        """Best first, and the eligible before the rest."""
+        by_ratio = sorted(entries, key=lambda entry: self._ratios[entry.name])
+        judged = [(entry, self._candidate(entry)) for entry in by_ratio]
+        eligible = [both for both in judged if both[1].is_eligible]
+        order = in_order([entry.pairs for entry, _ in eligible], self._thresholds)
+        placed = [(eligible[n][0], replace(eligible[n][1], place=place)) for n, place in order]
+        return placed + [both for both in judged if not both[1].is_eligible]
+
+    def _candidate(self, entry: _Entry) -> Candidate:
+        candidate = candidate_of(entry.name, entry.commit, entry.verdicts, self._fail_on)
+        return replace(candidate, is_remeasured=entry.is_remeasured)
+
+    def _set_cases(self, entry: _Entry, cases: Sequence[CaseVerdict]) -> None:
+        verdicts = replace(entry.verdicts, cases=tuple(cases))
+        entry.verdicts = marking_added(verdicts, self._project.repo)
+
+
+def _commits_of(
+    project: Project, named: Mapping[str, Path], base: str | None, working_tree: str
+) -> tuple[dict[str, str], list[Candidate]]:
+    """Each candidate's commit, and the patches that have none."""
+    repo = project.repo.resolve()
+    parents = [*filter(None, [base]), resolve_commit(repo, "HEAD")]
+    commits, unfit = {}, []
+    for name, path in named.items():
+        try:
+            is_here = path.resolve() == repo
+            commits[name] = working_tree if is_here else commit_of(repo, name, path, parents)
+        except PatchError as error:
+            unfit.append(Candidate(name, why_not=str(error)))
+    if not commits:
+        raise CrucibleError(f"no candidate can be measured. {unfit[0].name}: {unfit[0].why_not}")
+    return commits, unfit
+
+
+def _default_base(project: Project, commits: Collection[str]) -> str:
+    """What a check of each would take, or their common ancestor if those differ."""
+    branch = main_branch_of(project)
+    bases = {default_base(project.repo, branch, commit) for commit in commits}
+    # One that is on the main branch itself does not move the base back for the others.
+    usual = [base for base, why_that_base in bases if not why_that_base]
+    return git(project.repo, "merge-base", "--octopus", *(usual or dict(bases)))

@@ -1,0 +1,135 @@
+import json
+
+import pytest
+
+from crucible_timer.errors import CrucibleError
+from crucible_timer.git import git
+from crucible_timer.sides.candidates import PatchError, commit_of
+from tests.workflows.suites import UNBUILDABLE, run_json
+
+ONE_CASE = """
+import random
+
+clock = "host"
+number = 1
+timeout = 4
+
+def time_op(loops):
+    import kern
+    return loops * kern.SECONDS * random.SystemRandom().uniform(0.999, 1.001)
+"""
+SCRIPT = """
+import crucible_timer, kern
+
+crucible_timer.measure(lambda: kern.op({size}), samples=3)
+"""
+
+
+def as_patch(project, name, files):
+    project.write(files)
+    git(project.root, "add", "--all", "--", *files)
+    (project.root / name).write_text(git(project.root, "diff", "--cached") + "\n")
+    git(project.root, "reset", "--hard")
+    return name
+
+
+def kernel(code):
+    return {"kern/__init__.py": f"{code}\n"}
+
+
+def git_files(project):
+    return {path for path in (project.root / ".git").rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def base(project):
+    project.configure(crucible={"samples": 3})
+    return project.commit(1e-3, {"benchmarks/bench.py": ONE_CASE})
+
+
+def test_each_kind_of_candidate_is_ordered_and_a_broken_one_costs_only_itself(project, base):
+    git(project.root, "switch", "-c", "branch")
+    project.commit(0.97e-3)
+    git(project.root, "switch", "main")
+    names = [
+        as_patch(project, "crash.patch", kernel("import os; os.abort()")),
+        as_patch(project, "slow.patch", kernel("SECONDS = 1.1e-3")),
+        "branch",
+        as_patch(project, "unbuilt.patch", UNBUILDABLE),
+        "folder",
+        "stale.patch",
+    ]
+    project.write({"folder/kern/__init__.py": "SECONDS = 0.94e-3\n"})
+    project.write({"stale.patch": (project.root / "slow.patch").read_text().replace("-SEC", "-X")})
+    before = git_files(project)
+    output, document, cases = run_json(project, "rank", *names)
+    assert git_files(project) == before
+    assert document["base"] == base and document["winner"] == "folder"
+    ranked = {one["name"]: one for one in document["candidates"]}
+    assert list(ranked)[:3] == ["folder", "branch", "slow.patch"]
+    assert [one["place"] for one in ranked.values()] == [1, 2, None, None, None, None]
+    assert [name for name in ranked if ranked[name]["is_remeasured"]] == ["folder"]
+    assert [name for name in ranked if ranked[name]["is_eligible"]] == ["folder", "branch"]
+    low, high = ranked["branch"]["ratio_ci"]
+    assert 0.96 < low < high < 0.98
+    assert ranked["folder"]["cases"] == list(cases.values())
+    assert "folder wins, of 6 candidates: -6.0%" in output
+    whys = {"slow": "slower", "crash": "SIGABRT", "unbuilt": "build", "stale": "does not apply"}
+    for name, why in whys.items():
+        assert why in ranked[f"{name}.patch"]["why_not"]
+        assert ranked[f"{name}.patch"]["why_not"] in output
+
+
+def test_equal_candidates_tie_beside_one_that_hangs(project, base):
+    hang = kernel("import time\ndef __getattr__(name):\n    name == 'SECONDS' and time.sleep(99)")
+    names = [as_patch(project, f"{n}.patch", kernel(f"SECONDS = 9e-4  # {n}")) for n in "ab"]
+    project.write({"benchmarks/bench.py": ONE_CASE.replace("timeout = 4", "timeout = 2")})
+    project.commit(files={".gitignore": ".asv/\n__pycache__/\n*.patch\n"})
+    names.insert(0, as_patch(project, "hang.patch", hang))
+    output, document, _ = run_json(project, "rank", *names, environ={"CRUCIBLE_WORKERS": "4"})
+    assert [one["place"] for one in document["candidates"]] == [1, 1, None]
+    assert "timed out" in document["candidates"][2]["why_not"]
+    assert document["winner"] is None and "a tie between" in output
+
+
+def test_no_eligible_candidate_fails_and_less_work_or_another_answer_does_not_win(project):
+    op = "import time\ndef op(size):\n    time.sleep(size / {} / 1000)\n    return {}"
+    project.commit(files={"bench.py": SCRIPT.format(size=4)} | kernel(op.format(1, 1.0)))
+    wrong = as_patch(project, "wrong.patch", kernel(op.format(4, 2.0)))
+    less = {"bench.py": SCRIPT.format(size=0)} | kernel(op.format(0.2, 1.0))
+    names = [wrong, as_patch(project, "less.patch", less)]
+    project.configure(crucible={"samples": 3, "max_rounds": 8})
+    output, document, _ = run_json(project, "rank", *names, "--script", "bench.py", status=1)
+    whys = {one["name"]: one["why_not"] for one in document["candidates"]}
+    assert "the answer changed" in whys["wrong.patch"], json.dumps(whys)
+    assert not any(one["is_eligible"] for one in document["candidates"])
+    assert document["candidates"][1]["ratio"] > 2  # by the base's script
+    assert "none of 2 candidates is eligible" in output
+
+
+def test_a_whole_copy_may_lack_a_file_and_other_folders_are_laid_over_the_project(project, base):
+    root, head = project.root, project.commit(files={"kern/old.py": ""})
+    copy, part = root.parent / "copy", root.parent / "part"
+    git(root, "worktree", "add", "--detach", str(copy))
+    (copy / "kern/old.py").rename(copy / "kern/new.py")
+    (part / "kern").mkdir(parents=True)
+    (part / "kern/old.py").write_text("EDITED = 1")
+
+    def changes(folder):
+        commit = commit_of(root, folder.name, folder, [head])
+        return git(root, "diff-tree", "-r", "--name-status", head, commit).split()
+
+    assert changes(copy) == ["A", "kern/new.py", "D", "kern/old.py"]
+    assert changes(part) == ["M", "kern/old.py"]
+    with pytest.raises(CrucibleError, match="none of the project's files"):
+        changes(part / "kern")
+
+
+def test_a_name_that_is_no_one_candidate_is_refused(project, base):
+    root = project.root
+    git(root, "branch", "kern")
+    with pytest.raises(CrucibleError, match="both a revision and a path"):
+        commit_of(root, "kern", root / "kern", [base])
+    with pytest.raises(PatchError, match="No valid patches"):
+        commit_of(root, "asv.conf.json", root / "asv.conf.json", [base])
+    assert "no file or folder" in project.crucible("rank", "main", "typo.patch", status=2)
