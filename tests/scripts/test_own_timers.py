@@ -194,6 +194,13 @@ def test_what_cannot_be_kept_is_refused_by_name(tmp_path, body, why):
     assert f'bench is listed in "timers", but {why}' in around(tmp_path, body)[1]
 
 
+@pytest.mark.parametrize("given", ["model", "torch.neg"])
+def test_a_call_from_code_that_was_compiled_elsewhere_is_refused(tmp_path, given):
+    body = "loop(torch.compile(lambda f, x: f(x) + 1, backend=backend), fn, x)"
+    names, why = around(tmp_path, body, given)
+    assert not names and 'bench is listed in "timers", but' in why, why
+
+
 def test_a_method_can_be_a_timer(tmp_path):
     script = """
         class Timing:

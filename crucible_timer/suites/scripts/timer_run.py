@@ -133,7 +133,12 @@ class TimerRun:
         if not self._session.is_case():
             with self._spies.lifted():
                 return call()
-        frames = self._frames()
+        if any(frame.f_code.co_name == "compile_wrapper" for frame in _frames_inside()):
+            raise _RefusedError(
+                "it calls its first argument from code that was compiled elsewhere. Hand it that "
+                "compiled call as the callable"
+            )
+        frames = _users_frames()
         site = tuple((frame.f_code, frame.f_lasti) for frame in frames)
         self._last_site, self._gives_arguments = site, bool(arguments or options)
         given = (id(function), *map(_outline, (*arguments, *options.values())))
@@ -198,7 +203,7 @@ class TimerRun:
         return result
 
     def _on_backward(self, real: Any, *arguments: Any, **options: Any) -> Any:
-        frames = self._frames()
+        frames = _users_frames()
         is_in_a_case = any(frame.f_code in self._wrappers for frame in frames)
         is_timed = self._presumed_site or _is_capturing() or self._is_timed(frames)
         if is_timed and not is_in_a_case and self._session.is_case():
@@ -206,15 +211,6 @@ class TimerRun:
                 "it times a backward pass of its own beside the call. Put the pass in the callable"
             )
         return real(*arguments, **options)
-
-    def _frames(self) -> list[FrameType]:
-        """From the timing function's to the one that makes the call."""
-        inside = itertools.takewhile(
-            lambda frame: frame.f_code is not TimerRun._run.__code__,
-            source_lines.frames_from(sys._getframe(1)),
-        )
-        names = ((frame, frame.f_globals.get("__name__") or "") for frame in inside)
-        return [frame for frame, name in names if not name.startswith(_NOT_WRAPPERS)][::-1]
 
     def _is_timed(self, frames: list[FrameType]) -> bool:
         """The innermost function that has a clock decides."""
@@ -225,6 +221,18 @@ class TimerRun:
     def _state(self) -> str:
         state = global_state() | {_STREAM: None}
         return repr((state, getattr(self._function, "training", None)))
+
+
+def _frames_inside() -> Iterator[FrameType]:
+    """From the caller's out to the timing function's."""
+    frames = source_lines.frames_from(sys._getframe(1))
+    return itertools.takewhile(lambda frame: frame.f_code is not TimerRun._run.__code__, frames)
+
+
+def _users_frames() -> list[FrameType]:
+    """From the timing function's in to the one that makes the call."""
+    names = ((frame, frame.f_globals.get("__name__") or "") for frame in _frames_inside())
+    return [frame for frame, name in names if not name.startswith(_NOT_WRAPPERS)][::-1]
 
 
 def _wrapper_among(frames: list[FrameType]) -> FrameType | None:
