@@ -233,7 +233,11 @@ class Measurement:
         for run in runs:
             del self.runs[run.case.name]
         scripts.settle_listing(own, runs, self.sides)
-        self.runs |= {run.case.name: run for run in runs if is_chosen(own, [run.case.name])}
+        self.runs |= {
+            run.case.name: run
+            for run in runs
+            if is_chosen(own, [run.case.name], run.case.param_names)
+        }
 
     def _finish(self, source: Source) -> None:
         runs = self._runs_of(source)

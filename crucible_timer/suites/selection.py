@@ -8,7 +8,7 @@ from typing import Any, Self
 from crucible_timer.config import Config
 from crucible_timer.model.case import VALUE, Budget, Case, CaseName, Method, Thresholds
 from crucible_timer.options import OPTION_NAMES, check_option
-from crucible_timer.patterns import compile_patterns
+from crucible_timer.patterns import case_filter
 from crucible_timer.store.asv_file import cases_of
 from crucible_timer.store.catalog import parse_benchmark
 from crucible_timer.store.judging import higher_is_better
@@ -26,15 +26,14 @@ class Selection:
     @classmethod
     def matching(cls, entries: Iterable[Entry], patterns: Sequence[str] = ()) -> Self:
         by_name = {entry["name"]: entry for entry in entries}
-        filters = compile_patterns(patterns)
+        is_chosen = case_filter(patterns)
         chosen = [
             case
             for name, entry in sorted(by_name.items())
             for case in cases_of(name, tuple(map(tuple, entry["params"])))
-            if not filters
-            or entry.get("is_required")
+            if entry.get("is_required")
             or "calls_matching" in entry
-            or any(pattern.search(case.name) for pattern in filters)
+            or is_chosen(case.name, entry.get("param_names", ()))
         ]
         return cls(by_name, chosen)
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from crucible_timer.model.case import Case, case_name
-from crucible_timer.patterns import compile_patterns
+from crucible_timer.patterns import case_filter
 from crucible_timer.suites.scripts.session import CallName
 from crucible_timer.suites.suite import Entry
 
 _Row = tuple[str, ...]
 _SUFFIXES = r"(\.[a-z]\w*)*"  # a call's number and options
-_compiled = functools.cache(compile_patterns)
+_filter_for = functools.cache(case_filter)
 
 
 def case_of(own: Case, call: CallName) -> Case:
@@ -45,10 +45,9 @@ def numbered(cases: Sequence[Case]) -> dict[str, Case]:
     return renamed
 
 
-def is_chosen(own: Case, names: Iterable[str]) -> bool:
+def is_chosen(own: Case, names: Iterable[str], param_names: Sequence[str]) -> bool:
     """Whether -b matches any of these."""
-    patterns = _compiled(own.calls_matching or ())
-    return not patterns or any(pattern.search(name) for name in names for pattern in patterns)
+    return any(_filter_for(own.calls_matching or ())(name, param_names) for name in names)
 
 
 def is_in_part(case: Case, part: str) -> bool:

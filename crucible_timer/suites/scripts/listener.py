@@ -39,7 +39,7 @@ class CaseListener:
         if self.knows_its_cases():
             return any(is_in_part(one, name) for one in self._pending_with(part).values())
         calls = (part._replace(number=number) for number in range(1, _MOST_CALLS_FORESEEN + 1))
-        return is_chosen(self._first, (name for call in calls for name in _names(call)))
+        return is_chosen(self._first, (name for call in calls for name in _names(call)), part.keys)
 
     def begin(self, part: CallName | None) -> None:
         self._visitor.begin(part and case_name(part.benchmark, part.values))
@@ -68,7 +68,7 @@ class CaseListener:
             return next((pending[one] for one in _names(name) if one in pending), None)
         self._visitor.found(found)
         is_wanted = wanted.visits and found.name not in wanted.done
-        return found if is_wanted and is_chosen(self._first, _names(name)) else None
+        return found if is_wanted and is_chosen(self._first, _names(name), name.keys) else None
 
     @property
     def _first(self) -> Case:
