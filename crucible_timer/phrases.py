@@ -47,6 +47,10 @@ def format_throughput(seconds: float, bytes_moved: float | None, flops: float | 
     )
 
 
+def format_share(share: float) -> str:
+    return f"{share:.{0 if share >= 0.0995 else 1}%}"
+
+
 def _four_digits(number: float) -> str:
     return f"{number:,.0f}" if abs(number) >= 999.95 else f"{number:#.4g}"
 

@@ -27,10 +27,11 @@ COMMANDS = {
     "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
     "[--fail-on] [--table] [--full] [--watch] [--base-with] [--head-with] [--base-env] "
     "[--head-env] [--base-python] [--head-python] [--script] [--pytest] [--command] [--timer] "
-    "[--build] [--tolerance]",
+    "[--build] [--tolerance] [--markdown] [--expect] [--list]",
     "clean": "[--config]",
     "comment": "file [--pr] [--key] [--dry-run]",
-    "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table]",
+    "compare": "base head [--bench] [-b] [--json] [--machine] [--config] [--fail-on] [--table] "
+    "[--markdown]",
     "confirm": "[--machine] [--config]",
     "demo": "[folder]",
     "explain": "[--bench] [-b] [--config] [--script] [--pytest] [--timer] [--build]",

@@ -83,8 +83,11 @@ def _has_new_code(pair: LaunchPair) -> bool:
 
 def _new_code(pair: LaunchPair) -> Cause:
     old, new, step, gain_s = pair
-    counts = [f"{old.instructions:,} → {new.instructions:,} instructions", *_mix_changes(pair)]
-    text = f"the machine code of {step.name} changed: {', '.join(counts)}{_constants(pair)}"
+    counts = _mix_changes(pair)
+    if old.instructions != new.instructions:
+        counts.insert(0, f"{old.instructions:,} → {new.instructions:,} instructions")
+    text = ": ".join(filter(None, [f"the machine code of {step.name} changed", ", ".join(counts)]))
+    text += _constants(pair)
     if added := _added_constants(pair):
         text += f"; it now takes {some_of(added)}"
     return cause_at("code", text, step, gain_s)

@@ -76,8 +76,10 @@ def _remove_older_verdicts(words: list[str]) -> None:
     """A failed run's reader would take them for its own. Even parsing the words may fail."""
     if words[:1] in (["check"], ["compare"], ["rank"]) and "--help" not in words:
         for before, word in itertools.pairwise(words):
-            if before == "--json" or word.startswith("--json="):
-                remove_output(Path(word.removeprefix("--json=")))
+            for flag in ("--json", "--markdown"):
+                name = word.removeprefix(f"{flag}=")
+                if (before == flag or name != word) and name != "-":
+                    remove_output(Path(name))
 
 
 def main() -> None:

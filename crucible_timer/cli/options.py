@@ -5,15 +5,33 @@ from typing import Annotated
 
 import typer
 
+from crucible_timer.errors import CrucibleError
+
+STDOUT = Path("-")
+
 Bench = Annotated[
     list[str] | None,
     typer.Option(
-        "--bench", "-b", metavar="REGEX", help="Only the cases that match. May be repeated."
+        "--bench",
+        "-b",
+        metavar="REGEX",
+        help="Only the cases whose name or label matches. May be repeated.",
     ),
 ]
 JsonFile = Annotated[
     Path | None,
-    typer.Option("--json", metavar="FILE", dir_okay=False, help="Also write the verdicts here."),
+    typer.Option(
+        "--json", metavar="FILE", dir_okay=False, help="Also write the verdicts here. - is stdout."
+    ),
+]
+MarkdownFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--markdown",
+        metavar="FILE",
+        dir_okay=False,
+        help="Also write a table for a pull request. - is stdout.",
+    ),
 ]
 ConfigFile = Annotated[
     Path | None,
@@ -72,3 +90,13 @@ FailOn = Annotated[
     ),
 ]
 WholeTable = Annotated[bool, typer.Option("--table", help="Also print a row for every case.")]
+
+
+def output_paths(json_file: Path | None, markdown: Path | None) -> tuple[Path | None, Path | None]:
+    """Absolute, since opening a project changes the current folder."""
+    first, second = (
+        one if one in (None, STDOUT) else one and one.absolute() for one in (json_file, markdown)
+    )
+    if first and first == second:
+        raise CrucibleError(f"--json and --markdown cannot both write to {json_file}")
+    return first, second

@@ -3,12 +3,15 @@
 import bisect
 import re
 from collections.abc import Container, Sequence
+from dataclasses import replace
 
 from crucible_timer.forge.markdown import code, code_list, folded, table
-from crucible_timer.forge.summary import closing, opening
-from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.forge.summary import closing, fits_a_cell, opening
+from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Finding, Verdicts, worst_first
 from crucible_timer.present.findings import findings_of
+from crucible_timer.present.labels import labelled
+from crucible_timer.present.notes import notes_of
 from crucible_timer.present.rows import Row, other_changes, row_of
 from crucible_timer.present.words import findings_in, group_word, tally
 
@@ -21,8 +24,9 @@ _LEADING_ROWS = 5  # of each unfolded table, so that neither crowds the other ou
 
 
 def render(run: Verdicts) -> str:
+    run = replace(run, cases=labelled(run.cases))
     cases = _by_importance(worst_first(run.cases))
-    rows = [(case.verdict, _row(case)) for case in cases[:_MAX_ROWS]]
+    rows = [(case.verdict, cells_of(case)) for case in cases[:_MAX_ROWS]]
     # Where each finding is one row with nothing more to say, the tables say it all.
     findings = findings_of(run.cases)
     says_more = any(case.causes or other_changes(case) for case in cases) or any(
@@ -45,11 +49,12 @@ def render(run: Verdicts) -> str:
 
 def _findings(findings: Sequence[Finding], cases: Sequence[CaseVerdict]) -> list[str]:
     items: list[str] = []
-    room = MAX_BODY_BYTES // 2
+    room, notes = MAX_BODY_BYTES // 2, notes_of(cases)
     for finding in findings:
         word = finding.word if re.fullmatch("[a-z, ]{1,30}", finding.word) else code(finding.word)
         cells = [f"**{word}**", code(finding.title), finding.change, code(finding.worst)]
-        remarks = [code(remark) for remark in finding.remarks[:_MOST_REMARKS] if remark.strip()]
+        own = [remark for remark in finding.remarks if remark.strip() and remark not in notes]
+        remarks = map(code, own[:_MOST_REMARKS])
         item = "\n  - ".join([f"- {' '.join(filter(None, cells))}", *remarks])
         if (room := room - len(item.encode())) < 0:
             items.append(f"- and {len(findings) - len(items):,} more, which the file has")
@@ -93,24 +98,22 @@ def _left_out(cases: Sequence[CaseVerdict]) -> list[str]:
     return [f"Rows left out to fit the comment: {len(cases):,} ({tally(cases)}). The file has all."]
 
 
-def _row(case: CaseVerdict) -> dict[str, str]:
+def cells_of(case: CaseVerdict) -> dict[str, str]:
     row = row_of(case, quote=code)
     return {
-        "Case": code(case.name) or "(blank)",
+        "Case": code(case.title) or "(blank)",
         "Before": row.base,
         "After": row.head,
         "Change (99% interval)": row.change,
         "Throughput": row.throughput if case.unit == "seconds" else "",
-        "Notes": code_list([*_reasons(case, row), *row.labels]),
+        "Notes": code_list([*_reasons(case, row), *filter(fits_a_cell, row.labels)]),
     }
 
 
 def _reasons(case: CaseVerdict, row: Row) -> list[str]:
-    """In a cell there is room only for what the table's title does not already say."""
-    if case.reason == Reason.ONLY_THE_BENCHMARK:
-        return [row.explanation]
+    """In a cell there is room only for what the verdict does not already say."""
     if case.verdict.is_change or case.verdict is Verdict.SAME:
-        return [*row.explanation.split("; ")[1:], *other_changes(case).values()]
+        return [*row.reasons, *other_changes(case).values()]
     if case.head and (case.head.why or "").strip():
         return row.details[:1]
-    return [row.explanation, *row.details]
+    return [*row.reasons, *row.details]

@@ -7,13 +7,15 @@ from crucible_timer.forge.markdown import code, code_list
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
-from crucible_timer.phrases import counted
+from crucible_timer.phrases import counted, format_throughput
 from crucible_timer.present.headline import advice, headline, is_all_on_host
+from crucible_timer.present.notes import notes_of, sentence
 from crucible_timer.present.words import (
     could_hide,
     environments_of,
     group_word,
     left_out,
+    shared_by,
     sides_of,
     unfinished,
 )
@@ -21,6 +23,8 @@ from crucible_timer.stats.gates import gaps_of
 
 _HASH_DIGITS = 12
 _MAX_FILTER_CHARS = 1000
+_SHORT_NOTES = ("CPU timing", "host clock", "warm L2", "quick run")
+_MOST_NOTES = 6
 
 
 def opening(run: Verdicts) -> list[str]:
@@ -30,7 +34,7 @@ def opening(run: Verdicts) -> list[str]:
         warnings.append(f"**This run is unfinished:** {unfinished(run)}.")
     if gaps:
         unsafe = "**This run does not show that the change is safe.**"
-        warnings.append(" ".join([unsafe, *advice(run, code)]))
+        warnings.append(" ".join([unsafe, *map(str.strip, advice(run, code))]))
     if on_cpu := sum(any(side.cpu_timing for side in case.sides) for case in run.cases):
         warnings.append(
             f"**{on_cpu} of {len(run.cases)} cases were measured on the CPU**, because the "
@@ -47,8 +51,40 @@ def opening(run: Verdicts) -> list[str]:
 def closing(run: Verdicts) -> list[str]:
     """How it was measured, what it could have missed, and how to measure it again."""
     commits = sides_of(run, f"`{run.base[:_HASH_DIGITS]}`", f"`{run.head[:_HASH_DIGITS]}`")
-    facts = (f"{commits}.", _conditions(run), _unseen(run.cases), left_out(run.left_out))
-    return ["\n".join(f"- {fact}" for fact in facts if fact), _reproduce(run)]
+    facts = [shared_by(run.cases, code), *notes(run.cases), f"{commits}.", _conditions(run)]
+    facts += [_limit(run), _unseen(run.cases), left_out(run.left_out)]
+    return ["\n".join(f"- {fact}" for fact in facts if fact), reproduce(run)]
+
+
+def fits_a_cell(note: str) -> bool:
+    return note in _SHORT_NOTES
+
+
+def notes(cases: Sequence[CaseVerdict]) -> list[str]:
+    """Those that are too long to repeat in each row."""
+    long = [(note, some) for note, some in notes_of(cases).items() if not fits_a_cell(note)]
+    long.sort(key=lambda pair: -len(pair[1]))
+    more = len(long) - _MOST_NOTES
+    lines = [sentence(note, some, len(cases), code) for note, some in long[:_MOST_NOTES]]
+    return lines + ([f"and {counted(more, 'more note')}, which the JSON file has"] * (more > 0))
+
+
+def setup(run: Verdicts) -> str:
+    """The hardware, the versions and the commits, in one line."""
+    heads = [case.head for case in run.cases if case.head]
+    hardware = code_list([side.gpu for side in heads if side.gpu] or [run.machine])
+    versions = dict.fromkeys(f"{n} {one}" for side in heads for n, one in side.versions.items())
+    commits = sides_of(run, f"`{run.base[:_HASH_DIGITS]}`", f"`{run.head[:_HASH_DIGITS]}`")
+    where = ", ".join(filter(None, [hardware, code(", ".join(versions))]))
+    return " ".join(filter(None, [f"{where}." if where else "", f"{commits}.", _limit(run)]))
+
+
+def _limit(run: Verdicts) -> str:
+    limits = (case.head.limit_bytes_per_s for case in run.cases if case.head)
+    limit = max(filter(None, limits), default=None)
+    return (
+        f"The limit is {format_throughput(1, limit, None)}, as a copy measures it." if limit else ""
+    )
 
 
 def _conditions(run: Verdicts) -> str:
@@ -86,9 +122,17 @@ def _unseen(cases: Sequence[CaseVerdict]) -> str:
     )
 
 
-def _reproduce(run: Verdicts) -> str:
+def reproduce(run: Verdicts) -> str:
     contrast = run.environments or Contrast()
-    given = {"--script": run.scripts, "--pytest": run.pytest, "-b": run.bench}
+    given = {
+        "--script": run.scripts,
+        "--pytest": run.pytest,
+        "--command": run.commands,
+        "--timer": run.timers,
+        "--build": () if run.build is None else (run.build,),
+        "--tolerance": () if run.tolerance is None else (str(run.tolerance),),
+        "-b": run.bench,
+    }
     chosen = (word for flag, texts in given.items() for text in texts for word in (flag, text))
     filters = shlex.join([*contrast.flags, *chosen])
     # A line break would let a pattern leave the code block, or hide a second command in it.
@@ -100,6 +144,7 @@ def _reproduce(run: Verdicts) -> str:
         words.append(run.head[:_HASH_DIGITS])
     if shown and filters:
         words.append(filters)
-    hidden = "flags" if contrast.flags or run.scripts or run.pytest else "filters"
+    has_flags = contrast.flags or any(texts for flag, texts in given.items() if flag != "-b")
+    hidden = "flags" if has_flags else "filters"
     caveat = "" if shown else f" (without the {hidden}, which cannot be shown)"
     return f"To reproduce{caveat}:\n\n```sh\n{' '.join(words)}\n```"

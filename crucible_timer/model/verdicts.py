@@ -58,6 +58,8 @@ class Summary:
     why: str | None = None
     status: Status | None = None
     tuning: tuple[str, ...] = ()  # each autotuned kernel, with the choice that was timed
+    versions: Mapping[str, str] = field(default_factory=dict)  # of the libraries and the driver
+    limit_bytes_per_s: float | None = None  # the GPU's copy bandwidth, where memory limits the case
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +110,12 @@ class CaseVerdict:
     params: tuple[str, ...] = ()
     looks_worse: bool = False  # inconclusive, but worse by `margin` and by more than noise
     is_added: bool = False  # it has no result at the base, and the head brought its benchmark
+    label: str = ""  # its short name, which no other case of the run has
+    param_names: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
 
     @property
     def sides(self) -> list[Summary]:
@@ -164,9 +172,14 @@ class Verdicts:
     left_out: int = 0  # cases with no clock, which cannot be measured paired
     unfinished: int = 0  # cases that an interrupt left without a verdict
     environments: Contrast | None = None  # where a side was given another
-    scripts: tuple[str, ...] = ()  # these three as the command line named them
+    scripts: tuple[str, ...] = ()  # from here to `expect`, as the command line named them
     pytest: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
+    timers: tuple[str, ...] = ()
+    build: str | None = None
+    tolerance: float | None = None
+    expect: Literal["faster"] | None = None
+    nearest: tuple[str, ...] = ()  # the labels most like `bench`, where that matches no case
 
     def __post_init__(self) -> None:
         for name, commit in (("base", self.base), ("head", self.head)):

@@ -3,13 +3,13 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from crucible_timer.model.case import case_name
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Finding
-from crucible_timer.phrases import counted, format_change, format_change_interval, some_of
+from crucible_timer.phrases import format_change, format_change_interval
+from crucible_timer.present.labels import labelled, title_of
 from crucible_timer.present.rows import Row, cost_step, other_changes, row_of
 from crucible_timer.present.words import verdict_word
 from crucible_timer.stats.tradeoffs import is_outweighed
@@ -18,6 +18,7 @@ from crucible_timer.stats.tradeoffs import is_outweighed
 GRAVEST_FIRST = ("failure", "answer", "time", "peak_memory", "host_time", "syncs")
 _WORDS = {"failure": "failed", "peak_memory": "memory", "host_time": "host"}
 _LINES_OF_A_FAILURE = 12
+_AMOUNT = re.compile(r"\b\d[\d,.]*( (\w?i?B|[nµm]?s)\b)?")
 
 
 class _Change(NamedTuple):
@@ -39,14 +40,13 @@ class _Change(NamedTuple):
 
 def findings_of(cases: Sequence[CaseVerdict]) -> list[Finding]:
     """Worst first."""
-    changes = sorted(filter(None, map(_gravest_change, cases)), key=lambda change: change.rank)
+    changes = sorted(
+        filter(None, map(_gravest_change, labelled(cases))), key=lambda change: change.rank
+    )
     groups = defaultdict(list)
     for change in changes:
         groups[_reason(change)].append(change)
-    by_benchmark = defaultdict(list)
-    for case in cases:
-        by_benchmark[case.benchmark].append(case)
-    return [_finding(group, by_benchmark) for group in groups.values()]
+    return list(map(_finding, groups.values()))
 
 
 def _gravest_change(case: CaseVerdict) -> _Change | None:
@@ -71,21 +71,17 @@ def _reason(change: _Change) -> object:
         return ((case.head and case.head.why) or case.explanation).partition("\n")[0]
     unchecked = case.is_unchecked_gain and (case.answer_text,)
     if case.causes and (case.causes[0].where or case.causes[0].subject):
-        return (
-            change.is_worse,
-            change.about == "answer",
-            unchecked,
-            case.causes[0].where,
-            case.causes[0].subject,
-        )
+        cause = case.causes[0]
+        # One kind covers several faults of a kernel, which only the wording tells apart.
+        fault = _AMOUNT.sub("", cause.text) if cause.kind in ("argument", "input") else cause.kind
+        is_answer = change.about == "answer"
+        return change.is_worse, is_answer, unchecked, cause.where, cause.subject, fault
     # With no cause to go by, the sizes of one operation belong together.
     named = tuple(value for value in case.params if re.search("[A-Za-z]{2}", value))
     return change.is_worse, change.about, case.benchmark or case.name, named, case.unit, unchecked
 
 
-def _finding(
-    group: Sequence[_Change], by_benchmark: Mapping[str, Sequence[CaseVerdict]]
-) -> Finding:
+def _finding(group: Sequence[_Change]) -> Finding:
     is_worse, about, _, worst = group[0]
     row, cases = row_of(worst), [change.case for change in group]
     ratios = sorted(change.ratio for change in group if change.about == about and change.ratio)
@@ -102,9 +98,9 @@ def _finding(
         change = " to ".join(dict.fromkeys(map(format_change, (ratios[0], ratios[-1]))))
     if len(cases) > 1:
         most = "worst" if is_worse else "best"
-        values = f"{most}: {values} at {worst.name}" if ratios else f"such as {worst.name}"
+        values = f"{most}: {values} at {worst.title}" if ratios else f"such as {worst.title}"
     remarks = _remarks(worst, row, about)
-    title = _title(cases, by_benchmark)
+    title = title_of(cases)
     text = "; ".join(filter(None, [f"{word}: {title}", change, values, *remarks[:1]]))
     return Finding(
         tuple(case.name for case in cases), text, word, title, change, values, remarks, is_worse
@@ -118,31 +114,13 @@ def _remarks(case: CaseVerdict, row: Row, about: str) -> tuple[str, ...]:
     answer = [others.pop("answer")] if "answer" in others else []
     if about != "peak_memory":  # whose sentence says what it covers
         others.pop(about, None)
-    beyond_the_rule = row.explanation.split("; ")[1:] if case.verdict.is_change else []
-    if case.reason == Reason.ANSWER_CHANGED:
-        beyond_the_rule = [row.explanation]
+    is_explained = case.verdict.is_change or case.reason == Reason.ANSWER_CHANGED
+    reasons = row.reasons if is_explained else []
     is_unsaid = case.verdict.is_change and about in case.costs
     time = (
         [f"it is {verdict_word(case.verdict, case.unit)}: {row.base} → {row.head}, {row.change}"]
         if is_unsaid
         else []
     )
-    return (*answer, *row.causes, *time, *others.values(), *beyond_the_rule, *row.labels)
-
-
-def _title(cases: Sequence[CaseVerdict], by_benchmark: Mapping[str, Sequence[CaseVerdict]]) -> str:
-    if len(cases) == 1:
-        return cases[0].name
-    benchmarks = list(dict.fromkeys(case.benchmark or case.name for case in cases))
-    if len(benchmarks) > 1:
-        return f"{some_of(benchmarks, 2)}, {counted(len(cases), 'case')}"
-    shared = [
-        axis[0] if len(set(axis)) == 1 else "*"
-        for axis in zip(*(c.params for c in cases), strict=False)
-    ]
-    siblings = sum(
-        all(fixed in ("*", value) for fixed, value in zip(shared, case.params, strict=False))
-        for case in by_benchmark[benchmarks[0]]
-    )
-    share = f"{len(cases):,} of {counted(max(siblings, len(cases)), 'case')}"
-    return f"{case_name(benchmarks[0], shared)}, {share}"
+    rate = [row.throughput] if row.throughput and about == "time" else []
+    return (*answer, *row.causes, *rate, *time, *others.values(), *reasons, *row.labels)

@@ -12,6 +12,7 @@ from crucible_timer.stats.gates import (
     exit_of,
     gaps_of,
     has_broken_base_environment,
+    has_checked_gain,
     ran_at_head,
 )
 
@@ -49,7 +50,11 @@ def headline(verdicts: Verdicts) -> str:
         verdicts
     ):
         counts += " (measured on the CPU)"
-    counts = ". ".join(filter(None, [counts, answers_checked(verdicts.cases)]))
+    # A run that cannot tell claims nothing that unchecked answers would have to qualify.
+    if not gaps or any(
+        case.answer != "unknown" or case.is_unchecked_gain for case in verdicts.cases
+    ):
+        counts = ". ".join(filter(None, [counts, answers_checked(verdicts.cases)]))
     if verdicts.unfinished:
         return f"Unfinished: {counts or 'no case has a verdict yet'}"
     if Gap.NOTHING_MEASURED in gaps:
@@ -59,6 +64,8 @@ def headline(verdicts: Verdicts) -> str:
         why = "no case runs in the base's environment"
     if Gap.NOTHING_COMPARED in gaps:
         return f"Nothing was compared: {'. '.join(filter(None, [why, counts]))}"
+    if verdicts.expect and not has_checked_gain(verdicts):
+        counts = f"No checked gain: {counts}"
     if why and exit_of(verdicts, ["all"]) is Exit.UNJUDGED:
         return f"Cannot tell: {why}. {counts}"
     return "; ".join(filter(None, [counts, why]))
@@ -91,7 +98,7 @@ def advice(verdicts: Verdicts, quote: Callable[[str], str]) -> list[str]:
 
 
 def _names(cases: Sequence[CaseVerdict], quote: Callable[[str], str]) -> str:
-    return some_of([quote(case.name) for case in cases])
+    return some_of([quote(case.title) for case in cases])
 
 
 def _why_nothing_ran(verdicts: Verdicts, quote: Callable[[str], str]) -> list[str]:
@@ -102,6 +109,8 @@ def _why_nothing_ran(verdicts: Verdicts, quote: Callable[[str], str]) -> list[st
         if any(re.search(r"(?<!\\)\(", pattern) for pattern in verdicts.bench):
             left, right = quote(r"\("), quote(r"\)")
             lines.append(f"-b is a regular expression, so write parentheses as {left} and {right}.")
+        if verdicts.nearest:
+            lines += ["The nearest labels are:", *(f"  - {quote(one)}" for one in verdicts.nearest)]
         return lines
     if verdicts.paired:
         return ["The suite has no benchmark."]

@@ -4,10 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from crucible_timer.engine.case_state import CaseState
+from crucible_timer.model.labels import labels_of
 from crucible_timer.model.record import Profile, Record, Step, StepKind
 from crucible_timer.model.result import Status
 from crucible_timer.model.verdicts import Exit
-from crucible_timer.phrases import format_bytes, format_seconds, format_value, printable
+from crucible_timer.phrases import (
+    counted,
+    format_bytes,
+    format_seconds,
+    format_value,
+    printable,
+    some_of,
+)
 from crucible_timer.present import text
 from crucible_timer.present.words import cost_words
 
@@ -23,12 +31,21 @@ _HEADER = (
     "step",
 )
 _LISTED_FUNCTIONS = 3
+_SLIGHT = 0.01  # of the call's time; a smaller step is only counted
+_WORK = (StepKind.LAUNCH, StepKind.COPY, StepKind.MEMSET)
+_ON_THE_HOST = {
+    StepKind.SYNC: "waits for the GPU",
+    StepKind.ALLOCATION: "asks the driver for memory",
+    StepKind.MODULE_LOAD: "compiles or loads a module",
+}
 
 
 def describe_profiles(states: Mapping[str, CaseState]) -> tuple[list[str], Exit]:
-    lines = []
+    labels, shared = labels_of(state.case for state in states.values())
+    lines = [f"Every case has {printable(shared)}", ""] if shared else []
     for name, state in states.items():
-        lines.append(printable(name))
+        # The name may end in an environment's.
+        lines.append(printable(labels[state.case.name] + name.removeprefix(state.case.name)))
         if state.stopped:
             why = f"{state.stopped.status}: {state.stopped.why}"
             lines += map(text.remark, why.splitlines())
@@ -66,8 +83,10 @@ def _steps(record: Record, step_seconds: Sequence[float]) -> list[str]:
     """Steps that look alike, as those of a loop do, share a row."""
     alike = defaultdict(list)
     for step, seconds in zip(record.steps, step_seconds, strict=True):
-        alike[_cells(step)].append(seconds)
+        if step.kind in _WORK:
+            alike[_cells(step)].append(seconds)
     total_s = sum(step_seconds) or 1.0
+    slight = {cells: times for cells, times in alike.items() if 0 < sum(times) < _SLIGHT * total_s}
     rows = [
         (
             format_seconds(sum(times)) if any(times) else "-",
@@ -76,8 +95,18 @@ def _steps(record: Record, step_seconds: Sequence[float]) -> list[str]:
             f"{what}, {len(times):,} times" if len(times) > 1 else what,
         )
         for (*cells, what), times in alike.items()
+        if (*cells, what) not in slight
     ]
-    return [f"  {line}" for line in text.aligned([_HEADER, *rows])]
+    remarks = []
+    if times := [seconds for some in slight.values() for seconds in some]:
+        total = format_seconds(sum(times))
+        remarks.append(f"{counted(len(times), 'more step')}, each under {_SLIGHT:.0%}: {total}")
+    for kind, what in _ON_THE_HOST.items():
+        if count := record.count(kind):
+            places = dict.fromkeys(s.where for s in record.steps if s.kind is kind and s.where)
+            where = f" ({some_of(list(places))})" if places else ""
+            remarks.append(f"the host {what} {counted(count, 'time')}{where}")
+    return [*(f"  {line}" for line in text.aligned([_HEADER, *rows])), *map(text.remark, remarks)]
 
 
 def _cells(step: Step) -> tuple[str, ...]:
@@ -85,7 +114,6 @@ def _cells(step: Step) -> tuple[str, ...]:
         StepKind.LAUNCH: step.name,
         StepKind.COPY: f"copy of {format_bytes(step.bytes)} {step.name}",
         StepKind.MEMSET: f"memset of {format_bytes(step.bytes)}",
-        StepKind.SYNC: "the host waits for the card",
     }.get(step.kind, step.name)
     what += f" on stream {step.stream}" if step.stream else ""
     what += f" ({step.where})" if step.where else ""

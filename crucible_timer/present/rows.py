@@ -3,8 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, CostVerdict, Summary
-from crucible_timer.phrases import format_change_interval, format_throughput, format_value
+from crucible_timer.phrases import (
+    format_change_interval,
+    format_share,
+    format_throughput,
+    format_value,
+)
 from crucible_timer.present.words import UNCHECKED_GAIN, cost_words, verdict_word
 
 
@@ -18,6 +24,7 @@ class Row:
     change: str
     throughput: str
     explanation: str
+    reasons: list[str]  # as much of the explanation as the verdict's word does not say
     details: list[str]  # what else changed, or why a side has no value
     causes: list[str]
     labels: list[str]
@@ -37,8 +44,9 @@ def row_of(case: CaseVerdict, quote: Callable[[str], str] = str) -> Row:
         base=_value(base, case.unit, quote),
         head=_value(head, case.unit, quote),
         change="" if case.ratio is None else format_change_interval(case.ratio, case.ratio_ci),
-        throughput=f"{before} → {after}" if before and after else after,
+        throughput=(f"{before} → {after}" if before and after else after) + _share_of_limit(head),
         explanation=case.explanation or case.reason,
+        reasons=_reasons(case),
         details=[*case.environment_changes, *why, *other_changes(case).values()],
         causes=[cause.text for cause in case.causes]
         + ([case.why_no_cause] if case.why_no_cause else []),
@@ -64,6 +72,14 @@ def cost_step(cost: CostVerdict, name: str) -> str:
     return f"{format_value(cost.base, unit)} → {format_value(cost.head, unit)}"
 
 
+def _reasons(case: CaseVerdict) -> list[str]:
+    explanation = case.explanation or case.reason
+    is_plain = case.verdict.is_change or case.verdict is Verdict.SAME
+    if is_plain and case.reason != Reason.ONLY_THE_BENCHMARK:
+        return explanation.split("; ")[1:]
+    return [explanation] if explanation else []
+
+
 def _host_bound(case: CaseVerdict) -> list[str]:
     host, on_card = case.costs.get("host_time"), case.head and case.head.value
     exceeds = host and on_card and host.head > on_card
@@ -72,6 +88,12 @@ def _host_bound(case: CaseVerdict) -> list[str]:
         if exceeds
         else []
     )
+
+
+def _share_of_limit(side: Summary) -> str:
+    if not (side.value and side.value > 0 and side.bytes_moved and side.limit_bytes_per_s):
+        return ""
+    return f", {format_share(side.bytes_moved / side.value / side.limit_bytes_per_s)} of the limit"
 
 
 def _value(side: Summary, unit: str, quote: Callable[[str], str]) -> str:

@@ -1,12 +1,14 @@
-"""Verdicts as a table that a person can read at once."""
+"""Verdicts as lines that a person can read at once. Each thing is said once, in 100 columns."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from crucible_timer.model.judgement import Mover, Reason, Verdict
 from crucible_timer.model.verdicts import (
+    WORST_FIRST,
     CaseVerdict,
     Exit,
     Finding,
@@ -17,6 +19,8 @@ from crucible_timer.phrases import counted, format_bound, printable, some_of
 from crucible_timer.present import text, words
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.headline import advice, headline
+from crucible_timer.present.labels import labelled
+from crucible_timer.present.notes import notes_of, sentence
 from crucible_timer.present.rows import other_changes, row_of
 from crucible_timer.stats.gates import exit_of, gaps_of
 
@@ -25,7 +29,8 @@ _LINES_OF_A_FAILURE = 12
 
 
 def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
-    """The whole answer of `check` and `compare`."""
+    """The whole answer of `check` and `compare`. The headline comes first."""
+    verdicts = replace(verdicts, cases=labelled(verdicts.cases))
     title = words.sides_of(verdicts, verdicts.base[:8], verdicts.head[:8])
     where = f" on {printable(verdicts.machine)}" if verdicts.machine else ""
     cases, findings = worst_first(verdicts.cases), findings_of(verdicts.cases)
@@ -33,20 +38,32 @@ def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
         title = f"{words.findings_in(findings, cases)}. {title}"
     in_findings = {name for finding in findings for name in finding.cases}
     others = [case for case in cases if whole_table or case.name not in in_findings]
-    # A run that cannot tell says so first. Any other ends with its counts.
-    opening, closing = [], [headline(verdicts)]
+    others.sort(key=lambda case: (WORST_FIRST.index(case.verdict), case.reason))
+    # A note stays with a finding only if it is about those cases and no others.
+    notes, groups = notes_of(cases), {frozenset(finding.cases) for finding in findings}
+    general = {
+        note: some for note, some in notes.items() if {case.name for case in some} not in groups
+    }
+    findings = [
+        replace(one, remarks=tuple(line for line in one.remarks if line not in general))
+        for one in findings
+    ]
+    said = {line for finding in findings for line in finding.remarks}
+    closing = advice(verdicts, printable) if gaps_of(verdicts) else []
     if verdicts.unfinished:
-        closing.append(text.remark(words.unfinished(verdicts)))
-    elif gaps_of(verdicts):
-        opening, closing = closing, advice(verdicts, printable)
-    environments = words.environments_of(verdicts, printable)
+        closing = [text.remark(words.unfinished(verdicts))]
+    context = [
+        words.environments_of(verdicts, printable),
+        words.shared_by(verdicts.cases, printable),
+    ]
     blocks = [
-        list(filter(None, [*opening, title + where, environments])),
+        [headline(verdicts), title + where, *filter(None, context)],
         finding_lines(findings),
-        table(others, fold=not whole_table) + left_out_note(verdicts.left_out),
+        _table(others, not whole_table, in_findings) + left_out_note(verdicts.left_out),
+        _notes({note: some for note, some in notes.items() if note not in said}, len(cases)),
         closing,
     ]
-    return [line for block in blocks if block for line in (*block, "")][:-1]
+    return text.wrapped([line for block in blocks if block for line in (*block, "")][:-1])
 
 
 def gates_note(verdicts: Verdicts, fail_on: Collection[str]) -> list[str]:
@@ -58,29 +75,19 @@ def gates_note(verdicts: Verdicts, fail_on: Collection[str]) -> list[str]:
 
 
 def finding_lines(findings: Sequence[Finding]) -> list[str]:
-    width = max((len(finding.word) for finding in findings), default=0)
     lines = []
     for finding in findings:
-        cells = finding.word.ljust(width), finding.title, finding.change, finding.worst
-        lines.append(printable("  ".join(filter(None, cells))))
+        title = printable(f"{finding.word:6}  {finding.title}")
+        figures = printable("  ".join(filter(None, [finding.change, finding.worst])))
+        fits = len(title) + len(figures) + 2 <= text.WIDTH or not figures
+        lines += [f"{title}  {figures}".rstrip()] if fits else [title, text.remark(figures)]
         lines += map(text.remark, finding.remarks)
     return lines
 
 
 def table(cases: Sequence[CaseVerdict], fold: bool = True) -> list[str]:
     """In the order given. `fold` turns the unchanged and the skipped cases into counts."""
-    shown = [case for case in cases if not (fold and _is_uneventful(case))]
-    header, *rows = text.aligned([_HEADER, *map(_cells, shown)])
-    lines = [header] if shown else []
-    for remarks, group in groupby(zip(shown, rows, strict=True), lambda row: _remarks(row[0])):
-        alike = [row for _, row in group]
-        scope = f"these {len(alike):,}: " if len(alike) > 1 else ""
-        lines += alike
-        lines += [text.remark(line if line.startswith(" ") else scope + line) for line in remarks]
-    for verdict in (Verdict.SKIPPED, Verdict.SAME) if fold else ():
-        if folded := [case for case in cases if case.verdict is verdict and _is_uneventful(case)]:
-            lines += ["", *_folded(folded)] if lines else _folded(folded)
-    return lines
+    return _table(cases, fold) + label_remarks(cases)
 
 
 def left_out_note(count: int) -> list[str]:
@@ -88,35 +95,49 @@ def left_out_note(count: int) -> list[str]:
 
 
 def label_remarks(cases: Sequence[CaseVerdict]) -> list[str]:
-    """Each label once, with the cases that have it unless that is all of them."""
-    names = defaultdict(list)
-    for case in cases:
-        for label in row_of(case).labels:
-            names[label].append(case.name)
-    return [
-        text.remark(label if len(some) == len(cases) else f"{label}: {some_of(some)}")
-        for label, some in names.items()
-    ]
+    """Each note once, with the cases that have it unless that is all of them."""
+    return _notes(notes_of(cases), len(cases))
+
+
+def _notes(notes: dict[str, list[CaseVerdict]], total: int) -> list[str]:
+    return [text.remark(sentence(note, some, total)) for note, some in notes.items()]
+
+
+def _table(cases: Sequence[CaseVerdict], fold: bool, explained: Container[str] = ()) -> list[str]:
+    """The cases named in `explained` get no remarks."""
+    shown = [case for case in cases if not (fold and _is_uneventful(case))]
+    header, *rows = text.aligned([_HEADER, *map(_cells, shown)])
+    lines = [header] if shown else []
+    for remarks, group in groupby(
+        zip(shown, rows, strict=True),
+        lambda row: [] if row[0].name in explained else _remarks(row[0]),
+    ):
+        alike, their_rows = zip(*group, strict=True)
+        if remarks and alike[0].verdict is Verdict.INCONCLUSIVE:
+            remarks = [remarks[0], f"{words.could_hide(alike)} could hide here", *remarks[1:]]
+        scope = f"these {len(alike):,}: " if len(alike) > 1 else ""
+        lines += their_rows
+        lines += [text.remark(line if line.startswith(" ") else scope + line) for line in remarks]
+    for verdict in (Verdict.SKIPPED, Verdict.SAME) if fold else ():
+        if folded := [case for case in cases if case.verdict is verdict and _is_uneventful(case)]:
+            lines += ["", *_folded(folded)] if lines else _folded(folded)
+    return lines
 
 
 def _is_uneventful(case: CaseVerdict) -> bool:
     is_quiet = case.verdict in (Verdict.SAME, Verdict.SKIPPED) and not other_changes(case)
-    return (
-        is_quiet and case.mover is not Mover.BASELINE and case.reason != Reason.ONLY_THE_BENCHMARK
-    )
+    has_moved = case.mover is Mover.BASELINE or case.reason == Reason.ONLY_THE_BENCHMARK
+    return is_quiet and not has_moved
 
 
 def _cells(case: CaseVerdict) -> tuple[str, ...]:
-    row = row_of(case)
-    return row.word, row.base or "-", row.head or "-", row.change or "-", case.name
+    row, word = row_of(case), words.verdict_word(case.verdict, case.unit)
+    return word, row.base or "-", row.head or "-", row.change or "-", case.title
 
 
 def _remarks(case: CaseVerdict) -> list[str]:
     row = row_of(case)
-    lines = [row.explanation] if row.explanation else []
-    if case.verdict is Verdict.INCONCLUSIVE:
-        lines.append(f"{words.could_hide([case])} could hide here")
-    return lines + row.causes + row.details[:_LINES_OF_A_FAILURE] + row.labels
+    return [*row.reasons, *row.causes, *row.details[:_LINES_OF_A_FAILURE]]
 
 
 def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
@@ -127,10 +148,9 @@ def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
     if same_work := sum(case.reason == Reason.SAME_WORK for case in cases):
         opening += f": {same_work:,} of them launch the same kernels"
     if cases[0].verdict is Verdict.SAME:
-        return [opening, *label_remarks(cases)]
-    names = defaultdict(list)
+        return [opening]
+    titles = defaultdict(list)
     for case in cases:
-        names[((case.head and case.head.why) or case.explanation).partition("\n")[0]].append(
-            case.name
-        )
-    return [opening, *(text.remark(f"{why}: {some_of(some)}") for why, some in names.items())]
+        why = (case.head and case.head.why) or case.explanation
+        titles[why.partition("\n")[0]].append(case.title)
+    return [opening, *(text.remark(f"{why}: {some_of(some)}") for why, some in titles.items())]

@@ -1,10 +1,15 @@
 """Plain columns for a terminal or a log, in which a user's text stays text."""
 
 import os
+import re
 import sys
+import textwrap
 from collections.abc import Sequence
 
 from crucible_timer.phrases import printable
+
+WIDTH = 100
+_INDENT = "    "
 
 
 def show(lines: Sequence[str]) -> None:
@@ -25,6 +30,23 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in cells]
+
+
+def wrapped(lines: Sequence[str]) -> list[str]:
+    """Broken at spaces to fit `WIDTH`. A line stays whole if one of its words would not fit."""
+    return [part for line in lines for part in _wrapped(line)]
+
+
+def _wrapped(line: str) -> list[str]:
+    if len(line) <= WIDTH:
+        return [line]
+    # A CI service takes an indented line that begins with :: for a command too.
+    glued = re.sub(" (?= *::)", "\0", line)
+    parts = textwrap.wrap(
+        glued, WIDTH, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
+    )
+    fits = all(len(part) <= WIDTH for part in parts)
+    return [part.replace("\0", " ") for part in parts] if fits else [line]
 
 
 def remark(text: str) -> str:

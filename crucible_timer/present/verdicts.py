@@ -31,6 +31,7 @@ def case_verdict(
     *,
     thresholds: Thresholds = _USUAL,
     higher_is_better: bool = False,
+    param_names: tuple[str, ...] = (),
 ) -> CaseVerdict:
     base, head, judgement = pair
     judgement = given_the_answer(judgement, answer.verdict == "changed")
@@ -52,6 +53,7 @@ def case_verdict(
         answer_text=answer.text or _why_unknown(answer, pair, paired),
         benchmark=case.benchmark,
         params=case.params,
+        param_names=param_names,
         looks_worse=looks_worse(pair, thresholds, higher_is_better),
     )
     if not (base and base.facts and head and head.facts and pair.judgement.verdict.is_compared):
@@ -82,6 +84,7 @@ def _summary(result: CaseResult) -> Summary:
     summary = Summary(result.value, ci, len(result.rounds), status=result.status)
     if not (facts := result.facts):
         return summary
+    driver = facts.context.driver
     return replace(
         summary,
         clock=facts.sampling.clock,
@@ -93,5 +96,6 @@ def _summary(result: CaseResult) -> Summary:
         flops=facts.flops,
         labels=tuple(facts.labels),
         why=facts.why,
+        versions={**facts.context.versions, **({"driver": driver} if driver else {})},
         tuning=tuple(map(str, result.profile.tunings)) if result.profile else (),
     )

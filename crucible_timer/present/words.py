@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sized
 
 from crucible_timer.model.judgement import Verdict
+from crucible_timer.model.labels import labels_of
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts
 from crucible_timer.phrases import counted, format_bound, some_of
 
@@ -57,6 +58,8 @@ def answers_checked(cases: Iterable[CaseVerdict]) -> str:
         return f"Answers agree in all {len(cases):,}" if len(cases) > 1 else "The answer agrees"
     gains = sum(case.is_unchecked_gain for case in cases)
     unchecked = f"; {gains:,} {UNCHECKED_GAIN}" if gains else ""
+    if answers["unknown"] > gains:
+        unchecked = f" ({answers['unknown']:,} not checked){unchecked}"
     return f"Answers agree in {answers['same']:,} of {len(cases):,}{unchecked}"
 
 
@@ -85,6 +88,12 @@ def environments_of(verdicts: Verdicts, quote: Callable[[str], str]) -> str:
         return ""
     named = some_of([quote(text) for text in verdicts.environments.differences], _MOST_DIFFERENCES)
     return f"The environments differ in {named or 'no package and no variable'}"
+
+
+def shared_by(cases: Iterable[CaseVerdict], quote: Callable[[str], str]) -> str:
+    """The parameters that the labels leave out because every case has them."""
+    shared = labels_of(cases).shared
+    return f"Every case has {quote(shared)}" if shared else ""
 
 
 def left_out(count: int) -> str:

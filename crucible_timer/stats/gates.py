@@ -34,6 +34,9 @@ def exit_of(verdicts: Verdicts, fail_on: Collection[str]) -> Exit:
     if has_broken_base_environment(verdicts):
         return Exit.FAILED
     status = exit_code(verdicts.cases, fail_on)
+    if verdicts.expect and status is not Exit.FAILED:
+        is_worse = exit_code(verdicts.cases, ["all"]) is Exit.SLOWER
+        status = Exit.SLOWER if is_worse or not has_checked_gain(verdicts) else status
     is_unjudged = "unjudged" in gates_in(fail_on) and gaps_of(verdicts)
     return Exit.UNJUDGED if status is Exit.NOTHING_SLOWER and is_unjudged else status
 
@@ -45,6 +48,11 @@ def exit_code(cases: Sequence[CaseVerdict], fail_on: Collection[str] = ()) -> Ex
     if any(case.is_worse_in(gate) for case in cases for gate in gates_in(fail_on)):
         return Exit.SLOWER
     return Exit.NOTHING_SLOWER if any(map(ran_at_head, cases)) else Exit.NOTHING_MEASURED
+
+
+def has_checked_gain(verdicts: Verdicts) -> bool:
+    """What `--expect faster` asks for."""
+    return any(case.verdict is Verdict.FASTER and case.answer == "same" for case in verdicts.cases)
 
 
 def gates_in(fail_on: Collection[str]) -> Collection[str]:

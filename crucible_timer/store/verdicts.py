@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.files import MAX_CASES, read_json, write_atomically
+from crucible_timer.files import MAX_CASES, read_json
 from crucible_timer.model.amounts import LARGEST
 from crucible_timer.model.codec import encode, to_document
 from crucible_timer.model.ranking import Ranking
@@ -17,14 +17,14 @@ MAX_VERDICT_BYTES = 32 * 2**20
 _CURE = "pass a file written by `crucible-timer check --json` or `compare --json`"
 
 
-def write_verdicts(
-    path: Path,
+def verdicts_as_json(
     verdicts: Verdicts,
     findings: Sequence[Finding],
     status: Exit,
     summary: str,
     ranking: Ranking | None = None,
-) -> None:
+) -> str:
+    """What a program needs first comes first."""
     document = to_document(verdicts)
     del document["cases"]
     document = {
@@ -37,7 +37,7 @@ def write_verdicts(
         "cases": worst_first(verdicts.cases),
         **({"candidates": ranking.candidates} if ranking else {}),
     }
-    write_atomically(path, f"{encode(document, indent=1)}\n".encode())
+    return f"{encode(document, indent=1)}\n"
 
 
 def read_verdicts(path: Path, redact: Callable[[str], str] = str) -> Verdicts:

@@ -14,14 +14,15 @@ from crucible_timer.git import (
 )
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts, timestamp
+from crucible_timer.phrases import printable
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.progress import Stopwatch
-from crucible_timer.present.terminal import finding_lines
 from crucible_timer.present.text import say
 from crucible_timer.present.words import tally
 from crucible_timer.sides.side import Environment
 from crucible_timer.timing import driver
 from crucible_timer.workflows.environments import Variations, merged, pair_in
+from crucible_timer.workflows.listing import nearest_labels
 from crucible_timer.workflows.pairing import Interrupted, OnProgress, Outcome, Pairing, no_gpu
 from crucible_timer.workflows.project import Project
 
@@ -127,6 +128,7 @@ def run_check(
         unfinished = unfinished or 1
     else:
         say(str(stopwatch))
+    is_missed = patterns and not (cases or unfinished or selection.without_clock)
     return Verdicts(
         base=named_head if base_commit == head_commit else base_commit,
         head=named_head,
@@ -138,22 +140,26 @@ def run_check(
         bench=tuple(patterns),
         left_out=len(selection.without_clock),
         unfinished=unfinished,
+        nearest=nearest_labels(project, head_commit, patterns) if is_missed else (),
         environments=merged([pair.contrast for pair in pairs.values()]),
     )
 
 
 @dataclass
 class _Teller:
-    """Says each finding in one line, as soon as its case is settled."""
+    """Says the first case of each kind of finding, as soon as it is settled."""
 
     pairing: Pairing
     environment: Environment
     contrast: Contrast | None
+    told: set[str] = field(default_factory=set)
 
     def __call__(self, outcome: Outcome) -> None:
         cases = self.pairing.verdicts(self.environment, outcome, self.contrast)
-        for line in finding_lines(findings_of(cases))[:1]:
-            say(f"so far: {line}")
+        for finding in findings_of(cases):
+            if finding.word not in self.told:
+                self.told.add(finding.word)
+                say(printable(f"so far: {finding.word} in {finding.title}"))
 
 
 def main_branch_of(project: Project) -> str:

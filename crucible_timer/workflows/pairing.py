@@ -131,6 +131,7 @@ class Pairing:
             *(case.titled(title or name), pair, case.unit, mover, outcome.answers[name]),
             thresholds=case.budget.thresholds,
             higher_is_better=case.higher_is_better,
+            param_names=case.param_names,
         )
 
     def verdicts(

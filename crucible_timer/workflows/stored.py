@@ -14,7 +14,7 @@ from crucible_timer.git import find_commit, repository_root, resolve_commit
 from crucible_timer.model.case import CaseName
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import CaseVerdict, JudgedPair, Verdicts, timestamp
-from crucible_timer.patterns import compile_patterns
+from crucible_timer.patterns import case_filter
 from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.present.words import name_in
 from crucible_timer.report import ReportSetup
@@ -37,7 +37,7 @@ def run_compare(
     base: str, head: str, patterns: Sequence[str], *, config: Path | None, machine: str | None
 ) -> Verdicts:
     started = timestamp()
-    filters = compile_patterns(patterns)
+    is_chosen = case_filter(patterns)
     loaded = load_config(config)
     if PLUGIN[1:] in loaded.asv.get("plugins", ()):  # a stock project may do without it
         loaded.require_plugin()
@@ -54,11 +54,7 @@ def run_compare(
             f"it with `asv run {base_commit[:8]}^!`, or use `crucible-timer check`"
         )
     judged = judge_runs(base_runs, head_runs, read_catalog(project.results_dir), project.settings)
-    cases = [
-        verdict
-        for case, verdict in judged
-        if not filters or any(pattern.search(case.name) for pattern in filters)
-    ]
+    cases = [verdict for case, verdict in judged if is_chosen(case.name, verdict.param_names)]
     return Verdicts(
         base_commit,
         head_commit,
@@ -125,6 +121,7 @@ def _judge_environment(
         verdict = case_verdict(
             *(case, pair, benchmark.unit, mover_of(pair, baseline, thresholds), answer),
             paired=False,
+            param_names=benchmark.param_names,
             thresholds=thresholds,
             higher_is_better=higher_is_better(benchmark, case.name, settings),
         )

@@ -27,7 +27,10 @@ def run(*cases):
     [
         ([(5, SAME)], "1 faster. The answer agrees"),
         ([(5, SAME), (10, SAME)], "1 faster, 1 unchanged. Answers agree in all 2"),
-        ([(5, SAME), (10, UNSEEN)], "1 faster, 1 unchanged. Answers agree in 1 of 2"),
+        (
+            [(5, SAME), (10, UNSEEN)],
+            "1 faster, 1 unchanged. Answers agree in 1 of 2 (1 not checked)",
+        ),
         ([(5, UNSEEN)], "1 faster. No answer was checked"),
         ([(10, CHANGED), (10, SAME)], "2 unchanged; answer changed in 1. Answers agree in 1 of 2"),
         (

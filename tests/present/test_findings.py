@@ -28,7 +28,7 @@ def test_cases_that_changed_for_one_reason_are_one_finding_everywhere():
     assert (answer.word, slower.word, memory.word) == ("answer", "slower", "memory")
     assert slower.cases == ("ops.time('norm', 3)", "ops.time('norm', 2)")
     assert (slower.title, slower.change) == (
-        "ops.time('norm', *), 2 of 3 cases",
+        "ops norm, 2/3",
         "+100.0% to +200.0%",
     )
     run = Verdicts("a" * 40, "b" * 40, tuple(cases()))
@@ -40,7 +40,7 @@ def test_cases_that_changed_for_one_reason_are_one_finding_everywhere():
     rows = [
         line for line in describe(run, whole_table=True) if line.startswith(("same", "slower  "))
     ]
-    assert len([row for row in rows if row.endswith(")") and "worst" not in row]) == 5
+    assert len([row for row in rows if "worst" not in row and "ns" in row]) == 5
 
 
 def test_a_changed_answer_is_never_faster_and_each_gate_fails_on_its_own_cost():
@@ -60,7 +60,7 @@ def test_a_gain_in_time_is_told_beside_the_memory_that_it_cost():
     assert finding.word == "memory"
     assert any(line.startswith("it is faster: ") and "-50.0%" in line for line in finding.remarks)
     gains = [verdict(measured(10, SAME), measured(n, SAME), str(n)) for n in (5, 2)]
-    assert re.fullmatch(r"best: .* at ops.time\(2\)", findings_of(gains)[0].worst)
+    assert re.fullmatch(r"best: .* at ops 2", findings_of(gains)[0].worst)
 
 
 def test_memory_must_grow_by_two_percent_and_a_mebibyte():

@@ -154,11 +154,11 @@ def test_an_edit_that_renames_every_case_of_a_benchmark_does_not_pass(folder):
     arguments = "check", "--script", "my bench.py", "--fail-on", "all"
     output, _, cases = run_json(folder, *arguments, status=3)
     assert verdicts(cases)["my_bench.other"] == "inconclusive"
-    assert "Not judged: my_bench.run.took(block=4)." in output
+    assert "Not judged: took block=4." in output
     comment = folder.crucible("comment", folder.root.parent / "verdicts.json", "--dry-run")
     assert "--script 'my bench.py'" in comment
     assert "no comparison at the head" in comment.partition("### ")[2].splitlines()[0]
-    assert "Not judged: `my_bench.run.took(block=4)`." in comment
+    assert "Not judged: `took block=4`." in comment
 
 
 def test_a_forgotten_return_is_a_changed_answer_and_a_raise_names_the_user_s_file(folder):

@@ -40,7 +40,9 @@ def test_the_worst_comes_first_and_the_unchanged_are_counted():
 def test_users_text_stays_text(name, why):
     lines = table([case(name, Verdict.FAILED, why=why), case(name, Verdict.SKIPPED, why=why)])
     assert all(line.isprintable() for line in lines)
-    assert all(line.startswith(("verdict", "failed", "  - ", "1 case")) for line in lines if line)
+    assert all(
+        line.startswith(("verdict", "failed", "  - ", "    ", "1 case")) for line in lines if line
+    )
 
 
 def test_long_names_and_markup_are_left_whole():

@@ -1,22 +1,27 @@
 """`crucible-timer check`."""
 
+import contextlib
+import sys
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from crucible_timer.cli.options import (
+    STDOUT,
     Bench,
     Build,
     Commands,
     ConfigFile,
     FailOn,
     JsonFile,
+    MarkdownFile,
     Scripts,
     Tests,
     Timers,
     Tolerance,
     WholeTable,
+    output_paths,
 )
 from crucible_timer.cli.variations import Env, Python, With, variation_given
 
@@ -58,6 +63,14 @@ def command(
     timer: Timers = None,
     build: Build = None,
     tolerance: Tolerance = None,
+    markdown: MarkdownFile = None,
+    expect: Annotated[
+        Literal["faster"] | None,
+        typer.Option(help="Exit 1 unless a case is faster with an answer that agrees."),
+    ] = None,
+    only_list: Annotated[
+        bool, typer.Option("--list", help="Print the cases' labels, and time nothing.")
+    ] = False,
 ) -> None:
     """Measure two commits paired, then judge them.
 
@@ -77,8 +90,18 @@ def command(
         variation_given("base", base_with, base_env, base_python),
         variation_given("head", head_with, head_env, head_python),
     )
-    outputs = [json_file.absolute()] if json_file else []
-    with open_project(config, script, pytest, timer, build, commands, tolerance) as project:
+    json_file, markdown = output_paths(json_file, markdown)
+    files = [path for path in (json_file, markdown) if path and path != STDOUT]
+    outputs, stdout = list(files), sys.stdout
+    with (
+        # asv reports on standard output.
+        contextlib.redirect_stdout(sys.stderr),
+        open_project(config, script, pytest, timer, build, commands, tolerance) as project,
+    ):
+        if only_list:
+            from crucible_timer.cli.listing import show_labels
+
+            raise typer.Exit(show_labels(project, head, bench or [], outputs, stdout))
         if not any(variations):
             project.start_server()
         # Only now, so that the server imports torch meanwhile.
@@ -90,8 +113,8 @@ def command(
         gates = gates_given(fail_on) or project.config.settings.fail_on
 
         def check(earlier: Earlier | None = None) -> Verdicts:
-            if json_file:  # a watch goes on after a check that fails
-                remove_output(outputs[0])
+            for path in files:  # a watch goes on after a check that fails
+                remove_output(path)
             verdicts = run_check(
                 project,
                 base,
@@ -109,13 +132,18 @@ def command(
                 scripts=tuple(script or ()),
                 pytest=tuple(pytest or ()),
                 commands=tuple(commands or ()),
+                timers=tuple(timer or ()),
+                build=build,
+                tolerance=tolerance,
+                expect=expect,
             )
 
         if watch:
             from crucible_timer.workflows import watch as watching
 
             for verdicts in watching.watch(project, check, outputs, gates):
-                conclude(verdicts, outputs[0] if json_file else None, gates, table, project.repo)
+                with contextlib.redirect_stdout(stdout):
+                    conclude(verdicts, json_file, gates, table, project.repo, markdown)
             raise typer.Exit(Exit.INTERRUPTED)
         verdicts = check()
-    raise typer.Exit(conclude(verdicts, json_file, gates, table, project.repo))
+    raise typer.Exit(conclude(verdicts, json_file, gates, table, project.repo, markdown))

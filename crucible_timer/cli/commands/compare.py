@@ -4,7 +4,15 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, FailOn, JsonFile, WholeTable
+from crucible_timer.cli.options import (
+    Bench,
+    ConfigFile,
+    FailOn,
+    JsonFile,
+    MarkdownFile,
+    WholeTable,
+    output_paths,
+)
 
 
 def command(
@@ -18,6 +26,7 @@ def command(
     config: ConfigFile = None,
     fail_on: FailOn = None,
     table: WholeTable = False,
+    markdown: MarkdownFile = None,
 ) -> None:
     """Judge the stored results of two commits.
 
@@ -28,6 +37,7 @@ def command(
     from crucible_timer.config import load_config
     from crucible_timer.workflows.stored import run_compare
 
+    json_file, markdown = output_paths(json_file, markdown)
     gates = gates_given(fail_on) or load_config(config).settings.fail_on
     verdicts = run_compare(base, head, bench or [], config=config, machine=machine)
-    raise typer.Exit(conclude(verdicts, json_file, gates, table))
+    raise typer.Exit(conclude(verdicts, json_file, gates, table, markdown_file=markdown))
