@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crucible_timer.timing import clocks, probes, source_lines
+from crucible_timer.timing.state import global_state
 
 # These are slow to import, and what their import does is the same for every commit.
 _SHARED = (
@@ -19,6 +20,7 @@ _SHARED = (
     *("transformers", "accelerate", "diffusers", "pytest", "_pytest"),
 )
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
+_OURS = re.compile(r"PWD|TMPDIR|CRUCIBLE_\w+|PYTEST_\w+|PY_IGNORE_IMPORTMISMATCH")
 _CUDA_SUCCESS = 0
 # On a process's first call, Triton hashes its own files and runs `file`, and keeps the answers.
 _TRITON_MEMOS = (
@@ -42,6 +44,13 @@ def shared_modules(names: Iterable[str]) -> tuple[str, ...]:
     """Those of these imported modules that a server may import for every commit."""
     packages = set(_SHARED) - source_lines.project_modules
     return tuple(name for name in names if name.partition(".")[0] in packages)
+
+
+def variables_that_matter() -> dict[str, str]:
+    """The environment, less what is set for every script and says nothing to a library."""
+    variables = global_state()["environment"]
+    assert isinstance(variables, dict)
+    return {name: value for name, value in variables.items() if not _OURS.fullmatch(name)}
 
 
 def preload(modules: Iterable[str]) -> None:

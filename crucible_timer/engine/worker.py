@@ -37,7 +37,7 @@ from crucible_timer.timing import cupti, driver, sampler, telemetry, tuning
 from crucible_timer.timing.clocks import fresh_process_for
 from crucible_timer.timing.generators import generators_kept
 from crucible_timer.timing.on_import import on_import
-from crucible_timer.timing.state import forget_compiled_functions, global_state
+from crucible_timer.timing.state import forget_compiled_functions
 from crucible_timer.timing.workload import CannotTimeError
 
 _KEPT_REASON_CHARS = 8_000
@@ -110,7 +110,7 @@ class _Visitor:
         self._assignment: Assignment | None = None
         self._has_gpu = self.has_tuned = False
         self._last: Case | None = None
-        self._modules, self._environ = set(sys.modules), global_state()["environment"]
+        self._modules, self._environ = set(sys.modules), imports.variables_that_matter()
         self._until_the_fork = contextlib.ExitStack()
         if is_server:
             self._files = imports.files_being_read()
@@ -201,7 +201,7 @@ class _Visitor:
         )
         self._modules = set(sys.modules)
         # Under other environment variables, the same imports could come out differently.
-        if new and global_state()["environment"] == self._environ:
+        if new and imports.variables_that_matter() == self._environ:
             self.send(Imported(new))
 
     def fork_before_cuda(self, torch: Any) -> None:

@@ -58,3 +58,27 @@ def test_a_side_imports_its_project_once_for_all_rounds(tmp_path, suite, more, i
     sides = [cases["bench.time_it"][side]["value"] for side in ("base", "head")]
     assert sides == pytest.approx([0.002, 0.00202])
     assert log.read_text().split().count("0.001") == imports_of_base  # one is the survey's
+
+
+SCRIPT = """
+import os, sys
+{setting}
+with open({log!r}, "a") as log:
+    print("scipy.version" in sys.modules, file=log)
+import scipy.version, crucible_timer
+
+crucible_timer.measure(lambda: None, samples=3)
+"""
+
+
+@pytest.mark.parametrize(("setting", "is_kept"), [("", True), ("os.environ['MODE'] = '1'", False)])
+def test_the_libraries_that_one_script_imports_are_kept_for_the_next(tmp_path, setting, is_kept):
+    log, project = tmp_path / "log", Project(tmp_path / "repo")
+    project.configure(crucible={"rounds": 1, "max_rounds": 1})
+    script = SCRIPT.format(setting=setting, log=str(log))
+    project.commit(0, {"one.py": script, "two.py": script})
+    scripts = "--script", "one.py", "--script", "two.py"
+    log.touch()
+    project.crucible("check", *scripts, status=3, environ={"CRUCIBLE_WRITABLE": str(log)})
+    found = log.read_text().split()
+    assert (found[0], found[-1]) == ("False", str(is_kept))
