@@ -39,7 +39,7 @@ COMMANDS = {
     "probe": "[--quick] [--json] [--label] [--lock-clocks]",
     "rank": "candidates [--base] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
     "[--fail-on] [--table] [--full] [--script] [--pytest] [--command] [--timer] [--build] "
-    "[--tolerance]",
+    "[--tolerance] [--markdown] [--expect] [--list]",
     "report": "[--results] [--output] [--config]",
     "sweep": "commits [--scheduler] [--bench] [-b] [--machine] [--config]",
 }

@@ -52,9 +52,10 @@ def conclude(
         findings = findings_of(verdicts.cases)
         _write(json_file, verdicts_as_json(verdicts, findings, status, summary, ranking))
     if markdown_file:
+        from crucible_timer.forge.ranking import render_ranking
         from crucible_timer.forge.table import render_table
 
-        _write(markdown_file, render_table(verdicts))
+        _write(markdown_file, (render_ranking(ranking) if ranking else "") + render_table(verdicts))
     return status
 
 

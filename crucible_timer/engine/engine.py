@@ -13,7 +13,7 @@ from crucible_timer.engine import worker
 from crucible_timer.engine.handles import Server, Worker, WorkerLostError
 from crucible_timer.engine.imports import guess_libraries
 from crucible_timer.engine.messages import Imported, Job
-from crucible_timer.model.side import Context
+from crucible_timer.model.side import Context, Site
 from crucible_timer.sides.side import Environment, Side, build_together
 from crucible_timer.sides.targets import hold_at_least
 from crucible_timer.suites.suite import suites_of
@@ -35,16 +35,14 @@ class Engine:
         self._servers: dict[tuple[Path, str], Server] = {}
         # With `keeps_bases`, a base's own servers outlive a measurement, for the next one.
         self.keeps_bases = False
-        self._kept: dict[tuple[Side, str, str], tuple[object, Worker]] = {}
+        self._kept: dict[tuple[Path, str, str], tuple[object, Worker]] = {}
 
     def keep(self, side: Side, source: tuple[str, str], imported: object, server: Worker) -> None:
-        """`imported` stands for what the server has imported."""
-        if any(other.commit != side.commit for other, *_ in self._kept):
-            self.forget_bases()
-        self._kept[side, *source] = imported, server
+        """`imported` stands for what the server has imported, and from which commit."""
+        self._kept[side.environment.folder, *source] = imported, server
 
     def take_kept(self, side: Side, source: tuple[str, str], imported: object) -> Worker | None:
-        had_imported, server = self._kept.pop((side, *source), (None, None))
+        had_imported, server = self._kept.pop((side.environment.folder, *source), (None, None))
         if server and had_imported != imported:
             server.close()
             return None
@@ -78,6 +76,11 @@ class Engine:
                 self.server_for(side.environment)
         hold_at_least(len(sides))
         build_together(sides)
+
+    def import_learnt(self) -> None:
+        """Have the servers import now what their workers had to, and not before the next one."""
+        for server in self._servers.values():
+            server.fork(Site(), functools.partial(worker.answer, bool)).close()
 
     def dismiss(self, environment: Environment) -> None:
         """End its server, which starts again if it is needed."""

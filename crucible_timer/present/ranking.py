@@ -1,7 +1,8 @@
 """The words and tables for several versions against one base: a ranking, or a watch's saves."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.ranking import Candidate, Ranking, Save
@@ -9,6 +10,7 @@ from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts, worst_fir
 from crucible_timer.phrases import counted, format_change_interval, printable, some_of
 from crucible_timer.present import text
 from crucible_timer.present.headline import headline
+from crucible_timer.present.labels import labelled
 from crucible_timer.present.rows import other_changes, row_of
 from crucible_timer.present.words import tally
 from crucible_timer.redaction import redact
@@ -16,11 +18,13 @@ from crucible_timer.stats.gates import exit_of, gates_in
 from crucible_timer.stats.ranking import overall_change
 
 _CHANGE = "time (99% interval)"
+RANKING_HEADER = ("place", _CHANGE, "candidate", "cases")
 _MOST_SAVES_SHOWN = 8
 
 
 def candidate_of(name: str, commit: str, verdicts: Verdicts, fail_on: Collection[str]) -> Candidate:
     """It is eligible if a check of it would exit 0."""
+    verdicts = replace(verdicts, cases=labelled(verdicts.cases), expect=None)
     is_eligible = exit_of(verdicts, fail_on) is Exit.NOTHING_SLOWER
     why_not = "" if is_eligible else _why_not(verdicts, fail_on)
     cases = tuple(worst_first(verdicts.cases))
@@ -28,34 +32,41 @@ def candidate_of(name: str, commit: str, verdicts: Verdicts, fail_on: Collection
     return Candidate(redact(name), commit, ratio, ratio_ci, is_eligible, why_not, cases=cases)
 
 
-def ranking_headline(ranking: Ranking) -> str:
+def ranking_headline(ranking: Ranking, quote: Callable[[str], str] = printable) -> str:
     leaders, count = ranking.leaders, counted(len(ranking.candidates), "candidate")
     if winner := ranking.winner:
-        return f"{printable(winner.name)} wins, of {count}: {_change(winner)}"
+        is_unchecked = any(case.is_unchecked_gain for case in winner.cases)
+        doubt = ", but its answer was not checked" if is_unchecked else ""
+        return f"{quote(winner.name)} wins, of {count}: {_change(winner)}{doubt}"
     if not leaders:
         return f"No winner: none of {count} is eligible"
-    names = some_of([printable(one.name) for one in leaders])
+    names = some_of([quote(one.name) for one in leaders])
     if not any(one.is_faster for one in leaders):
         tie = f", and {len(leaders):,} tie" if len(leaders) > 1 else ""
         return f"No winner: no eligible candidate is shown to be faster than the base{tie}"
     return f"No winner: a tie between {names}"
 
 
-def ranking_lines(ranking: Ranking, of_the_best: Sequence[str], whole_table: bool) -> list[str]:
-    """`of_the_best` is what a check says of the first candidate. It is shown if it has news."""
+def ranking_rows(ranking: Ranking) -> list[tuple[str, str, str, str]]:
     places = [one.place for one in ranking.candidates]
-    rows = [
+    return [
         (_place(one.place, places), _change(one), one.name, tally(one.cases))
         for one in ranking.candidates
     ]
-    header, *lines = text.aligned([("place", _CHANGE, "candidate", "cases"), *rows])
+
+
+def remarks_on(candidate: Candidate, quote: Callable[[str], str] = str) -> list[str]:
+    remarks = [] if candidate.is_eligible else [f"not eligible: {quote(candidate.why_not)}"]
+    return remarks + ["measured afresh, as chance flatters the best"] * candidate.is_remeasured
+
+
+def ranking_lines(ranking: Ranking, of_the_best: Sequence[str], whole_table: bool) -> list[str]:
+    """`of_the_best` is what a check says of the first candidate. It is shown if it has news."""
+    header, *lines = text.aligned([RANKING_HEADER, *ranking_rows(ranking)])
     table = [f"Against the base {ranking.best.base[:8]}:", header]
     for one, line in zip(ranking.candidates, lines, strict=True):
         table.append(line.rstrip())
-        if one.is_remeasured:
-            table.append(text.remark("measured afresh, since chance flatters the best of many"))
-        if not one.is_eligible:
-            table.append(text.remark(f"not eligible: {one.why_not}"))
+        table += text.wrapped(list(map(text.remark, remarks_on(one))))
     best = ranking.candidates[0]
     if whole_table or best.is_faster or not best.is_eligible:
         table += ["", f"{printable(best.name)} against the base:", *of_the_best]
@@ -130,11 +141,11 @@ def _why_not(verdicts: Verdicts, fail_on: Collection[str]) -> str:
     cases = worst_first(verdicts.cases)
     for case in (case for case in cases if case.verdict is Verdict.FAILED):
         row = row_of(case)
-        return f"it fails in {case.name}: {(row.details or [row.explanation])[0]}"
+        return f"it fails in {case.title}: {(row.details or [row.explanation])[0]}"
     for gate in sorted(gates_in(fail_on), key=lambda gate: gate != "answer"):
         for case in (case for case in cases if case.is_worse_in(gate)):
             if gate == "time" and case.verdict is Verdict.SLOWER:
-                return f"it is {row_of(case).word} in {case.name}: {row_of(case).change}"
+                return f"it is {row_of(case).word} in {case.title}: {row_of(case).change}"
             changes = other_changes(case)
-            return f"in {case.name}, {changes.get(gate) or '; '.join(changes.values())}"
+            return f"in {case.title}, {changes.get(gate) or '; '.join(changes.values())}"
     return headline(verdicts)

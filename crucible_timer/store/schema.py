@@ -16,7 +16,8 @@ class _Conclusion(msgspec.Struct):
     summary: str
     format: Literal[1]
     findings: tuple[Finding, ...]
-    candidates: tuple[Candidate, ...] = ()  # only from `rank`
+    winner: str | None = None  # these two only from `rank`
+    candidates: tuple[Candidate, ...] = ()
 
 
 def verdicts_schema() -> dict[str, Any]:

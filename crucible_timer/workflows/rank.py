@@ -19,6 +19,7 @@ from crucible_timer.stats.ranking import in_order
 from crucible_timer.timing import driver
 from crucible_timer.workflows.added import marking_added
 from crucible_timer.workflows.check import main_branch_of
+from crucible_timer.workflows.listing import nearest_labels
 from crucible_timer.workflows.pairing import Pairing, no_gpu
 from crucible_timer.workflows.project import Project
 
@@ -75,7 +76,13 @@ def run_rank(
         contest.measure_afresh(entry)
     say(str(stopwatch))
     standings = contest.standings(entries)
-    return Ranking((*(one for _, one in standings), *unfit), standings[0][0].verdicts)
+    best = standings[0][0].verdicts
+    if named[standings[0][0].name].exists() and best.head != resolve_commit(repo, "HEAD"):
+        # Nobody else has its commit, so it is named as a check names the working tree.
+        best = replace(best, head=resolve_commit(repo, f"{best.head}^"), working_tree=True)
+    if patterns and not (best.cases or best.left_out):
+        best = replace(best, nearest=nearest_labels(project, base_commit, patterns))
+    return Ranking((*(one for _, one in standings), *unfit), best)
 
 
 class _Contest:

@@ -64,6 +64,7 @@ def watch(
             except CrucibleError as error:
                 say(f"error: {error}")
                 saves.lines(tree.commit)  # the last table's patches must still apply
+            project.engine.import_learnt()
             say("Watching for the next save; Ctrl-C ends it")
 
 

@@ -118,5 +118,5 @@ def test_the_published_schema_is_current_and_has_every_key(tmp_path):
     assert schema == current, "python -m crucible_timer.store.schema > docs/verdicts.schema.json"
     conclude(run(change(20)), tmp_path / "v.json", ["all"], False, tmp_path)
     document = json.loads((tmp_path / "v.json").read_text())
-    assert document.keys() == schema["properties"].keys() - {"candidates"}
+    assert document.keys() == schema["properties"].keys() - {"winner", "candidates"}
     assert document["cases"][0].keys() == schema["$defs"]["CaseVerdict"]["properties"].keys()

@@ -62,8 +62,10 @@ def test_each_kind_of_candidate_is_ordered_and_a_broken_one_costs_only_itself(pr
     project.write({"folder/kern/__init__.py": "SECONDS = 0.94e-3\n"})
     project.write({"stale.patch": (project.root / "slow.patch").read_text().replace("-SEC", "-X")})
     before = git_files(project)
-    output, document, cases = run_json(project, "rank", *names)
+    output, document, cases = run_json(project, "rank", *names, "--markdown", "-")
+    assert "| 2 | -3.0% (" in output and "`folder` wins" in output
     assert git_files(project) == before
+    assert (document["head"], document["working_tree"]) == (base, True)
     assert document["base"] == base and document["winner"] == "folder"
     ranked = {one["name"]: one for one in document["candidates"]}
     assert list(ranked)[:3] == ["folder", "branch", "slow.patch"]
@@ -77,7 +79,7 @@ def test_each_kind_of_candidate_is_ordered_and_a_broken_one_costs_only_itself(pr
     whys = {"slow": "slower", "crash": "SIGABRT", "unbuilt": "build", "stale": "does not apply"}
     for name, why in whys.items():
         assert why in ranked[f"{name}.patch"]["why_not"]
-        assert ranked[f"{name}.patch"]["why_not"] in output
+    assert output.count("- not eligible: ") == len(whys)
 
 
 def test_equal_candidates_tie_beside_one_that_hangs(project, base):

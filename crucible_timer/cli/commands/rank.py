@@ -1,23 +1,28 @@
 """`crucible-timer rank`."""
 
+import contextlib
+import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from crucible_timer.cli.options import (
+    STDOUT,
     Bench,
     Build,
     Commands,
     ConfigFile,
     FailOn,
     JsonFile,
+    MarkdownFile,
     Scripts,
     Tests,
     Timers,
     Tolerance,
     WholeTable,
+    output_paths,
 )
 
 
@@ -51,6 +56,14 @@ def command(
     timer: Timers = None,
     build: Build = None,
     tolerance: Tolerance = None,
+    markdown: MarkdownFile = None,
+    expect: Annotated[
+        Literal["faster"] | None,
+        typer.Option(help="Exit 1 unless the first candidate is faster, and its answers agree."),
+    ] = None,
+    only_list: Annotated[
+        bool, typer.Option("--list", help="Print the cases' labels, and time nothing.")
+    ] = False,
 ) -> None:
     """Measure several candidates against one base, and order them.
 
@@ -60,8 +73,17 @@ def command(
     from crucible_timer.cli.opening import open_project
 
     named = {name: Path(name).absolute() for name in candidates}
-    outputs = [json_file.absolute()] if json_file else []
-    with open_project(config, script, pytest, timer, build, commands, tolerance) as project:
+    json_file, markdown = output_paths(json_file, markdown)
+    outputs, stdout = [p for p in (json_file, markdown) if p and p != STDOUT], sys.stdout
+    with (
+        # asv reports on standard output.
+        contextlib.redirect_stdout(sys.stderr),
+        open_project(config, script, pytest, timer, build, commands, tolerance) as project,
+    ):
+        if only_list:
+            from crucible_timer.cli.listing import show_labels
+
+            raise typer.Exit(show_labels(project, base, bench or [], outputs, stdout))
         project.start_server()
         # Only now, so that the server imports torch meanwhile.
         from crucible_timer.cli.conclusion import conclude, gates_given
@@ -80,5 +102,11 @@ def command(
         scripts=tuple(script or ()),
         pytest=tuple(pytest or ()),
         commands=tuple(commands or ()),
+        timers=tuple(timer or ()),
+        build=build,
+        tolerance=tolerance,
+        expect=expect,
     )
-    raise typer.Exit(conclude(best, json_file, gates, table, project.repo, ranking=ranking))
+    raise typer.Exit(
+        conclude(best, json_file, gates, table, project.repo, markdown, ranking=ranking)
+    )
