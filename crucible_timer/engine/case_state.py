@@ -2,7 +2,7 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +47,7 @@ class CaseState:
     stopped: Stopped | None = None
     duration_s: float = 0.0
     output: str = ""
+    work: Mapping[str, float] = field(default_factory=dict)  # as in `Case`, at this side
     script: str | None = None  # a digest of the one that makes the case
 
     @property
@@ -108,6 +109,7 @@ class CaseState:
         why = self.stopped.why if self.stopped else None
         if not rounds:
             return Facts(context, sampling, why=why)
+        by_arrays = self.surveyed.bytes_moved if self.surveyed else None
         tier, telemetry = combine(rounds)
         # The sampling already says whether L2 was warm.
         notes = [note for taken in rounds for note in taken.notes if note != WARM_L2]
@@ -124,8 +126,8 @@ class CaseState:
             floor_s=statistics.median(taken.floor_s for taken in rounds),
             why=why,
             notes=_one_of_each(notes),
-            bytes_moved=self.timed[0].bytes_moved,
-            flops=self.timed[0].flops,
+            bytes_moved=self.timed[0].bytes_moved or self.work.get("bytes_moved") or by_arrays,
+            flops=self.timed[0].flops or self.work.get("flops"),
             telemetry=telemetry,
         )
 

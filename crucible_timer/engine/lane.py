@@ -123,7 +123,8 @@ class Lane:
                 self._done_parts.update([self._part] if self._part else [])
                 self._part, self._since = part, time.monotonic()
             case Found(case):
-                self._runs.calls.setdefault(case.name, case)
+                if case.work or case.name not in self._runs.calls:
+                    self._runs.calls[case.name] = case
                 self._since = time.monotonic()
                 if len(self._runs.calls) > MAX_CASES:
                     raise CrucibleError(f"{case.source} has over {MAX_CASES:,} cases, the limit")

@@ -132,6 +132,7 @@ class Surveyed:
     profile: Profile | None = None
     footprint: Footprint | None = None
     context: Context | None = None  # where it runs on another GPU than the first
+    bytes_moved: int | None = None  # by its arrays
 
 
 class Answered(NamedTuple):

@@ -45,6 +45,8 @@ def settle_listing(own: Case, runs: Sequence[CaseRun], sides: Sequence[SideState
                 state.stopped = Stopped(Status.FAILED, why)
             elif case.name not in listing.calls:
                 state.stopped = why_unreached(side, case, listing.death)
+            else:
+                state.work = listing.calls[case.name].work
             run.is_settled &= not state.stopped
         run.rename(replace(case, benchmark=names[case.name].benchmark))
 

@@ -132,6 +132,10 @@ class Visit:
         workload, method, recorded = self._workload, self._method, self._recorded
         if method.clock == VALUE:
             return Surveyed(Audit(), footprint=_footprint())
+        moved = None
+        if self._answerer and self._case.source:  # a benchmark states its own
+            with contextlib.suppress(Exception):  # the call may check its inputs
+                moved = self._answerer.bytes_moved()
         self._answerer = None
         self._inputs.restore()
         self._inputs.forget_the_unchanged()
@@ -149,7 +153,7 @@ class Visit:
         footprint, index = _footprint(), sampler.timed_device_index()
         costs = read_costs(workload, method, profile.record)
         context = describe_context(index) if index else None
-        return Surveyed(replace(audit, notes=notes), costs, profile, footprint, context)
+        return Surveyed(replace(audit, notes=notes), costs, profile, footprint, context, moved)
 
     def warm_up(self, audit: Audit) -> None:
         self._round = RoundInBlocks(self._workload, self._method, audit)

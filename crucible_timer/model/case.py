@@ -68,6 +68,8 @@ class Case:
     # Set on a script's own case where that stands for all the calls that match these patterns.
     calls_matching: tuple[str, ...] | None = None
     tolerance: float | None = None  # for its answer, in place of the dtype's
+    # "bytes_moved" or "flops", as its script's own conversion of a time into a rate implies.
+    work: Mapping[str, float] = field(default_factory=dict, compare=False)
 
     @property
     def name(self) -> str:

@@ -128,11 +128,15 @@ class AgainstBase:
         return JudgedPair(_completed(old, base.result), _completed(new, other.result), judgement)
 
 
+_LATE_NOTES = ("script_dies_at_times", "above_peak_bandwidth")
+
+
 def _completed(judged: CaseResult | None, latest: CaseResult) -> CaseResult | None:
     if not (judged and judged.facts and latest.facts):
         return judged
-    late = [note for note in latest.facts.notes if note.code == "script_dies_at_times"]
+    late = [note for note in latest.facts.notes if note.code in _LATE_NOTES]
     facts = replace(judged.facts, notes=tuple(dict.fromkeys([*judged.facts.notes, *late])))
+    facts = replace(facts, bytes_moved=latest.facts.bytes_moved, flops=latest.facts.flops)
     return replace(judged, profile=latest.profile, facts=facts)
 
 

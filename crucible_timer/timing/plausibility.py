@@ -13,7 +13,7 @@ def bandwidth_note(
     cause = (
         'with l2 = "warm" the data probably came from the cache, so this is not memory bandwidth'
         if l2 == "warm"
-        else "check that bytes_moved counts each byte once and that the call does all its work; "
+        else "the call may not do all its work, or bytes_moved may count some twice; "
         "up to an L2 of writes can also still be in the cache when the kernel ends"
     )
     return Note(

@@ -10,6 +10,7 @@ from crucible_timer.model.round import Round, Telemetry, Tier
 from crucible_timer.stats.interval import summarize_round
 from crucible_timer.timing import driver, sampler, telemetry
 from crucible_timer.timing.audit import audit_call
+from crucible_timer.timing.bandwidth import copy_workload
 from crucible_timer.timing.card import describe_context
 from crucible_timer.timing.clock_lock import locked_clock
 from crucible_timer.timing.driver import Attribute
@@ -20,7 +21,6 @@ from crucible_timer.timing.workload import CannotTimeError, Workload
 FORMAT = 1
 _ROUNDS = 8
 _QUICK_ROUNDS = 2
-_COPY_BYTES = 1 << 30
 _MATMUL_SIDE = 4096
 # The lowest compute capability of each family, newest first.
 _FAMILIES = (
@@ -131,11 +131,9 @@ def _workloads() -> tuple[Workload, Workload, int]:
     """A copy, a matmul, and the bytes that the copy reads and writes."""
     import torch
 
-    size = min(_COPY_BYTES, torch.cuda.mem_get_info()[0] // 4)
-    source, target = (torch.ones(size // 4, device="cuda") for _ in range(2))
+    copy, moved = copy_workload()
     square = torch.randn(_MATMUL_SIDE, _MATMUL_SIDE, device="cuda", dtype=torch.float16)
-    copy = Workload([lambda: target.copy_(source)])
-    return copy, Workload([lambda: square @ square]), 2 * source.nbytes
+    return copy, Workload([lambda: square @ square]), moved
 
 
 def _verdict(tier: Tier, clocks: Telemetry | None) -> str:

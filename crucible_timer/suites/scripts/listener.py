@@ -3,7 +3,8 @@
 import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from crucible_timer.model.case import Case, case_name
 from crucible_timer.model.round import Note
@@ -43,6 +44,10 @@ class CaseListener:
 
     def begin(self, part: CallName | None) -> None:
         self._visitor.begin(part and case_name(part.benchmark, part.values))
+
+    def state_work(self, name: CallName, work: Mapping[str, float]) -> None:
+        if not self.knows_its_cases():
+            self._visitor.found(replace(case_of(self._first, name), work=work))
 
     def meet(self, name: CallName, call: Call) -> float | None:
         wanted, found = self._visitor.wanted(), case_of(self._first, name)

@@ -16,6 +16,7 @@ from crucible_timer.suites.scripts.naming import (
     without_secrets,
 )
 from crucible_timer.suites.scripts.programs import as_word
+from crucible_timer.suites.scripts.rates import work_implied
 from crucible_timer.suites.scripts.session import Session
 from crucible_timer.timing.on_import import on_import
 
@@ -103,5 +104,9 @@ def _point(session: Session, function: Any, bench: Any, pairs: Pairs, /, **given
         return 1.0
     session.begin(part)
     result = function(**given)
+    if session.part and session.part.number == 1 and session.last_told:  # it timed one call
+        call, seconds = session.last_told
+        if work := work_implied(getattr(bench, "ylabel", ""), result, seconds):
+            session.listener.state_work(call, work)
     session.begin(None)
     return result

@@ -86,6 +86,9 @@ class Listener(Protocol):
 
     def begin(self, part: CallName | None) -> None: ...
 
+    def state_work(self, name: CallName, work: Mapping[str, float]) -> None:
+        """Tell what the script takes a call's "bytes_moved" or "flops" to be."""
+
     def meet(self, name: CallName, call: Call) -> float | None:
         """Gives the call's time, if the script may know it. It may end the script, with an
         exception that is no Exception.
@@ -107,6 +110,7 @@ class Session:
     def start(self, is_thorough: bool) -> None:
         self.is_thorough, self.has_left_out, self.calls = is_thorough, False, 0
         self.part: CallName | None = None  # it stays set if the script dies in one
+        self.last_told: tuple[CallName, float] | None = None
         self._is_inside = False
         self.own_timer: OwnTimer | None = None  # the one that is running
         self._seen = Counter[tuple[str, tuple[str, ...]]]()
@@ -137,7 +141,9 @@ class Session:
         self.has_left_out = True
         self._forget()
         # No two are equal, since scripts divide by differences.
-        return (seconds or _STAND_IN_S) * (1 + zlib.crc32(repr(found).encode()) / 2**48)
+        seconds = (seconds or _STAND_IN_S) * (1 + zlib.crc32(repr(found).encode()) / 2**48)
+        self.last_told = found, seconds
+        return seconds
 
     def time(self, call: Call) -> float:
         """For a helper that gives only the time back."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from crucible_timer.model.answer import RESULT, Answer, Array, Comparison, Difference, Outline
 from crucible_timer.timing import sampler
-from crucible_timer.timing.answers import loans
+from crucible_timer.timing.answers import loans, traffic
 from crucible_timer.timing.answers.arrays import (
     dtype_of,
     flat,
@@ -104,6 +104,21 @@ class Answerer:
             with loans.borrow(loan.outputs[place], outputs[place]) as base:
                 differences[place] = difference_between(base, outputs[place], limits[place])
         return Comparison(differences, loan.spread, spread)
+
+    def bytes_moved(self) -> int | None:
+        """It makes further calls, so ask only once the answers have been compared."""
+
+        def attempt(*views: Any) -> dict[str, Any]:
+            self._start()
+            for view in views:
+                _halve(view)
+            return self._call()
+
+        can_try = all(map(self._inputs.can_restore, self._held.values()))
+        if self._has_graph or not (self._repeats and can_try):
+            return None
+        scratch = sum(value.nbytes for _, value, is_scratch in self._inputs.find() if is_scratch)
+        return traffic.bytes_moved(self._held, self._written, scratch, attempt)
 
     def _call_twice(
         self, limits: Mapping[str, float], borrowed: Mapping[str, loans.Lent]
