@@ -7,7 +7,7 @@ from crucible_timer.forge.markdown import code, code_list
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
-from crucible_timer.phrases import counted, format_throughput
+from crucible_timer.phrases import counted
 from crucible_timer.present.headline import advice, headline, is_all_on_host
 from crucible_timer.present.notes import notes_of, sentence
 from crucible_timer.present.words import (
@@ -17,6 +17,7 @@ from crucible_timer.present.words import (
     left_out,
     shared_by,
     sides_of,
+    the_limit,
     unfinished,
 )
 from crucible_timer.stats.gates import gaps_of
@@ -52,7 +53,7 @@ def closing(run: Verdicts) -> list[str]:
     """How it was measured, what it could have missed, and how to measure it again."""
     commits = sides_of(run, f"`{run.base[:_HASH_DIGITS]}`", f"`{run.head[:_HASH_DIGITS]}`")
     facts = [shared_by(run.cases, code), *notes(run.cases), f"{commits}.", _conditions(run)]
-    facts += [_limit(run), _unseen(run.cases), left_out(run.left_out)]
+    facts += [the_limit(run.cases), _unseen(run.cases), left_out(run.left_out)]
     return ["\n".join(f"- {fact}" for fact in facts if fact), reproduce(run)]
 
 
@@ -76,14 +77,8 @@ def setup(run: Verdicts) -> str:
     versions = dict.fromkeys(f"{n} {one}" for side in heads for n, one in side.versions.items())
     commits = sides_of(run, f"`{run.base[:_HASH_DIGITS]}`", f"`{run.head[:_HASH_DIGITS]}`")
     where = ", ".join(filter(None, [hardware, code(", ".join(versions))]))
-    return " ".join(filter(None, [f"{where}." if where else "", f"{commits}.", _limit(run)]))
-
-
-def _limit(run: Verdicts) -> str:
-    limits = (case.head.limit_bytes_per_s for case in run.cases if case.head)
-    limit = max(filter(None, limits), default=None)
-    return (
-        f"The limit is {format_throughput(1, limit, None)}, as a copy measures it." if limit else ""
+    return " ".join(
+        filter(None, [f"{where}." if where else "", f"{commits}.", the_limit(run.cases)])
     )
 
 

@@ -55,6 +55,7 @@ def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
     context = [
         words.environments_of(verdicts, printable),
         words.shared_by(verdicts.cases, printable),
+        words.the_limit(cases) if findings or whole_table else "",
     ]
     blocks = [
         [headline(verdicts), title + where, *filter(None, context)],
@@ -137,7 +138,8 @@ def _cells(case: CaseVerdict) -> tuple[str, ...]:
 
 def _remarks(case: CaseVerdict) -> list[str]:
     row = row_of(case)
-    return [*row.reasons, *row.causes, *row.details[:_LINES_OF_A_FAILURE]]
+    rate = [row.throughput] if row.throughput and case.verdict is Verdict.SAME else []
+    return [*row.reasons, *row.causes, *row.details[:_LINES_OF_A_FAILURE], *rate]
 
 
 def _folded(cases: Sequence[CaseVerdict]) -> list[str]:

@@ -17,6 +17,7 @@ from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.gates import looks_worse
 from crucible_timer.stats.likeness import environment_changes
 from crucible_timer.stats.tradeoffs import given_the_answer
+from crucible_timer.timing.plausibility import bandwidth_note
 
 _UNKNOWN, _USUAL = AnswerVerdict(), Thresholds()
 
@@ -61,6 +62,16 @@ def case_verdict(
     if judgement.reason is Reason.ENVIRONMENT_CHANGED:
         changes = environment_changes(base.facts, head.facts)
         return replace(verdict, environment_changes=tuple(changes))
+    if (
+        verdict.head
+        and head.value
+        and not (head.facts.bytes_moved or head.facts.sampling.cpu_timing)
+    ):
+        # A head that skips its work shows no bytes of its own, so the base's stand for them.
+        facts, moved = head.facts, base.facts.bytes_moved
+        if note := bandwidth_note(head.value, moved, facts.context, facts.sampling.l2):
+            labels = (*verdict.head.labels, note.text)
+            verdict = replace(verdict, head=replace(verdict.head, labels=labels))
     costs = judge_costs(base, head, paired)
     causes, why_no_cause = causes_of(pair, costs)
     return replace(verdict, costs=costs, causes=tuple(causes), why_no_cause=why_no_cause)

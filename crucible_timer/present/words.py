@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sized
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.labels import labels_of
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts
-from crucible_timer.phrases import counted, format_bound, some_of
+from crucible_timer.phrases import counted, format_bound, format_throughput, some_of
 
 UNCHECKED_GAIN = "faster, answer not checked"
 _MOST_DIFFERENCES = 8
@@ -94,6 +94,13 @@ def shared_by(cases: Iterable[CaseVerdict], quote: Callable[[str], str]) -> str:
     """The parameters that the labels leave out because every case has them."""
     shared = labels_of(cases).shared
     return f"Every case has {quote(shared)}" if shared else ""
+
+
+def the_limit(cases: Iterable[CaseVerdict]) -> str:
+    """What "41% of the limit" is a share of. Empty where no case has such a share."""
+    limits = [case.head.limit_bytes_per_s or 0.0 for case in cases if case.head]
+    rate = format_throughput(1, max(limits, default=None), None)
+    return f"The limit is {rate}, as a copy on this GPU measures it." if rate else ""
 
 
 def left_out(count: int) -> str:

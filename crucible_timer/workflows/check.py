@@ -22,6 +22,7 @@ from crucible_timer.present.words import tally
 from crucible_timer.sides.side import Environment
 from crucible_timer.timing import driver
 from crucible_timer.workflows.environments import Variations, merged, pair_in
+from crucible_timer.workflows.limit import with_limit
 from crucible_timer.workflows.listing import nearest_labels
 from crucible_timer.workflows.pairing import Interrupted, OnProgress, Outcome, Pairing, no_gpu
 from crucible_timer.workflows.project import Project
@@ -124,6 +125,7 @@ def run_check(
             finally:
                 cases += pairing.verdicts(env, outcome, contrast)
             earlier.remember(outcome)
+            cases = with_limit(project, new, cases)
     except KeyboardInterrupt:
         unfinished = unfinished or 1
     else:

@@ -120,3 +120,15 @@ def test_the_published_schema_is_current_and_has_every_key(tmp_path):
     document = json.loads((tmp_path / "v.json").read_text())
     assert document.keys() == schema["properties"].keys() - {"winner", "candidates"}
     assert document["cases"][0].keys() == schema["$defs"]["CaseVerdict"]["properties"].keys()
+
+
+def test_a_head_that_is_too_fast_for_the_base_s_bytes_gets_a_warning():
+    def side(micros, moved):
+        result = measured(micros, SAME)
+        context = replace(result.facts.context, peak_bytes_per_s=4.8e12)
+        return replace(result, facts=replace(result.facts, context=context, bytes_moved=moved))
+
+    base = side(10, None)
+    base = side(10, 4e12 * base.value)
+    warned = [verdict(base, side(micros, None)).head.labels for micros in (9, 5)]
+    assert not warned[0] and "may not do all its work" in warned[1][0]

@@ -6,6 +6,9 @@ import sys
 
 from markdown_it import MarkdownIt
 
+from tests.scripts.folders import FEW_ROUNDS
+from tests.workflows.suites import run_json
+
 SCRIPT = """
 import kern, triton
 
@@ -55,3 +58,28 @@ def test_a_pattern_that_matches_nothing_is_given_the_nearest_labels(folder):
     folder.commit(files={"bench.py": SCRIPT, "kern.py": KERNEL % 2})
     output = folder.crucible("check", "--script", "bench.py", "-b", "bakward n=80", status=3)
     assert "The nearest labels are:\n  - scale backward, n=80\n" in output
+
+
+RATES = """
+import numpy, triton
+from stated import spend
+
+x = numpy.linspace(1, 2, 1000)
+double = triton.testing.do_bench(lambda: spend(1) or x * 2)
+
+@triton.testing.perf_report(triton.testing.Benchmark(
+    x_names=["n"], x_vals=[1000], line_arg="by", line_vals=["ours"], line_names=["a"],
+    plot_name="total", args={}, ylabel="GB/s"))
+def total(n, by):
+    return 8 * n / triton.testing.do_bench(lambda: spend(1) or x.sum()) * 1e-6
+
+total.run()
+"""
+
+
+def test_a_script_s_bytes_come_from_its_arrays_or_from_its_own_rate(folder):
+    folder.configure(crucible=FEW_ROUNDS)
+    folder.commit(files={"bench.py": RATES})
+    _, _, cases = run_json(folder, "check", "--script", "bench.py")
+    moved = {case["label"]: case["head"]["bytes_moved"] for case in cases.values()}
+    assert moved == {"double": 16000, "total n=1000, ours": 8000}
