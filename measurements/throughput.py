@@ -34,6 +34,8 @@ def total(n, by):
 
 total.run()
 """
+_CONFIG = {"version": 1, "project": "rates", "repo": ".", "environment_type": "overlay"}
+_CONFIG |= {"plugins": [".crucible_timer.asv_plugin"], "crucible": {"rounds": 2, "max_rounds": 2}}
 # The last comes from the script's own conversion, and the others from the tensors.
 _BYTES = {
     "add": 3 * 4 * _ELEMENTS,
@@ -48,6 +50,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         (root / "bench.py").write_text(_SCRIPT)
+        (root / "asv.conf.json").write_text(json.dumps(_CONFIG))
         git(root, "init", "--initial-branch=main")
         git(root, "add", "--all")
         git(root, "-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-m", "Add")
