@@ -122,7 +122,7 @@ def test_a_probe_and_one_line_make_a_cost_that_is_stored_judged_and_shown(
         assert "widgets  kernel n=1  +100.0%" in output and "3 → 6" in output
     # These two never meet the probe: what is stored says all that they need.
     comment = project.crucible("comment", tmp_path / "verdicts.json", "--dry-run")
-    assert f"**widgets** `{ONE}` +100.0%" in comment and "`3 → 6`" in comment
+    assert "**widgets** `kernel n=1` +100.0%" in comment and "`3 → 6`" in comment
     project.crucible("report", "--output", tmp_path / "site")
     (change,) = json.loads((tmp_path / "site/changes.json").read_text())["changes"]
     assert (change["name"], change["after"], change["state"]) == (title, head, "open")
