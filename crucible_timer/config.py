@@ -76,6 +76,11 @@ class Settings:
     timers: tuple[str, ...] = ()
     build: str | None = None  # a shell command that builds the project in place
 
+    @property
+    def programs(self) -> tuple[str, ...]:
+        """The command lines that give cases, besides the benchmarks' folder."""
+        return (*self.scripts, *self.pytest, *self.commands)
+
 
 @dataclass(frozen=True)
 class Programs:

@@ -8,15 +8,19 @@ from collections.abc import Sequence
 
 from crucible_timer.engine import worker
 from crucible_timer.engine.capacity import MOST_OF_UNKNOWN_SIZE, CrowdedError, most_workers
+from crucible_timer.engine.case_run import FixedPlan
 from crucible_timer.engine.engine import Engine
 from crucible_timer.engine.handles import WorkerLostError
 from crucible_timer.engine.lane import Lane, advance
+from crucible_timer.engine.program_runs import ProgramRuns
 from crucible_timer.engine.scripts import say_what_is_missing
 from crucible_timer.engine.side_state import SideState, source_of
 from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
 from crucible_timer.sides.side import BuildError, Environment, Side
+from crucible_timer.suites import programs
+from crucible_timer.suites.programs.suite import ProgramSuite
 from crucible_timer.suites.scripts import ScriptSuite
 from crucible_timer.suites.scripts.cases import entries_of
 from crucible_timer.suites.selection import Selection
@@ -62,7 +66,13 @@ def discover(
 
 def _list(engine: Engine, name: str, side: Side, patterns: Sequence[str] | None) -> list[Entry]:
     suite = engine.suites[name]
-    if not isinstance(suite, ScriptSuite):
+    if isinstance(suite, ProgramSuite):
+        entries = [
+            entry
+            for source in suite.named_by_the_user()
+            for entry in _program_entries(engine, suite.own_entry(source), side, patterns)
+        ]
+    elif not isinstance(suite, ScriptSuite):
         entries = _ask(engine, suite, side)
     elif patterns is None:
         entries = _run_scripts(engine, name, suite, side)
@@ -70,6 +80,25 @@ def _list(engine: Engine, name: str, side: Side, patterns: Sequence[str] | None)
         entries = [_stand_in(suite, source, patterns) for source in suite.programs]
     defaults = {"suite": name, "rounds": engine.config.settings.rounds}
     return [defaults | entry if "clock" in entry else entry for entry in entries]
+
+
+def _program_entries(
+    engine: Engine, own: Entry, side: Side, patterns: Sequence[str] | None
+) -> list[Entry]:
+    """Without `patterns`, it is run to find its kernels."""
+    stand_in = own | {"calls_matching": tuple(patterns or ())}
+    if patterns is not None:
+        return [stand_in]
+    state = SideState(engine, side)
+    if state.build_error:
+        raise state.build_error
+    program = ProgramRuns([state], Selection.matching([stand_in]).cases(engine.config))
+    with take_turn(state.context, _log.warning):
+        cases = [run.case for run in program.take(lambda _: FixedPlan(0), lambda: None)]
+    return [
+        own | {"name": case.name, "clock": case.method.clock, "l2": case.method.l2}
+        for case in cases
+    ]
 
 
 def _stand_in(suite: ScriptSuite, source: str, patterns: Sequence[str]) -> Entry:
@@ -108,6 +137,9 @@ def _run_scripts(engine: Engine, name: str, suite: ScriptSuite, side: Side) -> l
     for own, runs in listings.items():
         entry = suite.own_entry(own.source)
         entries += [entry | found for found in entries_of(list(runs.calls.values()))]
+        whole = engine.suites.get(programs.NAME)
+        if runs.times_more and not runs.failure and isinstance(whole, ProgramSuite):
+            entries += _program_entries(engine, whole.own_entry(own.source), side, None)
         if runs.failure:
             _log.warning(f"{own.source} fails: {runs.failure}")
             entries.append(entry | {"is_required": not runs.calls})

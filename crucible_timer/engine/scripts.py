@@ -13,6 +13,7 @@ from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status
 from crucible_timer.model.round import Note
 from crucible_timer.patterns import compile_patterns
+from crucible_timer.suites import programs
 from crucible_timer.suites.scripts import ScriptSuite
 from crucible_timer.suites.scripts.cases import is_in_part, numbered
 from crucible_timer.suites.tracebacks import kind_of
@@ -71,6 +72,15 @@ def failures_of(own: Case, sides: Sequence[SideState], has_cases: bool) -> dict[
     return failures if failures.keys() - {0} or not others else {}
 
 
+def as_program(own: Case, sides: Sequence[SideState], has_cases: bool) -> Case | None:
+    """The script as a whole, if it times more than its cases and -b has not picked among those."""
+    listings = [side.runs[source_of(own)] for side in sides]
+    if listings[-1].failure or (has_cases and own.calls_matching):
+        return None
+    times_more = any(listing.times_more for listing in listings)
+    return replace(own, suite=programs.NAME, version=programs.VERSION) if times_more else None
+
+
 def blame_crashes(run: CaseRun, sides: Sequence[SideState]) -> None:
     """By the same rule, for a case that failed after others and then ran alone."""
     excuses = [run.states[0].crash or ""]
@@ -91,7 +101,11 @@ def say_what_is_missing(suite: ScriptSuite, heads: Mapping[Case, Runs]) -> None:
     for timer in suite.timers:
         if not any(timer in runs.timers for runs in heads.values()):
             _log.warning(f'{timer} is listed in "timers", but no script imports or defines it')
-    idle = [own for own, runs in heads.items() if not (runs.calls or own.calls_matching)]
+    idle = [
+        own
+        for own, runs in heads.items()
+        if not (runs.calls or runs.times_more or own.calls_matching)
+    ]
     for own in idle:
         _log.warning(suite.why_idle(own.source, heads[own].output))
     if suite.is_named_by_flags and 0 < len(idle) < len(heads):

@@ -72,7 +72,7 @@ def _plan_config(plan: _Plan, start: Path, project: Layout) -> Config:
             'To reuse this Python\'s torch instead of downloading it, set "environment_type" to '
             f'"overlay" in {path.name}.'
         )
-    is_listing = config.settings.scripts or config.settings.pytest
+    is_listing = config.settings.programs
     if plan.writes and not is_listing and (programs := find_programs(plan.root)):
         plan.advice.append(
             f"These call a timing helper: {_named(programs)}. To track them, list them as "
@@ -93,7 +93,7 @@ def _plan_example(plan: _Plan, config: Config, project: Layout) -> None:
         if plan.writes:
             plan.advice.append('Give a benchmark `clock = "cuda"` to have it timed on the GPU.')
         return
-    if config.settings.scripts or config.settings.pytest:
+    if config.settings.programs:
         return
     plan.create(folder / "__init__.py", "")
     if finds_every_package(config.path.parent / config.asv.get("repo_subdir", ""), folder):

@@ -41,7 +41,7 @@ class Recipe:
         """Without asv's own commands, which only its adapter can read. The defaults are asv's."""
         settings, repo = config.settings, repo.resolve()
         start = (config.started_in or config.path.parent).resolve()
-        words = (word for text in (*settings.scripts, *settings.pytest) for word in text.split())
+        words = (word for text in settings.programs for word in text.split())
         named = [Path(os.path.normpath(start / w.partition("::")[0].strip("'\""))) for w in words]
         return cls(
             name=config.asv.get("project", "project"),
@@ -51,7 +51,7 @@ class Recipe:
             results_dir=config.folder("results_dir", "results"),
             timeout_s=config.asv.get("install_timeout", 600),
             kept_builds=config.asv.get("build_cache_size", 2),
-            runs_scripts=bool(settings.scripts or settings.pytest),
+            runs_scripts=bool(settings.programs),
             suite_paths=named if config.started_in else [*named, config.benchmark_dir.resolve()],
             output_dirs=[folder.resolve() for folder in config.output_dirs],
             build=settings.build,

@@ -63,6 +63,7 @@ class Ending:
     has_more: bool = False  # it left the other cases to a new process
     timers: frozenset[str] = frozenset()  # those of the config that it met
     lacked_memory: bool = False
+    times_more: bool = False  # than its cases, so that it must also be run as a program
 
 
 class Visitor(Protocol):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Build, ConfigFile, Scripts, Tests, Timers
+from crucible_timer.cli.options import Build, Commands, ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -24,6 +24,7 @@ def command(
     ] = None,
     script: Scripts = None,
     pytest: Tests = None,
+    commands: Commands = None,
     timer: Timers = None,
     build: Build = None,
 ) -> None:
@@ -39,7 +40,7 @@ def command(
     from crucible_timer.workflows.lines import Commits, Releases
 
     folder = Path.cwd()
-    with open_project(config, script, pytest, timer, build) as project:
+    with open_project(config, script, pytest, timer, build, commands) as project:
         line = (
             Commits(project.repo, good, bad)
             if package is None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, Build, ConfigFile, Scripts, Tests, Timers
+from crucible_timer.cli.options import Bench, Build, Commands, ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -15,6 +15,7 @@ def command(
     config: ConfigFile = None,
     script: Scripts = None,
     pytest: Tests = None,
+    commands: Commands = None,
     timer: Timers = None,
     build: Build = None,
 ) -> None:
@@ -27,7 +28,7 @@ def command(
     from crucible_timer.present.text import show
     from crucible_timer.workflows.calibrate import run_calibrate
 
-    with open_project(config, script, pytest, timer, build) as project:
+    with open_project(config, script, pytest, timer, build, commands) as project:
         lines, status = describe(run_calibrate(project, bench or [], checks))
     show(lines)
     raise typer.Exit(status)

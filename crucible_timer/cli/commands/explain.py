@@ -2,7 +2,7 @@
 
 import typer
 
-from crucible_timer.cli.options import Bench, Build, ConfigFile, Scripts, Tests, Timers
+from crucible_timer.cli.options import Bench, Build, Commands, ConfigFile, Scripts, Tests, Timers
 
 
 def command(
@@ -10,6 +10,7 @@ def command(
     config: ConfigFile = None,
     script: Scripts = None,
     pytest: Tests = None,
+    commands: Commands = None,
     timer: Timers = None,
     build: Build = None,
 ) -> None:
@@ -22,7 +23,7 @@ def command(
     from crucible_timer.present.text import show
     from crucible_timer.workflows.explain import run_explain
 
-    with open_project(config, script, pytest, timer, build) as project:
+    with open_project(config, script, pytest, timer, build, commands) as project:
         results = run_explain(project, bench or [])
     lines, status = describe_profiles(results)
     show(lines)

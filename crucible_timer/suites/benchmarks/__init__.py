@@ -117,7 +117,7 @@ def has_benchmarks(folder: Path) -> bool:
 
 def from_config(config: "Config") -> BenchmarkSuite | None:
     folder, settings = config.benchmark_dir, config.settings
-    if config.started_in or ((settings.scripts or settings.pytest) and not has_benchmarks(folder)):
+    if config.started_in or (settings.programs and not has_benchmarks(folder)):
         return None
     has_working_tree = (config.folder("repo", ".") / ".git").exists()
     helpers = HelperFinder(Copies.of(config), folder.resolve()) if has_working_tree else None

@@ -15,6 +15,7 @@ from crucible_timer.suites.copies import Copies
 from crucible_timer.suites.scripts import helpers, own_timers
 from crucible_timer.suites.scripts.edits import Edit, digest_of, edit_of
 from crucible_timer.suites.scripts.listener import CaseListener
+from crucible_timer.suites.scripts.other_timing import OtherTiming
 from crucible_timer.suites.scripts.programs import Files, Program, dotted
 from crucible_timer.suites.scripts.running import run_program
 from crucible_timer.suites.suite import Ending, Entry, Suite, Visitor
@@ -82,10 +83,13 @@ class ScriptSuite(Suite):
         raise CrucibleError("a script's cases are known only from its runs")
 
     def run(self, source: str, visitor: Visitor) -> Ending:
-        listener = CaseListener(visitor, self._notes(source))
         root = self.copies.open(self.commit, self.borrowed.get(source, {}))
+        # A test's clocks and threads are seldom there to time anything.
+        other = None if self.programs[source].is_pytest else OtherTiming(str(root))
+        listener = CaseListener(visitor, self._notes(source), other)
         death = run_program(self.programs[source], root, self.timers, listener)
-        return Ending(death, listener.has_more, frozenset(own_timers.found))
+        times_more = bool(other and other.is_seen)
+        return Ending(death, listener.has_more, frozenset(own_timers.found), times_more=times_more)
 
     def why_absent(self, case: Case) -> str:
         program = self.programs[case.source]
@@ -111,7 +115,8 @@ class ScriptSuite(Suite):
         return "\n".join(
             [
                 f"{name} {what} timing helper that crucible-timer knows: {helpers.KNOWN}. Name "
-                "its own, whose first argument is the callable, with --timer MODULE.FUNCTION",
+                "its own, whose first argument is the callable, with --timer MODULE.FUNCTION, or "
+                "compare all its kernels with --command",
                 *(
                     ["If it caught an error on the way, the end of its output may show that:"]
                     if printed

@@ -9,6 +9,7 @@ from dataclasses import replace
 from crucible_timer.model.case import Case, case_name
 from crucible_timer.model.round import Note
 from crucible_timer.suites.scripts.cases import case_of, is_chosen, is_in_part
+from crucible_timer.suites.scripts.other_timing import OtherTiming
 from crucible_timer.suites.scripts.running import Finished
 from crucible_timer.suites.scripts.session import Call, CallName
 from crucible_timer.suites.suite import Ready, Visitor
@@ -19,8 +20,11 @@ _MOST_CALLS_FORESEEN = 9  # in one part
 
 
 class CaseListener:
-    def __init__(self, visitor: Visitor, notes: tuple[Note, ...]) -> None:
+    def __init__(
+        self, visitor: Visitor, notes: tuple[Note, ...], other_timing: OtherTiming | None = None
+    ) -> None:
         self._visitor, self._notes = visitor, notes
+        self._at_a_case = other_timing.at_a_case if other_timing else contextlib.nullcontext
         self._visited: set[str] = set()  # a script may be run again in this process
         self.has_more = False
 
@@ -50,6 +54,10 @@ class CaseListener:
             self._visitor.found(replace(case_of(self._first, name), work=work))
 
     def meet(self, name: CallName, call: Call) -> float | None:
+        with self._at_a_case():
+            return self._meet(name, call)
+
+    def _meet(self, name: CallName, call: Call) -> float | None:
         wanted, found = self._visitor.wanted(), case_of(self._first, name)
         seconds = wanted.seconds.get(found.name)
         if not (case := self._wanted_case(name, found)):

@@ -1,0 +1,16 @@
+"""The suite of whole programs. Each of their Pythons imports this file, so it imports little."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from crucible_timer.config import Config
+    from crucible_timer.suites.programs.suite import ProgramSuite
+
+NAME, VERSION = "programs", "program"
+
+
+def from_config(config: "Config") -> "ProgramSuite | None":
+    from crucible_timer.suites.programs.suite import ProgramSuite
+
+    settings = config.settings
+    return ProgramSuite.of(config) if settings.commands or settings.scripts else None

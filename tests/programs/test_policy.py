@@ -1,0 +1,104 @@
+"""From runs to verdicts, with made-up launches."""
+
+import itertools
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from crucible_timer.engine.program_runs import ProgramRuns
+from crucible_timer.model.case import Case, Method
+from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.program import Run, Variant
+from crucible_timer.model.record import Kernel
+from crucible_timer.model.side import Context
+from crucible_timer.stats.sequence import AgainstBase
+
+
+def run_of(launches, rng, noise=0.005, steps=10):
+    """A launch is a name, microseconds, and optionally its blocks and a word for its code."""
+    run, speeds = Run(wall_s=rng.gauss(10, 0.1)), {}
+    for name, us, blocks, code in ((*one, *(1, "code")[len(one) - 2 :]) for one in launches):
+        variant = Variant(name, (blocks, 1, 1, 128, 1, 1))
+        run.launches[variant] += steps
+        run.nanoseconds[variant] += steps * us * 1e3 * speeds.setdefault(name, rng.gauss(1, noise))
+        run.kernels[variant] = Kernel((blocks, 1, 1), (128, 1, 1), 0, 32, 0, 1, 1.0, code)
+    run.successions.update(itertools.pairwise([one[0] for one in launches] * steps))
+    return run
+
+
+def check(*makers, seed=0):
+    """Each side is a list of launches, or a function that makes a run. Gives pairs by kernel."""
+    rng, environment = random.Random(seed), SimpleNamespace(keeps_sides_apart=lambda: True)
+    side = SimpleNamespace(environment=environment, commit="")
+    sides = [SimpleNamespace(side=side, build_error=None, context=Context("GPU")) for _ in makers]
+    own = Case("programs", "p", (), "1", Method("host"), source="p", calls_matching=())
+    program = ProgramRuns(sides, [own])
+    program._run_together = lambda indexes, _: [
+        makers[n](rng) if callable(makers[n]) else run_of(makers[n], rng) for n in indexes
+    ]
+    runs = program.take(lambda case: AgainstBase(case, [True], early=True), lambda: None)
+    return {run.case.name.partition("::")[2]: run.plan.judged(1, run.results()) for run in runs}
+
+
+def changes(pairs):
+    return {n: p.judgement.verdict for n, p in pairs.items() if p.judgement.verdict.is_change}
+
+
+MANY = [(f"kernel{number}", 100) for number in range(100)]
+
+
+def test_a_small_kernel_with_a_cause_is_found_in_three_runs():
+    pairs = check([*MANY, ("norm", 100)], [*MANY, ("norm", 111, 1, "other code")])
+    assert changes(pairs) == {"norm": Verdict.SLOWER}
+    assert len(pairs["norm"].head.rounds) == 3
+
+
+def test_a_slowdown_with_no_cause_takes_every_round():
+    pairs = check([*MANY[:9], ("norm", 100)], [*MANY[:9], ("norm", 110)])
+    assert changes(pairs) == {"norm": Verdict.SLOWER}
+    assert len(pairs["norm"].head.rounds) == 8
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_many_noisy_kernels_raise_no_alarm(seed):
+    def noisy(rng):
+        return run_of(MANY, rng, noise=0.023)
+
+    assert not changes(check(noisy, noisy, seed=seed))
+
+
+def test_a_fusion_does_not_hide_a_launch_that_came_elsewhere():
+    a, b, c = MANY[:3]
+    base = [a, ("mul", 50), ("add", 50), b, c]
+    pairs = check(base, [a, ("fused", 30), b, ("cast", 5), c])
+    assert changes(pairs) == {"fused": Verdict.FASTER, "cast": Verdict.SLOWER}
+    assert pairs["cast"].judgement.reason is Reason.LAUNCHES_CAME
+
+
+def test_a_replacement_that_costs_more_is_slower():
+    pairs = check([MANY[0], ("gemm_a", 50), MANY[1]], [MANY[0], ("gemm_b", 60), MANY[1]])
+    assert pairs["gemm_b"].judgement.ratio == pytest.approx(1.2, rel=0.02)
+    assert changes(pairs) == {"gemm_b": Verdict.SLOWER}
+
+
+def test_a_size_that_moved_alone_is_a_case_of_its_own():
+    pairs = check(
+        [("norm", 20, 8), ("norm", 2000, 64)], [("norm", 30, 8, "new"), ("norm", 2000, 64)]
+    )
+    assert changes(pairs) == {"norm(blocks=8)": Verdict.SLOWER}
+
+
+def test_a_server_is_compared_by_time_per_launch():
+    def serving(us, fewest):
+        return lambda rng: run_of([("decode", us)], rng, steps=rng.randint(fewest, fewest + 500))
+
+    pairs = check(serving(100, 2000), serving(130, 1000))
+    assert changes(pairs) == {"decode": Verdict.SLOWER}
+    assert pairs["decode"].base.value == pytest.approx(100e-6, rel=0.02)
+    assert any("one launch" in label for label in pairs["decode"].head.facts.labels)
+
+
+def test_a_head_whose_launches_are_not_seen_has_not_gained():
+    pairs = check(MANY[:2], lambda _: Run(wall_s=10.0, gaps={"all launches"}))
+    assert {name: pair.judgement.verdict for name, pair in pairs.items()} == {"": Verdict.FAILED}
