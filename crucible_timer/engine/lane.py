@@ -151,6 +151,7 @@ class Lane:
                     self._end_worker()
             case Ending(death, has_more, timers):
                 printed = self.take_output()
+                self._runs.times_more |= message.times_more
                 self._end_worker()
                 if death:
                     self._crash(death, printed, timed_out=False)

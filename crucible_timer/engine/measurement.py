@@ -17,6 +17,7 @@ from crucible_timer.engine.lane import Lane, advance
 from crucible_timer.engine.meeting import Meeting
 from crucible_timer.engine.messages import Stopped
 from crucible_timer.engine.passes import Place, places_for, places_to_list
+from crucible_timer.engine.program_runs import ProgramRuns
 from crucible_timer.engine.side_state import SideState, Source, source_of
 from crucible_timer.engine.turns import Turn
 from crucible_timer.files import temporary_folder
@@ -25,6 +26,7 @@ from crucible_timer.model.progress import Progress
 from crucible_timer.model.record import MachineCode
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.sides.side import Side
+from crucible_timer.suites import programs
 from crucible_timer.suites.scripts import ScriptSuite
 from crucible_timer.suites.scripts.cases import is_chosen
 from crucible_timer.suites.suite import Wanted
@@ -61,7 +63,12 @@ class Measurement:
         states = [SideState(engine, side, base, has_base) for side in sides[:0:-1]]
         self.sides = [SideState(engine, sides[0]), *states[::-1]]
         self._cases = list(cases)
-        self._scripts = {source_of(c): c for c in self._cases if c.calls_matching is not None}
+        self._programs: dict[str, ProgramRuns] = {}
+        self._scripts = {
+            source_of(case): case
+            for case in self._cases
+            if case.calls_matching is not None and case.suite != programs.NAME
+        }
         self._unlisted = dict(self._scripts)
         self.runs = {
             c.name: CaseRun(c, self.sides) for c in self._cases if c.calls_matching is None
@@ -83,6 +90,9 @@ class Measurement:
         sources = list(dict.fromkeys(map(source_of, self._cases)))
         for number, source in enumerate(sources):
             self._progress = Progress(source[1] or source[0], number, len(sources))
+            if source[0] == programs.NAME:
+                self._take_program([case for case in self._cases if source_of(case) == source])
+                continue
             try:
                 while places := self._next_pass(source):
                     self._take_pass(source, places)
@@ -92,6 +102,9 @@ class Measurement:
                 for side in self.sides:
                     side.stop_servers()
             self._finish(source)
+            own = self._scripts.get(source)
+            if own and (whole := scripts.as_program(own, self.sides, bool(self._runs_of(source)))):
+                self._take_program([whole])
         head = self.sides[-1]
         if self._scripts and not head.build_error:
             suite = self._engine.suites["scripts"]
@@ -119,6 +132,13 @@ class Measurement:
         self._held.close()
         for journal in self._journals.values():
             journal.forget(run.case for run in self.runs.values())
+
+    def _take_program(self, cases: Sequence[Case]) -> None:
+        program = self._programs.setdefault(
+            cases[0].source, ProgramRuns(self.sides, cases, self._to_store)
+        )
+        for run in program.take(self._plan_for, lambda: self._show(self._progress.next_pass(None))):
+            self.runs[run.case.name] = run
 
     def _next_pass(self, source: Source) -> list[Place]:
         most = most_workers([one.side for one in self.sides])

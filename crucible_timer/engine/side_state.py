@@ -37,6 +37,7 @@ class Runs:
     death: str | None = None  # a crash that it does not get past
     dead_parts: dict[str, str] = field(default_factory=dict)  # the same, by test or point
     timers: frozenset[str] = frozenset()  # those of the config that it met
+    times_more: bool = False  # than its cases
     output: str = ""  # the end of what it printed
     digest: str | None = None  # of its code
 

@@ -99,6 +99,16 @@ def serve_samplers(suite: Suite, cases: Sequence[Case], host: Connection) -> Non
         visitor.run(suite, cases[0].source)
 
 
+def run_program(suite: Any, source: str, surveys: bool, in_company: bool, host: Connection) -> None:
+    """Run one command of a `ProgramSuite` once."""
+
+    def take_gpu() -> None:
+        host.send(WantsGpu())
+        host.recv()
+
+    host.send(suite.run_once(source, surveys, take_gpu if in_company else None))
+
+
 class _FailedError(BaseException):
     """Ends the worker after a failure, since CUDA may be unusable. No suite should catch it."""
 

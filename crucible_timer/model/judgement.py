@@ -31,6 +31,10 @@ class Reason(StrEnum):
     INTERVALS_SEPARATE = "intervals_separate"
     WITHIN_MARGIN = "within_margin"
     SAME_WORK = "same_work"
+    SAME_LAUNCHES = "same_launches"
+    NEGLIGIBLE = "negligible_share"
+    LAUNCHES_CAME = "launches_came"
+    LAUNCHES_WENT = "launches_went"
     ONLY_THE_BENCHMARK = "only_benchmark_edited"
     EXACTLY_BEYOND = "exact_change"
     EXACTLY_WITHIN = "exact_same"
@@ -105,6 +109,10 @@ _WORDS = {
     Reason.BASE_INVALID: "the base's stored value is not a measurement",
     Reason.ANSWER_CHANGED: "it takes less time, but its answer changed",
     Reason.SAME_WORK: "it launches the same kernels on the same inputs, and a few rounds agree",
+    Reason.SAME_LAUNCHES: "the same code is launched in the same way, and its times agree",
+    Reason.NEGLIGIBLE: "its share of the program's GPU time is negligible",
+    Reason.LAUNCHES_CAME: "only the head makes these launches",
+    Reason.LAUNCHES_WENT: "only the base makes these launches",
     Reason.HEAD_MISSING: "the head has no result",
     Reason.NEW: "it is new: only the head has this case",
     Reason.GONE: "it is gone: only the base has this case",

@@ -42,7 +42,7 @@ def pack_project(open_project: Opener, project: Project, commits: Sequence[str])
     shallow = git_path(repo, "shallow")
     wanted = "".join(f"{name}\n" for name in refs.values()).encode()
     benchmarks, settings = project.config.benchmark_dir, project.config.settings
-    if not (benchmarks.is_dir() or settings.scripts or settings.pytest):
+    if not (benchmarks.is_dir() or settings.programs):
         raise CrucibleError(f'{benchmarks}: no such folder; fix "benchmark_dir" in the config')
     outputs = {folder.resolve() for folder in project.output_dirs}
     return Shipment(

@@ -52,7 +52,7 @@ class Subscription:
     """Make it before CUDA starts, so that it sees every module load."""
 
     def __init__(self) -> None:
-        self._library = _loaded_library()
+        self._library = loaded_library()
         self.modules = Modules()
         self._listener: Callable[[DriverCall], None] | None = None
         self._is_inside = threading.local()
@@ -187,7 +187,7 @@ def subscribe() -> None:
         why_not_subscribed = str(error)
 
 
-def _loaded_library() -> ctypes.CDLL:
+def loaded_library() -> ctypes.CDLL:
     """torch's own copy, since two in one process would fight."""
     with contextlib.suppress(ImportError, OSError):
         importlib.import_module("torch")

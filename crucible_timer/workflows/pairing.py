@@ -152,7 +152,7 @@ class Pairing:
             return {}
         return {
             source: edit
-            for source in {case.source for case in cases if case.source}
+            for source in {case.source for case in cases if case.source in suite.programs}
             if (
                 edit := edit_of(
                     suite.programs[source], self._project.repo, base.commit, head.commit
