@@ -132,7 +132,7 @@ class CaseVerdict:
 
     def is_worse_in(self, gate: str) -> bool:
         if gate == "time":
-            return self.verdict is Verdict.SLOWER
+            return self.verdict is Verdict.SLOWER or self.is_worse_in("kernel_time")
         if gate == "answer":
             return self.answer == "changed"
         return gate in self.costs and self.costs[gate].verdict == "worse"
