@@ -205,8 +205,10 @@ class ProgramRuns:
         whole, *others = found
         if self._failures and len(self._sides) - len(self._failures) < 2:
             return [whole]
-        others = [one for one in others if is_chosen(own, [one.case.name])]
-        return [whole, *others] if self._failures or is_chosen(own, [whole.case.name]) else others
+        others = [one for one in others if is_chosen(own, [one.case.name], ())]
+        return (
+            [whole, *others] if self._failures or is_chosen(own, [whole.case.name], ()) else others
+        )
 
 
 def _standing(

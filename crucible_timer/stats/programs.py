@@ -104,7 +104,8 @@ class ProgramPlan(AgainstBase):
         if not (base and head and judgement.verdict.is_compared):
             return False
         if judgement.verdict is Verdict.INCONCLUSIVE and self._has_moved(side, base, head):
-            return True
+            is_large = (judgement.ratio or 1.0) > 1 + self._thresholds(side).margin
+            return len(head.rounds) < MIN_ROUNDS or is_large or judgement.shows_a_move
         total = judge_costs(base, head).get("kernel_time")
         is_likely = total and (total.ratio or 0) > 1 + self._budget.thresholds.min_effect
         return bool(total and is_likely and total.verdict == "inconclusive")
