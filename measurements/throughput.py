@@ -17,11 +17,9 @@ _SCRIPT = f"""
 import torch, triton
 from triton.testing import Benchmark, do_bench, perf_report
 
-device = "cuda" if torch.cuda.is_available() else "cpu"
-rows = {_ROWS} if device == "cuda" else 16
-x, y = (torch.randn(rows, {_COLUMNS}, device=device) for _ in range(2))
-half, weight = x.bfloat16(), torch.randn({_COLUMNS}, device=device).bfloat16()
-order = torch.randperm(rows, device=device)
+x, y = (torch.randn({_ROWS}, {_COLUMNS}, device="cuda") for _ in range(2))
+half, weight = x.bfloat16(), torch.randn({_COLUMNS}, device="cuda").bfloat16()
+order = torch.randperm({_ROWS}, device="cuda")
 
 add = do_bench(lambda: x + y)
 softmax = do_bench(lambda: torch.softmax(x, -1))

@@ -156,7 +156,7 @@ def log_results(
             log.info(name, reserve_space=True)
             runner.log_benchmark_result(results, benchmarks[name])
             cells = rows[name].cells
-            lines = remarks_on(name, cells, in_full=show_stderr)
+            lines = remarks_on(benchmarks[name], cells, in_full=show_stderr)
             for case in cells if show_stderr else ():
                 if case in measured and (output := measured[case].output):
                     lines.append(f"{case} printed:\n{output}")

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from crucible_timer.model.case import case_name
 
+LONGEST_NAME = 60  # in a history, a shorter one is shown as it is, whatever cases are added
 _WIDTH = 48  # a longer label keeps only the parameters that tell it from the others
 _AFFIXES = re.compile(r"^(time|test|bench|benchmark)_|^Time(?=[A-Z])|_(bench|benchmark)$")
 _GENERIC = re.compile(
@@ -30,6 +31,15 @@ class Named(Protocol):
     def params(self) -> tuple[str, ...]: ...
     @property
     def param_names(self) -> tuple[str, ...]: ...
+
+
+class Listed(NamedTuple):
+    """A case of which only the name is known."""
+
+    name: str
+    benchmark: str
+    params: tuple[str, ...]
+    param_names: tuple[str, ...]
 
 
 class Parameter(NamedTuple):

@@ -98,7 +98,7 @@ def advice(verdicts: Verdicts, quote: Callable[[str], str]) -> list[str]:
 
 
 def _names(cases: Sequence[CaseVerdict], quote: Callable[[str], str]) -> str:
-    return some_of([quote(case.title) for case in cases])
+    return some_of([quote(case.title) for case in cases], between="; ")
 
 
 def _why_nothing_ran(verdicts: Verdicts, quote: Callable[[str], str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from crucible_timer.model.verdicts import CaseVerdict
-from crucible_timer.phrases import counted, some_of
+from crucible_timer.phrases import counted
 from crucible_timer.present.rows import row_of
 
 _MOST_NAMED = 2
@@ -27,4 +27,4 @@ def sentence(
         return quote(note)
     if len(some) > _MOST_NAMED:
         return f"in {counted(len(some), 'case')}: {quote(note)}"
-    return f"{quote(note)}: {some_of([quote(case.title) for case in some])}"
+    return f"{quote(note)}: {'; '.join(quote(case.title) for case in some)}"

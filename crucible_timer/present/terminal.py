@@ -155,4 +155,7 @@ def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
     for case in cases:
         why = (case.head and case.head.why) or case.explanation
         titles[why.partition("\n")[0]].append(case.title)
-    return [opening, *(text.remark(f"{why}: {some_of(some)}") for why, some in titles.items())]
+    return [
+        opening,
+        *(text.remark(f"{why}: {some_of(some, between='; ')}") for why, some in titles.items()),
+    ]

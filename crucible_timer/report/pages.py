@@ -24,6 +24,7 @@ from crucible_timer.report.baselines import Baselines
 from crucible_timer.report.commits import Commit
 from crucible_timer.report.findings import rank_of
 from crucible_timer.report.history import Series
+from crucible_timer.report.labels import CaseLabels
 from crucible_timer.report.next_steps import NextSteps
 from crucible_timer.report.setup import ReportSetup
 from crucible_timer.report.sparkline import sparkline
@@ -58,6 +59,7 @@ class Pages:
             analysis=analysis,
             project=analysis.project,
             tracks=self.tracks,
+            case_labels=CaseLabels(analysis.history.series),
             baselines=self.baselines,
             next_steps=self.next_steps.of,
             step_of=moves.step_of,

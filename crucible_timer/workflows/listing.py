@@ -3,28 +3,20 @@
 import difflib
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.labels import Labels, labels_of
+from crucible_timer.model.labels import Labels, Listed, labels_of
 from crucible_timer.patterns import case_filter
 from crucible_timer.workflows.project import Project
 
 _MOST_NEAREST = 5
 
 
-class _Listed(NamedTuple):
-    name: str
-    benchmark: str
-    params: tuple[str, ...]
-    param_names: tuple[str, ...]
-
-
 def list_cases(project: Project, commit: str, patterns: Sequence[str] = ()) -> Labels:
     """The labels are those among all the cases, so that each one selects its case alone."""
     is_chosen, selection = case_filter(patterns), project.select([commit], to_store=True)
     cases = [
-        _Listed(*case, tuple(selection.entries[case.benchmark].get("param_names", ())))
+        Listed(*case, tuple(selection.entries[case.benchmark].get("param_names", ())))
         for case in selection.chosen
     ]
     labels, shared = labels_of(cases)

@@ -26,6 +26,7 @@ ARGUMENTS = {
     "asv.commands.find:run_benchmarks": "benchmarks env results",
     "asv.commands.show:format_benchmark_result": "results benchmark",
     "asv.runner:log_benchmark_result": "results benchmark show_stderr",
+    "asv.results:_format_benchmark_result": "result benchmark max_width",
     "asv.results:Results.load": "path machine_name",
     "asv.results:Results.load_data": "self result_dir",
     "asv.results:Results.save": "self result_dir",
