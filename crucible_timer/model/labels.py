@@ -9,7 +9,9 @@ from crucible_timer.model.case import case_name
 
 LONGEST_NAME = 60  # in a history, a shorter one is shown as it is, whatever cases are added
 _WIDTH = 48  # a longer label keeps only the parameters that tell it from the others
-_AFFIXES = re.compile(r"^(time|test|bench|benchmark)_|^Time(?=[A-Z])|_(bench|benchmark)$")
+_AFFIXES = re.compile(
+    r"^((time|test|bench|benchmark|run|speed)_)+|^Time(?=[A-Z])|_(bench|benchmark)$"
+)
 _GENERIC = re.compile(
     r"(_?(bench(mark)?s?|scripts?|tests?|suite|perf|performance|run|speed|main|time|fn))+",
     re.IGNORECASE,

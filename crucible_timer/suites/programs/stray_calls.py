@@ -4,7 +4,7 @@ import os
 import statistics
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from crucible_timer.model.case import case_name
@@ -69,3 +69,5 @@ class _Listener:
     def imports_are_done(self) -> None: ...
 
     def begin(self, part: CallName | None) -> None: ...
+
+    def state_work(self, name: CallName, work: Mapping[str, float]) -> None: ...
