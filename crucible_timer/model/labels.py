@@ -171,6 +171,10 @@ def _operations(benchmarks: Sequence[str]) -> dict[str, str]:
         parts[name] = (
             [kernel if kernel and len(programs) == 1 else name] if is_program else _parts(name)
         )
+    # A number, as from a variable `ms_50`, stays only where it tells two benchmarks apart.
+    plain = {name: tuple(p for p in some if not p.isdigit()) for name, some in parts.items()}
+    namesakes = Counter(plain.values())
+    parts |= {name: list(some) for name, some in plain.items() if some and namesakes[some] == 1}
     while len({some[0] for some in parts.values()}) == 1 and all(
         len(some) > 1 and not _QUALIFIER.fullmatch(some[1]) for some in parts.values()
     ):

@@ -10,7 +10,7 @@ from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.patterns import case_filter, pattern_for
 from crucible_timer.present.labels import labelled, title_of
 
-LIGER = "benchmark.scripts.benchmark_cross_entropy.run_speed_benchmark"
+LIGER = "benchmark.scripts.benchmark_cross_entropy.bench_fn.50"
 FIXED = ("kernel_name='cross_entropy'", "x_label='B * T'", "x_values=(4096, 40960)", "vocab=128256")
 
 
@@ -50,6 +50,7 @@ SUITES = {
     ),
     "arguments": ([case(f"perf.bench[--n {n}].add", "x=1") for n in (1, 2)], "bench[--n 1].add"),
     "numbered calls": ([case(f"b.fused.call{n}", "x=1") for n in (1, 2)], "fused.call1"),
+    "namesakes": ([case("b.fused.2"), case("b.fused")], "fused.2"),
     "one short case": ([case("bench.time_add", "8", keys="n")], "add n=8"),
     "a program": (
         [case("python train.py::gemm<half>"), case("python train.py")],
