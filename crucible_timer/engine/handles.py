@@ -7,7 +7,8 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import sendfds
@@ -23,6 +24,8 @@ from crucible_timer.processes import Output
 _BOOT_SCRIPT = Path(__file__).with_name("boot.py")
 _STOP_GRACE_S = 5
 _EXIT_POLL_S = 0.2
+# It is called now and then while a worker is busy, and may raise to end the measurement.
+while_waiting: ContextVar[Callable[[], None]] = ContextVar("while_waiting", default=lambda: None)
 
 
 class WorkerLostError(CrucibleError):
@@ -55,6 +58,7 @@ class Worker:
                 if time.monotonic() > deadline:
                     self._end()
                     raise WorkerLostError(f"timed out after {timeout_s:g} s", timed_out=True)
+                while_waiting.get()()
                 assert self._number
                 if _ask(self._server, HasExited(self._number)) and not self.connection.poll():
                     raise EOFError  # its child holds the socket open
