@@ -19,6 +19,7 @@ from crucible_timer.stats.ranking import overall_change
 
 _CHANGE = "time (99% interval)"
 RANKING_HEADER = ("place", _CHANGE, "candidate", "cases")
+_GO_BACK = "To get one back, at the top of the repository:"
 _MOST_SAVES_SHOWN = 8
 
 
@@ -111,7 +112,7 @@ def saves_lines(saves: Sequence[Save], go_back: str) -> list[str]:
         for save in saves_shown(saves)
     ]
     table = text.aligned([("save", "version", _CHANGE, "verdict", "edit"), *rows])
-    return ["Saves so far, best first:", *table, f"To get one back: {printable(go_back)}"]
+    return ["Saves so far, best first:", *table, _GO_BACK, f"  {printable(go_back)}"]
 
 
 def _standing(save: Save) -> str:

@@ -57,8 +57,11 @@ class AmongAll:
         for one, other in combinations(running, 2):
             if self._is_open(running[one], running[other], one_is_the_base=one == 0):
                 unsettled |= {one, other}
+        for side in levelled.keys() - running.keys():  # later rounds have moved the base a little
+            judgement = _judge_levels(levelled[0], levelled[side], budget.thresholds)
+            unsettled |= {side} if judgement.reason is Reason.TOO_FEW_ROUNDS else set()
         more = min(2 * taken, taken + MIN_ROUNDS, max(budget.max_rounds, budget.rounds))
-        if not all(has_whole_records(running[0], running[side]) for side in unsettled):
+        if not all(has_whole_records(levelled[0], levelled[side]) for side in unsettled):
             more = max(more, budget.rounds)
         for side in (0, *unsettled) if unsettled else ():
             self._wanted[side] = more

@@ -1,7 +1,7 @@
 """`rank`: revisions, patch files or folders against one base, in one pass. Nothing is stored."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -33,12 +33,13 @@ class _Entry:
     verdicts: Verdicts
     pairs: dict[str, JudgedPair] = field(default_factory=dict)  # of the ranking's pass, by title
     names: dict[str, list[str]] = field(default_factory=dict)  # of its cases, by environment
+    ratio: float = math.inf  # in the ranking's pass, which alone sets the order
     is_remeasured: bool = False
 
 
 def run_rank(
     project: Project,
-    named: Mapping[str, Path],
+    named: Sequence[tuple[str, Path]],
     base: str | None,
     patterns: Sequence[str],
     fail_on: Collection[str],
@@ -52,11 +53,11 @@ def run_rank(
     started, repo, stopwatch = timestamp(), project.repo, Stopwatch()
     if is_bare(repo):
         raise CrucibleError(f'{project.config.path}: "repo" has no working tree here to rank in')
-    paths = [path for path in named.values() if path.exists() and path.resolve() != repo.resolve()]
+    paths = [path for _, path in named if path.exists() and path.resolve() != repo.resolve()]
     working_tree = project.working_tree([*outputs, *paths])
     base_commit = resolve_commit(repo, base) if base else None
     commits, unfit = _commits_of(project, named, base_commit, working_tree)
-    base_commit = base_commit or _default_base(project, commits.values())
+    base_commit = base_commit or _default_base(project, [commit for _, commit in commits])
     if require_gpu and not driver.has_gpu():
         raise no_gpu("no usable CUDA GPU was found")
     machine = project.describe_machine(machine)["machine"]
@@ -65,7 +66,7 @@ def run_rank(
     pairing = Pairing(project, selection.cases(project.config), require_gpu, full, stopwatch)
     blank = Verdicts(base_commit, base_commit, (), True, started=started, machine=machine)
     blank = replace(blank, bench=tuple(patterns), left_out=len(selection.without_clock))
-    entries = [_Entry(name, one, replace(blank, head=one)) for name, one in commits.items()]
+    entries = [_Entry(name, one, replace(blank, head=one)) for name, one in commits]
     contest = _Contest(project, pairing, base_commit, fail_on)
     contest.measure(entries)
     # The best of many is flattered by chance, and a second measurement is not.
@@ -77,7 +78,7 @@ def run_rank(
     say(str(stopwatch))
     standings = contest.standings(entries)
     best = standings[0][0].verdicts
-    if named[standings[0][0].name].exists() and best.head != resolve_commit(repo, "HEAD"):
+    if dict(named)[standings[0][0].name].exists() and best.head != resolve_commit(repo, "HEAD"):
         # Nobody else has its commit, so it is named as a check names the working tree.
         best = replace(best, head=resolve_commit(repo, f"{best.head}^"), working_tree=True)
     if patterns and not (best.cases or best.left_out):
@@ -91,7 +92,6 @@ class _Contest:
     ) -> None:
         self._project, self._pairing, self._base, self._fail_on = project, pairing, base, fail_on
         self._thresholds: dict[str, Thresholds] = {}  # of the timed cases, by title
-        self._ratios: dict[str, float] = {}  # in the ranking's pass, which alone sets the order
 
     def measure(self, entries: Sequence[_Entry]) -> None:
         pairing = self._pairing
@@ -106,7 +106,8 @@ class _Contest:
                     entry.pairs[title] = pair
                     if case.method.clock != VALUE:
                         self._thresholds[title] = case.budget.thresholds
-        self._ratios = {one.name: self._candidate(one).ratio or math.inf for one in entries}
+        for entry in entries:
+            entry.ratio = self._candidate(entry).ratio or math.inf
 
     def measure_afresh(self, entry: _Entry) -> None:
         """As `check` would, but for the cases that the first pass has found."""
@@ -120,7 +121,7 @@ class _Contest:
 
     def standings(self, entries: Sequence[_Entry]) -> list[tuple[_Entry, Candidate]]:
         """Best first, and the eligible before the rest."""
-        by_ratio = sorted(entries, key=lambda entry: self._ratios[entry.name])
+        by_ratio = sorted(entries, key=lambda entry: entry.ratio)
         judged = [(entry, self._candidate(entry)) for entry in by_ratio]
         eligible = [both for both in judged if both[1].is_eligible]
         order = in_order([entry.pairs for entry, _ in eligible], self._thresholds)
@@ -137,16 +138,17 @@ class _Contest:
 
 
 def _commits_of(
-    project: Project, named: Mapping[str, Path], base: str | None, working_tree: str
-) -> tuple[dict[str, str], list[Candidate]]:
-    """Each candidate's commit, and the patches that have none."""
+    project: Project, named: Sequence[tuple[str, Path]], base: str | None, working_tree: str
+) -> tuple[list[tuple[str, str]], list[Candidate]]:
+    """Each candidate's name and commit, and the patches that have none."""
     repo = project.repo.resolve()
     parents = [*filter(None, [base]), resolve_commit(repo, "HEAD")]
-    commits, unfit = {}, []
-    for name, path in named.items():
+    commits, unfit = [], []
+    for name, path in named:
         try:
             is_here = path.resolve() == repo
-            commits[name] = working_tree if is_here else commit_of(repo, name, path, parents)
+            commit = working_tree if is_here else commit_of(repo, name, path, parents)
+            commits.append((name, commit))
         except PatchError as error:
             unfit.append(Candidate(name, why_not=str(error)))
     if not commits:

@@ -13,7 +13,7 @@ from crucible_timer.present.ranking import saves_lines, saves_shown
 from crucible_timer.redaction import redact
 
 _KEPT_S = 2 * DAY_S
-_MOST_CHARS = 40
+_MOST_CHARS = 30
 
 
 class Saves:
@@ -54,7 +54,7 @@ class Saves:
         if len(saves) < 2 or saves[-1].candidate.commit != now:
             return []
         patch_file = shlex.quote(str(self._folder / "VERSION.patch"))
-        return saves_lines(saves, f"at the repository's top, git apply {patch_file}")
+        return saves_lines(saves, f"git apply {patch_file}")
 
 
 def _diff(repo: Path, old: str, new: str, *options: str) -> bytes:
@@ -63,16 +63,25 @@ def _diff(repo: Path, old: str, new: str, *options: str) -> bytes:
 
 def _change(repo: Path, old: str, new: str) -> str:
     """The first line that was written, or else removed, and how many more were."""
-    file, added, removed, in_header = "", list[str](), list[str](), False
+    file, in_header = "", False
+    lines: dict[str, list[tuple[str, str]]] = {"+": [], "-": []}
     for line in _diff(repo, old, new, "--unified=0").decode(errors="replace").split("\n"):
         if line.startswith(("diff ", "@@")):
             in_header = line.startswith("diff ")
             file = line.rpartition("/")[2] if in_header else file
-        elif not in_header and line[1:].strip() and line[0] in "+-":
-            verb, lines = ("", added) if line[0] == "+" else ("removed ", removed)
-            lines.append(f"{file}: {verb}{line[1:].strip()}")
+        elif not in_header and line[1:].strip() and line[0] in lines:
+            lines[line[0]].append((file, line[1:].strip()))
+    added, removed = lines.values()
     if not (added or removed):
         return file or "none"
-    first, more = redact((added or removed)[0]), max(len(added), len(removed)) - 1
-    shown = first if len(first) <= _MOST_CHARS else f"{first[: _MOST_CHARS - 1]}…"
-    return f"{shown} (and {counted(more, 'line')})" if more else shown
+    file, text = (added or removed)[0]
+    text, before = redact(text), redact(removed[0][1]) if added and removed else ""
+    # Of a long line, the part around its first difference.
+    same = next(
+        (n for n, (a, b) in enumerate(zip(text, before, strict=False)) if a != b), len(before)
+    )
+    start = max(min(same - _MOST_CHARS // 2, len(text) - _MOST_CHARS), 0)
+    end, more = start + _MOST_CHARS, max(len(added), len(removed)) - 1
+    shown = f"{'…' * (start > 0)}{text[start:end]}{'…' * (end < len(text))}"
+    rest = f" (and {counted(more, 'line')})" if more else ""
+    return f"{file}: {'' if added else 'removed '}{shown}{rest}"

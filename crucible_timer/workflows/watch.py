@@ -10,6 +10,7 @@ from pathlib import Path
 
 import watchfiles
 
+from crucible_timer.engine.handles import while_waiting
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import changed_paths
 from crucible_timer.model.ranking import Candidate
@@ -48,7 +49,8 @@ def watch(
                 commit = earlier.working_tree = tree.commit
                 readings = _Readings(saves.number_of(commit), tree)
                 earlier.on_progress = readings.show
-                verdicts = check(earlier)
+                with tree.until_the_next_save():
+                    verdicts = check(earlier)
                 yield verdicts
                 if verdicts.unfinished:
                     return
@@ -77,6 +79,7 @@ class _Tree:
         self.saved_at = time.monotonic()
         self._saved: set[Path] = set()  # since then
         self._newer: tuple[str, str] | None = None
+        self._is_cut_short = False
         self._events: queue.Queue[tuple[float, set[Path]] | Exception] = queue.Queue()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._collect, daemon=True)
@@ -84,7 +87,7 @@ class _Tree:
 
     def wait_for_a_change(self) -> set[Path]:
         """Gives the files that were saved. The first call finds the tree as it is."""
-        while not self.has_changed(waits=True):
+        while not self._has_changed(waits=True):
             pass
         assert self._newer
         (commit, sources), saved = self._newer, self._saved
@@ -96,9 +99,23 @@ class _Tree:
         if unseen or sources != self._sources or any(benchmarks in p.parents for p in saved):
             self._project.engine.forget_bases()
         self.commit, self._sources, self._saved, self._newer = commit, sources, set(), None
+        self._is_cut_short = False
         return saved
 
-    def has_changed(self, waits: bool = False) -> bool:
+    @contextlib.contextmanager
+    def until_the_next_save(self) -> Iterator[None]:
+        token = while_waiting.set(self.raise_if_saved_again)
+        try:
+            yield
+        finally:
+            while_waiting.reset(token)
+
+    def raise_if_saved_again(self) -> None:
+        if self._has_changed():
+            self._is_cut_short = True
+            raise _SavedAgainError
+
+    def _has_changed(self, waits: bool = False) -> bool:
         """An ignored file is no change, nor is a save that leaves the files as they were."""
         if self._events.empty() and (self._newer or not waits):
             return bool(self._newer)
@@ -109,7 +126,8 @@ class _Tree:
             if self._events.empty():
                 break
         now = self._project.working_tree(self._outputs), _digest(self._project.engine.sources())
-        self._newer = None if now == (self.commit, self._sources) else now
+        is_checked = now == (self.commit, self._sources) and not self._is_cut_short
+        self._newer = None if is_checked else now
         self.saved_at = event[0] if self._newer else self.saved_at
         return bool(self._newer)
 
@@ -153,8 +171,7 @@ class _Readings:
             if is_new and (line := reading_line(self._number, cases, now - self._tree.saved_at)):
                 say(line)
             self._next_at = now + _SECONDS_BETWEEN_READINGS
-        if self._tree.has_changed():
-            raise _SavedAgainError
+        self._tree.raise_if_saved_again()
 
 
 def _digest(paths: Sequence[Path]) -> str:

@@ -5,6 +5,8 @@ import shlex
 import signal
 import subprocess
 
+from crucible_timer.model.ranking import Candidate
+from crucible_timer.workflows.saves import Saves
 from tests.projects import finish
 
 SUITE = """
@@ -72,7 +74,7 @@ def test_each_save_is_checked_and_an_error_does_not_end_the_watch(project, tmp_p
         assert "SyntaxError" in until("Watching")
 
 
-def test_the_base_stays_imported_and_a_save_ends_the_check_before_it(project, tmp_path):
+def test_the_base_stays_imported_and_a_save_ends_a_check_that_hangs(project, tmp_path):
     project.configure(crucible={"samples": 3})
     project.write({"benchmarks/bench.py": SUITE.replace('"first", ', "")})
     base, log = project.commit(0, {"kern/second.py": kernel(1e-3)}), tmp_path / "calls"
@@ -82,16 +84,23 @@ def test_the_base_stays_imported_and_a_save_ends_the_check_before_it(project, tm
         project.write({"kern/second.py": kernel(2e-3)})
         until("Watching")
         assert log.read_text().count(base) == 1  # by its survey, and not for its rounds
-        # This version cannot end its first pass before the next has been saved.
-        go = tmp_path / "go"
-        waits = f"import os, time\nwhile not os.path.exists({str(go)!r}): time.sleep(0.1)\n"
-        project.write({"kern/second.py": waits + kernel(3e-3)})
+        project.write({"kern/second.py": "import time\ntime.sleep(3600)\n"})
         until("pass 1")
         project.write({"kern/second.py": kernel(1e-3)})
-        go.touch()
         output = until("Watching")
-        assert "1 unchanged" in output and "1 slower" not in output
+        assert "1 unchanged" in output and "timed out" not in output
 
 
 def test_a_named_head_cannot_be_watched(project):
     assert "leave HEAD out" in project.crucible("check", "a", "b", "--watch", status=2)
+
+
+def test_a_save_shows_the_part_of_a_long_line_that_changed_and_another_base_starts_anew(project):
+    launch = "kernel[grid](x, y, out, rows, columns, BLOCK=1024, num_warps={}, num_stages=2, eps=0)"
+    base, head = (project.commit(files={"ops/add.py": launch.format(n)}) for n in (4, 8))
+    saves = Saves(project.root)
+    for commit, ratio in ((base, 1.0), (head, 0.9)):
+        saves.add(Candidate(commit[:8], commit, ratio, is_eligible=True), base)
+    assert saves.lines(head)[2].endswith("add.py: …024, num_warps=8, num_stages=2…")
+    saves.add(Candidate(head[:8], head, 1.0), head)
+    assert saves.lines(head) == []

@@ -72,7 +72,7 @@ def command(
     """
     from crucible_timer.cli.opening import open_project
 
-    named = {name: Path(name).absolute() for name in candidates}
+    named = [(name, Path(name).absolute()) for name in candidates]
     json_file, markdown = output_paths(json_file, markdown)
     outputs, stdout = [p for p in (json_file, markdown) if p and p != STDOUT], sys.stdout
     with (
