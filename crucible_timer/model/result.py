@@ -51,6 +51,7 @@ class Facts:
     telemetry: Telemetry | None = None
     script: str | None = None  # a digest of the one that made the case
     inputs: tuple[tuple[str, str], ...] = ()  # as ("x", "float32[8, 64]"); empty if not known
+    needs_proof: bool = False  # a step at it is marked only once it holds side by side
 
     def __post_init__(self) -> None:
         require_amounts(self.tick_s, self.floor_s, self.bytes_moved, self.flops)

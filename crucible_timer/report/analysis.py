@@ -9,7 +9,7 @@ import numpy as np
 
 from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Reason, Verdict
-from crucible_timer.model.result import Status
+from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.phrases import counted
 from crucible_timer.report.acceptance import with_acceptance
 from crucible_timer.report.causes import with_causes
@@ -22,6 +22,7 @@ from crucible_timer.report.pairs import stopped_running
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.setup import ReportSetup
 from crucible_timer.report.tracks import Track
+from crucible_timer.stats.abridged import is_abridged
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
 
 
@@ -146,15 +147,20 @@ class Analysis:
             step = changes[-1].step
             is_unjudged = step.kind.is_break and step.judgement.verdict is not Verdict.SAME
             return step.judgement.reason.words if is_unjudged else None
-        if weakness := weakness_of(newest):
+        if weakness := _weakness(newest):
             return weakness.words
         earlier = map(points.result, series.rows[~series.aside][-2::-1])
         if any(
-            (result.value is not None if is_exact else level_of(result)) and not weakness_of(result)
+            (result.value is not None if is_exact else level_of(result)) and not _weakness(result)
             for result in earlier
         ):
             return None
         return "there is no earlier result to compare with"
+
+
+def _weakness(result: CaseResult) -> Reason | None:
+    """In a history, an abridged result has its neighbours' rounds behind it."""
+    return None if is_abridged(result) else weakness_of(result)
 
 
 def analyse(project: ReportSetup, only: Collection[str] | None = None) -> Analysis:

@@ -61,6 +61,7 @@ class Change:
     labels: tuple[str, ...]
     span: Span  # where its cause lies, by all the machines that show it
     confirmation: Confirmation | None = None
+    needs_proof: bool = False  # it is marked only once it holds side by side
     accepted: Accepted | None = None
     standing: Standing = _UNKNOWN
     spans_several: bool = False  # it may hold more than the event that gave it `span`
@@ -207,17 +208,30 @@ def _draft(series: Series, points: Points, step: Step, confirmations: Confirmati
     folder, commits = run.path.parent, (points.run(before).commit, run.commit)
     key = (folder, run.env_name, series.case.name, condition.version, *commits)
     confirmation = None if step.kind.is_break else confirmations.get(key)
-    if confirmation and (judgement := _decision(confirmation)):
+    old, new = points.condition(before).facts, condition.facts
+    is_counted = series.cost and not series.cost.sampled and series.cost != ANSWER
+    needs_proof = not is_counted and any(one and one.needs_proof for one in (old, new))
+    if confirmation and (judgement := _decision(confirmation) or _refutation(confirmation, step)):
         worse = judgement.verdict is Verdict.SLOWER
         step = replace(step, judgement=judgement, worse=worse, fixed_at=None)
+    elif needs_proof and step.judgement.verdict.is_change:
+        step = replace(step, judgement=step.judgement.withheld(Reason.NOT_PAIRED), fixed_at=None)
     labels = tuple(dict.fromkeys(condition.labels + points.condition(before).labels))
     span = Span(series.commit(step.before), series.commit(step.after), series.track.line)
     change = Change(
-        series, step, State.OPEN, run.machine, folder, condition.version, labels, span, confirmation
+        series,
+        step,
+        State.OPEN,
+        run.machine,
+        folder,
+        condition.version,
+        labels,
+        span,
+        confirmation,
+        needs_proof,
     )
     if change.is_answer and (how := what_changed(points, before, after)):
         change = replace(change, how_answer_changed=how)
-    old, new = points.condition(before).facts, condition.facts
     if step.kind is Kind.ENVIRONMENT and old and new:
         return replace(change, environment_changes=_unlike_parts(old, new))
     return change
@@ -239,6 +253,16 @@ def _decision(confirmation: Confirmation) -> Judgement | None:
     usual = Reason.INTERVALS_SEPARATE if verdict.is_change else Reason.WITHIN_MARGIN
     reason = next((known for known in Reason if known == confirmation.reason), usual)
     return Judgement(verdict, reason, confirmation.ratio, confirmation.ratio_ci)
+
+
+def _refutation(confirmation: Confirmation, step: Step) -> Judgement | None:
+    """Rounds that are too noisy for a verdict may still show that half the step is not there."""
+    if not (confirmation.ratio_ci and step.judgement.ratio):
+        return None
+    (low, high), half = confirmation.ratio_ci, math.sqrt(step.judgement.ratio)
+    if not low <= 1 <= high or low <= half <= high:
+        return None
+    return Judgement(Verdict.SAME, Reason.NOT_REPRODUCED, confirmation.ratio, confirmation.ratio_ci)
 
 
 def _state(change: Change) -> State:

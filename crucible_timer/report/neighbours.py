@@ -11,6 +11,7 @@ from crucible_timer.report.answers import ANSWER
 from crucible_timer.report.changes import Change, State
 from crucible_timer.report.history import Series
 from crucible_timer.report.tracks import Track
+from crucible_timer.stats.abridged import is_abridged
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.steps import Kind
 
@@ -124,6 +125,9 @@ class Neighbours:
         is_recent = np.arange(count) >= count - self._newest_judged
         for index in np.flatnonzero(is_recent | series.aside).tolist():
             judgement = self._judge(series, previous[index], index)
+            pair = (self._points.result(series.rows[one]) for one in (previous[index], index))
+            if judgement.reason is Reason.TOO_FEW_ROUNDS and any(map(is_abridged, pair)):
+                continue  # the history speaks for such a result
             outcomes[:, index] = _outcome(judgement)
             # The history knows its own noise, which two results alone do not.
             if judgement.verdict.is_change and not series.aside[index]:

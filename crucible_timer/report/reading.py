@@ -191,4 +191,6 @@ def _facts_of_cost(facts: Facts, sampled: bool) -> Facts:
     """No card's clocks touch a cost. One that is sampled is read on the host, so its CPU counts."""
     sampling = Sampling("host", quick=facts.sampling.quick) if sampled else Sampling(EXACT)
     context = replace(facts.context, card=None)
-    return Facts(context, sampling, script=facts.script, inputs=facts.inputs)
+    return Facts(
+        context, sampling, script=facts.script, inputs=facts.inputs, needs_proof=facts.needs_proof
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.stats.interval import ALPHA, Z_99, Estimate, Floats, at_least_a_tick
 from crucible_timer.stats.noise import card_offsets, history_noise, wander
 
@@ -37,7 +38,8 @@ class Series:
         self.points = points
         self.has_rounds = bool(points.rounds[0])
         logs, low, high = np.log(points.levels)
-        below, above = np.minimum((logs - low, high - logs), _WIDEST_REACH)
+        reaches = np.minimum((logs - low, high - logs), _WIDEST_REACH)
+        below, above = _true_to_their_rounds(reaches, points.rounds)
         same_card = points.cards[1:] == points.cards[:-1]
         self.logs = logs if same_card.all() else logs - card_offsets(logs, points.cards)
 
@@ -114,6 +116,15 @@ class Series:
         rises = logs_after[shared] / after - logs_before[shared] / before
         rise = float(np.average(rises, weights=precisions))
         return rise, abs(rise) * math.sqrt(precisions.sum())
+
+
+def _true_to_their_rounds(reaches: Floats, rounds: Indices) -> Floats:
+    """A few rounds understate their own spread, so the fuller results' stands in for it."""
+    is_full = rounds >= MIN_ROUNDS
+    if is_full.all() or not is_full.any():
+        return reaches
+    of_one_round = np.median(reaches[:, is_full] * np.sqrt(rounds[is_full]))
+    return np.where(is_full, reaches, np.maximum(reaches, of_one_round / np.sqrt(rounds)))
 
 
 def running_sum(numbers: Floats) -> Floats:

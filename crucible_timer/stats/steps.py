@@ -49,8 +49,8 @@ class Step:
 
     @property
     def unproven(self) -> bool:
-        """It may be only the difference between two cards. A paired check would tell."""
-        return self.judgement.reason is Reason.UNPROVEN
+        """It may be only the difference between two cards or runs. A paired check would tell."""
+        return self.judgement.reason in (Reason.UNPROVEN, Reason.NOT_PAIRED)
 
 
 def find_steps(

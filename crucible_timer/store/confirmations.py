@@ -1,7 +1,7 @@
-"""The outcomes of `crucible-timer confirm`: steps of the history that were measured paired."""
+"""Steps of the history that were measured paired, by `confirm` or by the run that made them."""
 
 import gzip
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,7 +48,9 @@ def read_confirmations(machine_dir: Path) -> list[Confirmation]:
     return parse_document(read_json(path), path, _File, FORMAT, cure).confirmations
 
 
-def append_confirmations(machine_dir: Path, confirmations: Iterable[Confirmation]) -> None:
+def append_confirmations(machine_dir: Path, confirmations: Sequence[Confirmation]) -> None:
+    if not confirmations:
+        return
     machine_dir.mkdir(parents=True, exist_ok=True)
     with FileLock(machine_dir / f".{FILE_NAME}.lock"):
         text = encode(_File(FORMAT, [*read_confirmations(machine_dir), *confirmations]))

@@ -18,22 +18,23 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from crucible_timer.engine.case_run import FixedPlan
-from crucible_timer.engine.measurement import Measurement
 from crucible_timer.engine.turns import take_turn
 from crucible_timer.errors import CrucibleError
-from crucible_timer.sides.side import Side
+from crucible_timer.sides.side import Environment, Side
 from crucible_timer.sweep.messages import (
     Describe,
     Discover,
     Done,
     Measure,
+    Prove,
     Request,
     Station,
     Trouble,
 )
 from crucible_timer.sweep.shipment import unpack_project
 from crucible_timer.timing.card import describe_context, hardware_name
+from crucible_timer.workflows.confirm import try_claims
+from crucible_timer.workflows.history import RunOfCommits, build_ahead
 from crucible_timer.workflows.project import Project
 
 
@@ -81,6 +82,10 @@ def _answer(project: Project, request: Request) -> object:
                 return list(project.select(commits, to_store=True).entries.values())
             case Measure():
                 return _measure(project, request)
+            case Prove(pair, claims, cases):
+                return try_claims(
+                    project, _environment(project, pair.env_name), cases, pair, claims
+                )
     except (CrucibleError, OSError) as error:
         return Trouble(str(error))
     except Exception:
@@ -97,16 +102,26 @@ def _describe(project: Project, request: Describe) -> Station:
 
 
 def _measure(project: Project, request: Measure) -> Done:
-    began = time.monotonic()
-    (env,) = [env for env in project.environments if env.spec.name == request.env_name]
-    measurement = Measurement(
-        project.engine, [Side(env, request.commit)], request.cases, to_store=True
-    )
+    began, commits = time.monotonic(), request.commits
+    env = _environment(project, request.env_name)
+    if len(commits) > 1:
+        commits = tuple(
+            build_ahead(project.engine, env, commits) if env.keeps_sides_apart() else ()
+        )
+        commits = commits or request.commits[:1]
+    sides = {commit: Side(env, commit) for commit in commits}
+    run = RunOfCommits(project.engine, project.repo, sides, request.cases, in_full=())
     setup_s = time.monotonic() - began
-    with contextlib.closing(measurement), take_turn(measurement.sides[0].context, print) as turn:
+    with contextlib.closing(run), take_turn(run.context, print) as turn:
         began = time.monotonic()
-        measurement.take(lambda case: FixedPlan(case.budget.rounds), turn)
-        return Done(measurement.results(), setup_s + time.monotonic() - began)
+        run.take(turn)
+        measured = {commit: run.results(commit) for commit in commits}
+        return Done(measured, run.proofs(), setup_s + time.monotonic() - began)
+
+
+def _environment(project: Project, name: str) -> Environment:
+    (env,) = [env for env in project.environments if env.spec.name == name]
+    return env
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Which commits a sweep measures, and in what order."""
 
 import itertools
+import math
 import shlex
 import sys
 from collections import deque
@@ -14,6 +15,7 @@ from crucible_timer.git import GitError, cure_if_shallow, git, resolve_commit
 from crucible_timer.store.asv_file import read_asv_file
 from crucible_timer.store.runs import results_files
 from crucible_timer.store.unfinished import unfinished_commits
+from crucible_timer.workflows.history import MOST_IN_A_RUN
 from crucible_timer.workflows.project import Project
 
 _Item = TypeVar("_Item")
@@ -30,6 +32,14 @@ def coarse_to_fine(items: Sequence[_Item]) -> list[_Item]:
             order.append(items[middle])
             gaps += [(low, middle), (middle, high)]
     return order
+
+
+def in_runs(commits: Sequence[str]) -> list[Sequence[str]]:
+    """Each end alone, which soon shows what cases cost. Then runs of the rest, coarse to fine."""
+    inner, ends = commits[1:-1], dict.fromkeys([*commits[:1], *commits[-1:]])
+    count = math.ceil(len(inner) / MOST_IN_A_RUN)
+    runs = [inner[n * len(inner) // count : (n + 1) * len(inner) // count] for n in range(count)]
+    return [*([end] for end in ends), *coarse_to_fine([(), *runs, ()])[2:]]
 
 
 def select_commits(project: Project, spec: str) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.phrases import some_of
+from crucible_timer.store.confirmations import Confirmation
 from crucible_timer.sweep.messages import Done, Lost, Measure, Trouble
 from crucible_timer.sweep.plan import Schedule
 from crucible_timer.sweep.roster import Roster
@@ -30,14 +31,17 @@ class Dispatcher:
         self,
         roster: Roster,
         plan: Schedule[Measured | None],  # None for a case that is given up
-        slots: Sequence[Slot],
+        runs: Sequence[Sequence[Slot]],  # their slots are numbered in this order
         cases: Sequence[Case],
         store: Callable[[Slot, Mapping[str, Measured]], None],
+        store_proofs: Callable[[Sequence[Confirmation]], None],
         say: Callable[[str], None],
     ) -> None:
-        self._roster, self._plan, self._slots = roster, plan, slots
-        self._store, self._say = store, say
-        self._numbers = {slot: number for number, slot in enumerate(slots)}
+        self._roster, self._plan = roster, plan
+        self._store, self._store_proofs, self._say = store, store_proofs, say
+        self._slots = [slot for run in runs for slot in run]
+        self._numbers = {slot: number for number, slot in enumerate(self._slots)}
+        self._runs = {slot: run for run in runs for slot in run}
         self._cases = {case.name: case for case in cases}
         self._unsaved: dict[int, dict[str, Measured]] = {}
         self._incomplete = plan.unstored
@@ -66,8 +70,14 @@ class Dispatcher:
         self._tell(self._plan.use(cards))
         for card, member in cards.items():
             if not member.request and (work := self._plan.next_for(card)):
-                cases = tuple(self._cases[name] for name in work[1])
-                self._roster.crew.ask(member, Measure(*self._slots[work[0]], cases))
+                slot, names = self._slots[work[0]], work[1]
+                commits = tuple(
+                    other[0]
+                    for other in self._runs[slot]
+                    if self._plan.due_at(card, self._numbers[other]) == names
+                )
+                cases = tuple(self._cases[name] for name in names)
+                self._roster.crew.ask(member, Measure(commits, slot[1], cases))
 
     def _tell(self, moves: Counter[tuple[str | None, str]]) -> None:
         cards = self._roster.cards
@@ -84,24 +94,39 @@ class Dispatcher:
             )
 
     def _take(self, card: str, request: Measure, answer: object) -> None:
-        number = self._numbers[request.commit, request.env_name]
-        names = [case.name for case in request.cases]
+        slots = [(commit, request.env_name) for commit in request.commits]
+        if isinstance(answer, Done):
+            self._store_proofs(answer.proofs)
+            for commit, measured in answer.measured.items():
+                results = {name: (one, one.duration_s) for name, one in measured.items()}
+                duration_s = answer.duration_s / len(answer.measured)
+                self._finish(card, (commit, request.env_name), results, duration_s)
+        elif len(slots) > 1:  # one by one, they show which is at fault
+            self._runs |= {slot: [slot] for slot in slots}
+        else:
+            self._take_trouble(card, slots[0], [case.name for case in request.cases], answer)
+
+    def _take_trouble(self, card: str, slot: Slot, names: Sequence[str], answer: object) -> None:
+        number = self._numbers[slot]
         if isinstance(answer, Lost):
             self._losses.update((number, name) for name in names)
             if max(self._losses[number, name] for name in names) < _MOST_LOSSES:
                 return
             answer = Trouble(f"{_MOST_LOSSES} workers were lost while measuring it")
-        results: dict[str, tuple[Measured | None, float]]
-        if isinstance(answer, Done):
-            results = {name: (one, one.duration_s) for name, one in answer.measured.items()}
-            duration_s = answer.duration_s
-        else:
-            assert isinstance(answer, Trouble)
-            self._say(f"commit {request.commit[:8]}: not measured on {card}: {answer.why}")
-            self._outcome.unmeasured.add(request.commit)
-            results, duration_s = dict.fromkeys(names, (None, 0)), 0
-        for slot, ready in self._plan.finish(card, number, results, duration_s):
-            self._unsaved.setdefault(slot, {}).update({n: m for n, m in ready.items() if m})
+        assert isinstance(answer, Trouble)
+        self._say(f"commit {slot[0][:8]}: not measured on {card}: {answer.why}")
+        self._outcome.unmeasured.add(slot[0])
+        self._finish(card, slot, dict.fromkeys(names, (None, 0)), 0)
+
+    def _finish(
+        self,
+        card: str,
+        slot: Slot,
+        results: Mapping[str, tuple[Measured | None, float]],
+        duration_s: float,
+    ) -> None:
+        for number, ready in self._plan.finish(card, self._numbers[slot], results, duration_s):
+            self._unsaved.setdefault(number, {}).update({n: m for n, m in ready.items() if m})
 
     def _save(self, most: int) -> None:
         for number in list(itertools.islice(self._unsaved, most)):

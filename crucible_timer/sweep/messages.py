@@ -1,11 +1,13 @@
 """What the client asks of the agent on a Dask worker, and what comes back. They travel pickled."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured
 from crucible_timer.model.side import Context, EnvironmentSpec
+from crucible_timer.store.confirmations import Confirmation
+from crucible_timer.workflows.confirm import Claim, Pair
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,9 @@ class Discover:
 
 @dataclass(frozen=True)
 class Measure:
-    commit: str
+    """A run of commits, the newest first."""
+
+    commits: tuple[str, ...]
     env_name: str
     cases: tuple[Case, ...]
 
@@ -42,8 +46,18 @@ class Measure:
 class Done:
     """The answer to Measure."""
 
-    measured: Mapping[str, Measured]
-    duration_s: float  # the build included, the wait for the card left out
+    measured: Mapping[str, Mapping[str, Measured]]  # by commit, and then by case
+    proofs: Sequence[Confirmation]
+    duration_s: float  # the builds included, the wait for the card left out
+
+
+@dataclass(frozen=True)
+class Prove:
+    """Answered by an Attempt."""
+
+    pair: Pair
+    claims: Sequence[Claim]
+    cases: Sequence[Case]
 
 
 @dataclass(frozen=True)
@@ -60,4 +74,4 @@ class Lost:
     why: str
 
 
-Request = Describe | Discover | Measure
+Request = Describe | Discover | Measure | Prove

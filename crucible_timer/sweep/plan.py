@@ -96,17 +96,18 @@ class Schedule(Generic[Result]):
 
     def next_for(self, card: str) -> tuple[int, list[str]] | None:
         """The card's first slot that is due, and the cases to measure there."""
-        shares = self._cards.get(card, ())
-        due = _union(share.due for share in shares)
-        first = due & -due
-        names = [
+        due = _union(share.due for share in self._cards.get(card, ()))
+        first = (due & -due).bit_length() - 1
+        return (first, self.due_at(card, first)) if due else None
+
+    def due_at(self, card: str, slot: int) -> list[str]:
+        return [
             name
-            for share in shares
-            if share.due & first
+            for share in self._cards.get(card, ())
+            if share.due >> slot & 1
             for name, missing in share.missing.items()
-            if missing & first
+            if missing >> slot & 1
         ]
-        return (first.bit_length() - 1, names) if due else None
 
     def finish(
         self, card: str, slot: int, results: Mapping[str, tuple[Result, float]], duration_s: float

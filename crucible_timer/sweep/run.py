@@ -1,6 +1,7 @@
 """A sweep from end to end."""
 
 import contextlib
+import functools
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,24 +9,27 @@ from pathlib import Path
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_json
 from crucible_timer.git import try_git
+from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.model.verdicts import Exit
 from crucible_timer.patterns import compile_patterns
 from crucible_timer.phrases import some_of
 from crucible_timer.present.text import printable_lines
 from crucible_timer.redaction import redact
+from crucible_timer.store.confirmations import append_confirmations
 from crucible_timer.store.unfinished import note_unfinished
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry
 from crucible_timer.sweep.cluster import open_cluster
-from crucible_timer.sweep.commits import coarse_to_fine, select_commits
+from crucible_timer.sweep.commits import in_runs, select_commits
 from crucible_timer.sweep.crew import Crew
 from crucible_timer.sweep.dispatch import Dispatcher, Outcome, Slot
 from crucible_timer.sweep.earlier import Earlier
-from crucible_timer.sweep.messages import Discover, Station, Trouble
+from crucible_timer.sweep.messages import Discover, Lost, Prove, Station, Trouble
 from crucible_timer.sweep.plan import Schedule
 from crucible_timer.sweep.roster import Roster
 from crucible_timer.sweep.shipment import Opener, has_submodules, pack_project
+from crucible_timer.workflows.confirm import Attempt, Claim, Pair, untried_claims
 from crucible_timer.workflows.project import Project
 
 PATIENCE_S = 300  # with no worker that can measure
@@ -51,7 +55,7 @@ def sweep(
     with open_project(config, None) as project:
         if not try_git(project.repo, "rev-parse", "--git-dir"):
             raise CrucibleError("a sweep needs a git repository; use `asv run` for this one")
-        commits = coarse_to_fine(select_commits(project, spec))
+        commits = select_commits(project, spec)
         if not commits and spec == "NEW":
             say("No commit is newer than the stored results")
             return 0
@@ -112,7 +116,8 @@ def _measure(
         say("Nothing was measured: no benchmark with a clock is selected")
         return Exit.NOTHING_MEASURED
     environments = {env.name: env for env in station.environments}
-    slots = [(commit, name) for commit in commits for name in environments]
+    runs = [[(one, name) for one in run] for run in in_runs(commits) for name in environments]
+    slots = [slot for run in runs for slot in run]
     plan = Schedule(Earlier(project.results_dir, station, cases, slots).shares())
     missing = sum(bits.bit_count() for share in plan.shares for bits in share.missing.values())
     say(
@@ -127,10 +132,37 @@ def _measure(
     note_unfinished(
         project.results_dir, [commit for at, (commit, _) in enumerate(slots) if due >> at & 1]
     )
-    outcome = Dispatcher(roster, plan, slots, cases, store, say).run()
+    machine_dir = project.results_dir / station.machine["machine"]
+    store_proofs = functools.partial(append_confirmations, machine_dir)
+    outcome = Dispatcher(roster, plan, runs, cases, store, store_proofs, say).run()
+    _prove(roster, untried_claims(project.config, machine_dir, environments, cases), cases, say)
     if not outcome.unmeasured:
         note_unfinished(project.results_dir, (), ended=commits)
     return _conclude(outcome, project.results_dir, say)
+
+
+def _prove(
+    roster: Roster,
+    claims: Mapping[Pair, Sequence[Claim]],
+    cases: Sequence[Case],
+    say: Callable[[str], None],
+) -> None:
+    """Any card will do, as it measures both commits. What is lost here, the next sweep tries."""
+    waiting, awaited = list(claims), len(claims)
+    while awaited:
+        for member in roster.cards.values():
+            if waiting and not member.request:
+                pair = waiting.pop()
+                roster.crew.ask(member, Prove(pair, claims[pair], cases))
+        for _, request, answer in roster.poll():
+            if not isinstance(request, Prove):  # of cases that have since moved to another card
+                continue
+            awaited -= 1
+            if isinstance(answer, Attempt):
+                answer.store()
+                say(answer.summary())
+            elif isinstance(answer, Trouble | Lost):
+                say(f"{request.pair} is unproven: {answer.why}")
 
 
 def _conclude(outcome: Outcome, results_dir: Path, say: Callable[[str], None]) -> int:

@@ -1,31 +1,79 @@
-"""`confirm`: the history's unproven steps, measured paired on one card."""
+"""A history's unproven steps, measured paired on one card: by `confirm`, or by the run itself."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from crucible_timer import report
+from crucible_timer.config import Config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import resolve_commit
+from crucible_timer.model.case import Case
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Facts, Status
 from crucible_timer.model.verdicts import CaseVerdict
-from crucible_timer.sides.side import BuildTimeoutError
+from crucible_timer.phrases import counted
+from crucible_timer.report.answers import ANSWER
+from crucible_timer.sides.side import Environment
 from crucible_timer.stats.likeness import why_incomparable
 from crucible_timer.store.confirmations import Confirmation, append_confirmations
+from crucible_timer.store.runs import results_files
 from crucible_timer.timing.card import describe_context
 from crucible_timer.workflows.pairing import Pairing
 from crucible_timer.workflows.project import Project
 
+_OF_A_COST = {"worse": Verdict.SLOWER, "better": Verdict.FASTER, "same": Verdict.SAME}
 
-@dataclass(frozen=True)
-class Attempt:
-    """The unproven steps that share two commits and an environment."""
 
+class Pair(NamedTuple):
     before: str
     after: str
     env_name: str
-    verdicts: Sequence[CaseVerdict]  # these are stored
-    passed_over: Sequence[tuple[str, str]]  # a case's name, and why
+
+    def __str__(self) -> str:
+        return f"{self.before[:8]}..{self.after[:8]}"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A step of one series."""
+
+    name: str
+    case: str
+    cost: str | None  # None for what the benchmark itself measures
+    version: str | None
+    is_worse: bool
+    facts: Facts | None  # of the stored result after it
+    machine_dir: Path
+
+
+@dataclass
+class Attempt:
+    """What became of the claims that share two commits and an environment."""
+
+    pair: Pair
+    verdicts: list[CaseVerdict] = field(default_factory=list)
+    outcomes: list[tuple[Path, Confirmation]] = field(default_factory=list)  # with their machines
+    passed_over: list[tuple[str, str]] = field(default_factory=list)  # a claim's name, and why
+
+    def store(self) -> None:
+        for machine_dir in {folder for folder, _ in self.outcomes}:
+            append_confirmations(machine_dir, [o for f, o in self.outcomes if f == machine_dir])
+
+    def summary(self) -> str:
+        verdicts = [Verdict(outcome.verdict) for _, outcome in self.outcomes]
+        proved, refuted = sum(one.is_change for one in verdicts), verdicts.count(Verdict.SAME)
+        reasons = [why.partition("\n")[0] for _, why in self.passed_over]
+        reasons += [
+            Reason(outcome.reason).words
+            for (_, outcome), verdict in zip(self.outcomes, verdicts, strict=True)
+            if not (verdict.is_change or verdict is Verdict.SAME)
+        ]
+        counts = {"proved": proved, "refuted": refuted, "unproven": len(reasons)}
+        told = ", ".join(f"{counted(n, 'step')} {word}" for word, n in counts.items() if n)
+        return f"{self.pair} side by side: {told}" + (f" ({reasons[0]})" if reasons else "")
 
 
 def run_confirm(project: Project, machine: str | None) -> Iterator[Attempt]:
@@ -35,90 +83,123 @@ def run_confirm(project: Project, machine: str | None) -> Iterator[Attempt]:
     if machine is not None and machine not in machines:
         listed = ", ".join(map(repr, machines))
         raise CrucibleError(f"--machine {machine!r}: there are results only from {listed}")
-    groups = defaultdict(list)
-    for change in analysis.in_state(report.State.UNPROVEN):
-        if machine in (None, change.machine):
-            row = change.series.rows[change.step.after]
-            step = _Step(change, analysis.history.points.condition(row).facts)
-            groups[change.before.hash, change.after.hash, change.env_name].append(step)
+    unproven = analysis.in_state(report.State.UNPROVEN)
+    groups = _claims(analysis, (one for one in unproven if machine in (None, one.machine)))
     gpu = describe_context().gpu if groups else None
-    for (before, after, env_name), steps in groups.items():
-        yield _attempt(project, gpu, before, after, env_name, steps)
+    for pair, claims in groups.items():
+        attempt = _confirm(project, gpu, pair, claims)
+        attempt.store()
+        yield attempt
 
 
-@dataclass(frozen=True)
-class _Step:
-    change: report.Change
-    facts: Facts | None  # of the stored result after it
+def untried_claims(
+    config: Config, machine_dir: Path, env_names: Collection[str], cases: Iterable[Case]
+) -> dict[Pair, list[Claim]]:
+    """This machine's steps in these cases that await their proof, also from an interrupted run."""
+    if len(results_files(machine_dir)) < 2:
+        return {}
+    analysis = report.analyse(report.ReportSetup.from_config(config))
+    current, here = {(case.name, case.version) for case in cases}, machine_dir.resolve()
+    changes = (
+        change
+        for change in analysis.in_state(report.State.UNPROVEN)
+        if change.needs_proof and not change.confirmation and change.env_name in env_names
+        if (change.case, change.version) in current and change.machine_dir.resolve() == here
+    )
+    return _claims(analysis, changes)
 
 
-def _attempt(
-    project: Project, gpu: str | None, before: str, after: str, env_name: str, steps: list[_Step]
+def try_claims(
+    project: Project, env: Environment, cases: Iterable[Case], pair: Pair, claims: Sequence[Claim]
 ) -> Attempt:
-    passed_over = [
-        (step.change.name, f"measure it on {step.facts.context.gpu or 'a machine with no GPU'}")
-        for step in steps
-        if step.facts and step.facts.context.gpu != gpu
-    ]
-    steps = [step for step in steps if not step.facts or step.facts.context.gpu == gpu]
-    if not steps:
-        return Attempt(before, after, env_name, [], passed_over)
-    try:
-        env = next((env for env in project.environments if env.spec.name == env_name), None)
-        if env is None:
-            raise CrucibleError(f"the config no longer has the environment {env_name}")
-        commits = [resolve_commit(project.repo, commit) for commit in (after, before)]
-        pairing = Pairing(project, project.select(commits, to_store=True).cases(project.config))
-    except CrucibleError as error:
-        passed_over += [(step.change.name, str(error)) for step in steps]
-        return Attempt(before, after, env_name, [], passed_over)
-
+    """Measure the two commits side by side. Nothing is stored."""
+    pairing, attempt = Pairing(project, cases), Attempt(pair)
     versions = {name: case.version for name, case in pairing.cases.items()}
-    current = [step for step in steps if versions.get(step.change.name) == step.change.version]
-    passed_over += [
-        (step.change.name, "the benchmark has changed since, or has left the suite")
-        for step in steps
-        if step not in current
-    ]
-    names = {step.change.name for step in current}
+    current = [claim for claim in claims if versions.get(claim.case) == claim.version]
+    why = "the benchmark has changed since, or has left the suite"
+    attempt.passed_over += [(claim.name, why) for claim in claims if claim not in current]
+    names = {claim.case for claim in current}
     baselines = {baseline for name in names if (baseline := pairing.cases[name].baseline)}
     try:
-        outcome = pairing.measure(
-            env, before, after, sorted(names | (baselines & pairing.cases.keys()))
-        )
-    except BuildTimeoutError as error:
-        passed_over += [(name, str(error)) for name in sorted(names)]
-        return Attempt(before, after, env_name, [], passed_over)
-    verdicts, entries = [], defaultdict(list)
-    for step in current:
-        verdict = pairing.verdict(outcome, step.change.name)
-        if unlike := _how_unlike(step.facts, outcome.head[verdict.name].result):
-            passed_over.append((verdict.name, f"not measured as the history was: {unlike}"))
+        before, after = (resolve_commit(project.repo, commit) for commit in pair[:2])
+        outcome = pairing.measure(env, before, after, sorted(names | (baselines & versions.keys())))
+    except CrucibleError as error:
+        attempt.passed_over += [(claim.name, str(error)) for claim in current]
+        return attempt
+    verdicts = {}
+    for claim in current:
+        if claim.case not in outcome.pairs:
+            attempt.passed_over.append((claim.name, "neither commit's script reached it"))
+        elif unlike := _how_unlike(claim, outcome.head[claim.case].result):
+            attempt.passed_over.append((claim.name, f"not measured as the history was: {unlike}"))
         else:
-            entries[step.change.machine_dir].append(_confirmation(step.change, verdict))
-            verdicts.append(verdict)
-    for machine_dir, confirmations in entries.items():
-        append_confirmations(machine_dir, confirmations)
-    return Attempt(before, after, env_name, verdicts, passed_over)
+            verdict = verdicts[claim.case] = pairing.verdict(outcome, claim.case)
+            found = _judge(claim, outcome.pairs[claim.case].judgement, verdict)
+            confirmation = Confirmation(
+                *(pair.env_name, claim.name, claim.version, pair.before, pair.after),
+                *(found.verdict.value, found.reason.value, found.ratio, found.ratio_ci),
+                card=verdict.head.card if verdict.head else None,
+            )
+            attempt.outcomes.append((claim.machine_dir, confirmation))
+    attempt.verdicts += verdicts.values()
+    return attempt
 
 
-def _how_unlike(stored: Facts | None, fresh: CaseResult) -> str | None:
-    if not (stored and fresh.facts and fresh.status is Status.OK):
+def _claims(analysis: report.Analysis, changes: Iterable[report.Change]) -> dict[Pair, list[Claim]]:
+    groups = defaultdict(list)
+    for change in changes:
+        cost, row = change.series.cost, change.series.rows[change.step.after]
+        groups[Pair(change.before.hash, change.after.hash, change.env_name)].append(
+            Claim(
+                *(change.name, change.case, cost.name if cost else None, change.version),
+                *(change.step.worse, analysis.history.points.condition(row).facts),
+                change.machine_dir,
+            )
+        )
+    return groups
+
+
+def _confirm(project: Project, gpu: str | None, pair: Pair, claims: Sequence[Claim]) -> Attempt:
+    elsewhere: Mapping[str, str] = {
+        claim.name: f"measure it on {claim.facts.context.gpu or 'a machine with no GPU'}"
+        for claim in claims
+        if claim.facts and claim.facts.context.gpu != gpu
+    }
+    claims = [claim for claim in claims if not claim.facts or claim.facts.context.gpu == gpu]
+    attempt = Attempt(pair)
+    try:
+        if claims:
+            env = next((e for e in project.environments if e.spec.name == pair.env_name), None)
+            if env is None:
+                raise CrucibleError(f"the config no longer has the environment {pair.env_name}")
+            commits = [resolve_commit(project.repo, one) for one in (pair.after, pair.before)]
+            cases = project.select(commits, to_store=True).cases(project.config)
+            attempt = try_claims(project, env, cases, pair, claims)
+    except CrucibleError as error:
+        attempt.passed_over += [(claim.name, str(error)) for claim in claims]
+    attempt.passed_over += elsewhere.items()
+    return attempt
+
+
+def _how_unlike(claim: Claim, fresh: CaseResult) -> str | None:
+    """A cost's series has no sampling settings."""
+    if claim.cost or not (claim.facts and fresh.facts and fresh.status is Status.OK):
         return None
-    reason = why_incomparable(stored, fresh.facts)
+    reason = why_incomparable(claim.facts, fresh.facts)
     return reason.words if reason else None
 
 
-def _confirmation(change: report.Change, verdict: CaseVerdict) -> Confirmation:
-    return Confirmation(
-        env=change.env_name,
-        case=change.name,
-        version=change.version,
-        before=change.before.hash,
-        after=change.after.hash,
-        verdict=verdict.verdict.value,
-        reason=verdict.reason,
-        ratio=verdict.ratio,
-        ratio_ci=verdict.ratio_ci,
-        card=verdict.head.card if verdict.head else None,
-    )
+def _judge(claim: Claim, of_time: Judgement, verdict: CaseVerdict) -> Judgement:
+    if not (claim.cost and of_time.verdict.is_compared):
+        return of_time
+    if claim.cost == ANSWER.name and verdict.answer == "changed":
+        way = Verdict.SLOWER if claim.is_worse else Verdict.FASTER
+        return Judgement(way, Reason.EXACTLY_BEYOND)
+    if claim.cost == ANSWER.name and verdict.answer == "same":
+        return Judgement(Verdict.SAME, Reason.EXACTLY_WITHIN)
+    cost = verdict.costs.get(claim.cost)
+    figures = (cost.ratio, cost.ratio_ci) if cost else (None, None)
+    if not (found := cost and _OF_A_COST.get(cost.verdict)):
+        return Judgement(Verdict.INCONCLUSIVE, Reason.TOO_NOISY, *figures)
+    reason = Reason.INTERVALS_SEPARATE if found.is_change else Reason.WITHIN_MARGIN
+    return Judgement(found, reason, *figures)

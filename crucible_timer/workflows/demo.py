@@ -10,7 +10,7 @@ from pathlib import Path
 
 from crucible_timer.config import CONFIG_NAMES, load_config
 from crucible_timer.errors import CrucibleError
-from crucible_timer.report import Change, ReportSetup, analyse
+from crucible_timer.report import Change, ReportSetup, State, analyse
 from crucible_timer.scaffold.demo import write_demo
 from crucible_timer.timing.card import describe_context
 from crucible_timer.timing.sampler import why_no_gpu
@@ -29,15 +29,14 @@ def run_demo(folder: Path | None, say: Callable[[str], None]) -> Demo:
         raise CrucibleError(f"{folder} is not an empty folder; name a new one, or none")
     gpu = None if why_no_gpu() else describe_context().gpu
     subjects = write_demo(folder, use_triton=bool(gpu and importlib.util.find_spec("triton")))
-    # A shared CPU changes speed from second to second. Taking turns lays that on all commits alike.
-    taking_turns = [] if gpu else ["--interleave-rounds"]
     timed_by = f"CUDA events on {gpu}" if gpu else "CPU timing, as there is no GPU"
     say(f"Measuring the {len(subjects)} commits of {folder} with `asv run` ({timed_by}).")
-    _run_asv(folder, "run", "--show-stderr", *taking_turns, "ALL")
+    _run_asv(folder, "run", "--show-stderr", "ALL")
     say("Building the report with `asv publish`.")
     _run_asv(folder, "publish")
     loaded = load_config(folder / CONFIG_NAMES[0])
-    changes = list(analyse(ReportSetup.from_config(loaded)).changes)
+    found = analyse(ReportSetup.from_config(loaded)).changes
+    changes = [change for change in found if change.state is not State.REFUTED]
     report = loaded.folder("html_dir", "html") / "crucible" / "index.html"
     return Demo(subjects, changes, report)
 

@@ -12,12 +12,14 @@ from crucible_timer.config import PLUGIN, Settings, load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import find_commit, repository_root, resolve_commit
 from crucible_timer.model.case import CaseName
+from crucible_timer.model.judgement import Reason
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import CaseVerdict, JudgedPair, Verdicts, timestamp
 from crucible_timer.patterns import case_filter
 from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.present.words import name_in
 from crucible_timer.report import ReportSetup
+from crucible_timer.stats.abridged import judge_abridged
 from crucible_timer.stats.baseline import mover_of
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.interval import estimate
@@ -111,6 +113,8 @@ def _judge_environment(
             higher_is_better=higher_is_better(benchmark, name, settings),
             exact_unit=benchmark.unit if is_exact_value else None,
         )
+        if before and after and judgement.reason is Reason.TOO_FEW_ROUNDS:
+            judgement = judge_abridged(before, after, thresholds) or judgement
         pairs[name] = JudgedPair(before, after, judgement)
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")

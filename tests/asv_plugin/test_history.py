@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from crucible_timer.store.confirmations import read_confirmations
 from crucible_timer.store.details import details_path, read_details
 from crucible_timer.store.runs import find_runs
 from tests.projects import ONE, TWO, Project
@@ -48,8 +49,9 @@ def test_raw_samples_and_the_clock_are_stored(history):
 
 
 def test_progress_is_plain_lines_without_a_terminal(history):
-    assert f"commit {history.slow[:8]}: benchmarks, pass 1" in history.output
-    assert ", starting, about " in history.output
+    title = f"3 commits, {history.first[:8]} to {history.slow[:8]}"
+    assert f"{title}: benchmarks, pass 1" in history.output
+    assert "[100.00%]" in history.output
     assert "\x1b" not in history.output
 
 
@@ -84,6 +86,14 @@ def test_publish_marks_the_slow_commit_alone(history):
         (name, history.docs, history.slow, "slower") for name in (ONE, TWO)
     }
     assert "crucible/" in (html / "index.html").read_text()
+
+
+def test_a_step_within_a_run_of_commits_needs_no_second_measurement(history):
+    proofs = read_confirmations(history.project.run_of(history.slow).path.parent)
+    assert {(one.case, one.before, one.after, one.verdict) for one in proofs} == {
+        (name, history.docs, history.slow, "slower") for name in (ONE, TWO)
+    }
+    assert "Proving" not in history.output
 
 
 def test_the_dates_alone_order_commits_made_in_one_second(history):

@@ -12,6 +12,7 @@ import pytest
 from crucible_timer.model.result import Status
 from crucible_timer.store.details import details_path, read_details
 from crucible_timer.store.runs import find_runs
+from crucible_timer.workflows.history import MOST_IN_A_RUN
 from tests.projects import ONE, SCRIPTED, TWO, Project, finish
 
 # The call numbered STALL_AT takes a lock, starts a child that shares it, and waits to be let go.
@@ -87,24 +88,24 @@ def stalled(project, at, *args, **environ):
 
 @pytest.mark.parametrize(
     ("ending", "finished_rounds"),
-    [(signal.SIGINT, 3), (signal.SIGTERM, 7), (signal.SIGKILL, 0), (signal.SIGKILL, 5)],
+    [(signal.SIGINT, 3), (signal.SIGTERM, 15), (signal.SIGKILL, 0), (signal.SIGKILL, 5)],
 )
-def test_an_ended_run_keeps_its_results_frees_the_card_and_goes_on(
+def test_an_ended_run_keeps_its_rounds_frees_the_card_and_goes_on(
     project, tmp_path, ending, finished_rounds
 ):
-    older, newer = project.commit(1e-3), project.commit(2e-3)
-    at = f"round-1:{9 + 1 + finished_rounds + 1}"  # each commit has a survey first
+    older, newer = project.commit(1e-3), project.commit(1.001e-3)
+    at = f"round-1:{2 + finished_rounds + 1}"  # each commit has a survey first
     with stalled(project, at, "ALL", "-b", "time_") as process:
         process.send_signal(ending)
         output = finish(process, 1 if ending == signal.SIGINT else -ending)
         wait_until(lambda: is_free(tmp_path / "card"))
     assert "Traceback" not in output
-    assert len(read_details(project.run_of(newer).path)[ONE].samples) == 8
-    assert find_runs(project.results_dir, older) == []
+    assert find_runs(project.results_dir, older) == find_runs(project.results_dir, newer) == []
 
     (tmp_path / "events").unlink()
     project.asv("run", "ALL", "-b", "time_", "--skip-existing")
-    assert (tmp_path / "events").read_text().count("round-1") == 1 + 8 - finished_rounds
+    assert (tmp_path / "events").read_text().count("round-1") == 2 + 16 - finished_rounds
+    assert len(read_details(project.run_of(newer).path)[ONE].samples) == 8
     assert len(project.cases(older)[ONE].rounds) == 8
     assert project.cases(older)[ONE].value == pytest.approx(1e-3, rel=1e-3)
     assert not list(project.root.glob(".asv/env/*/unfinished/*"))
@@ -196,15 +197,15 @@ def test_details_in_a_newer_format_are_refused_before_anything_is_measured(proje
 
 
 def test_new_goes_on_to_the_older_commits_and_does_not_count_a_quick_run(project, tmp_path):
-    project.configure(crucible={"rounds": 2})
-    commits = [project.commit(seconds) for seconds in (1e-3, 2e-3, 3e-3)]
+    project.configure(crucible={"rounds": 1})
+    commits = [project.commit(1e-3) for _ in range(MOST_IN_A_RUN + 1)]
     project.asv("run", "-b", "time_", "--quick")
-    with stalled(project, "round-1:8", "NEW", "-b", "time_"):
+    with stalled(project, f"round-1:{2 + 2 * MOST_IN_A_RUN + 1}", "NEW", "-b", "time_"):
         pass
     (tmp_path / "events").unlink()
     project.asv("run", "NEW", "-b", "time_")
-    assert [len(project.cases(commit)[ONE].rounds) for commit in commits] == [2, 2, 2]
-    assert (tmp_path / "events").read_text().count("round-1") == 5
+    assert not any(project.cases(commit)[ONE].facts.sampling.quick for commit in commits)
+    assert (tmp_path / "events").read_text().count("round-1") == 2
     assert "No commit hashes selected" in project.asv("run", "NEW", status=1)
 
 

@@ -74,7 +74,7 @@ def test_function(stock_arguments, seam):
         (
             Results.unnamed,
             "_results _stats _samples _profiles _benchmark_params _benchmark_version _started_at "
-            "_duration _filename",
+            "_duration _filename _python _requirements",
         ),
         (
             lambda: TimeBenchmark("time_it", inspect.getdoc, [inspect.getdoc]),
@@ -92,6 +92,18 @@ def test_function(stock_arguments, seam):
 def test_attributes(make, attributes):
     instance = make()
     assert [name for name in attributes.split() if not hasattr(instance, name)] == []
+
+
+def test_the_loop_of_asv_run_has_the_variables_that_are_read_from_it():
+    source = inspect.getsource(pkgutil.resolve_name("asv.commands.run"))
+    for words in (
+        "for commit_hash in commit_hashes:",
+        "if commit_hash in skipped_benchmarks:",
+        "skipped_benchmarks[(commit_hash, env.name)]",
+        "if not skip_save:",
+        "if set_commit_hash is not None:",
+    ):
+        assert words in source
 
 
 def test_the_supported_versions_are_the_declared_ones():

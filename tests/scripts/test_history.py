@@ -19,9 +19,13 @@ benchmark.run()
 """
 OWN_TIMER = "import kern\nfor size in [3]:\n    low, high = kern.bench(kern.run, size)"
 KERN = """
+from time import perf_counter
 from stated import spend
 run = lambda size: spend(size * %d)
-bench = lambda function, *args: (0.0, 1.0)
+def bench(function, *args):
+    began = perf_counter()
+    function(*args)
+    return 0.0, perf_counter() - began
 """
 SMALL, OWN = "report.plot(2, 'ours')", "own.low(size=3)"
 

@@ -6,29 +6,36 @@ from crucible_timer.config import load_config
 from crucible_timer.report import ReportSetup, analyse
 from tests.scripts.folders import FEW_ROUNDS
 
+TIMER = """
+from time import perf_counter
+def bench(function):
+    began = perf_counter()
+    function()
+    return perf_counter() - began
+"""
 SIZED = """
 import numpy, kern
+from timer import bench
 {name} = numpy.random.default_rng({seed}).random(kern.ROWS * {width})
-kern.bench(lambda: kern.run({name}))
+bench(lambda: kern.run({name}))
 """
 KERN = """
 from stated import spend
 ROWS = %d
-bench = lambda function: 0.0
 def run(x):
     spend(len(x))
     return 2 * x[:4]
 """
 TRAINING = """
 import os, torch, kern
+from timer import bench
 x, out = torch.rand(64, requires_grad=True), torch.empty(64)
-def backward(): kern.bench(lambda: kern.loss(x).backward())
-def fill(): kern.bench(lambda: kern.fill(x, out))
-def erratic(): kern.bench(lambda: int.from_bytes(os.urandom(4)))
+def backward(): bench(lambda: kern.loss(x).backward())
+def fill(): bench(lambda: kern.fill(x, out))
+def erratic(): bench(lambda: int.from_bytes(os.urandom(4)))
 backward(), fill(), erratic()
 """
 KERNELS = """
-bench = lambda function: 0.0
 def loss(x):
     return (x[:{reach}] ** 2).sum()
 def fill(x, out):
@@ -37,8 +44,8 @@ def fill(x, out):
 
 
 def configure(folder, **settings):
-    folder.write({".gitignore": ".asv/"})
-    listed = {"scripts": ["bench.py"], "timers": ["kern.bench"]}
+    folder.write({".gitignore": ".asv/", "timer.py": TIMER})
+    listed = {"scripts": ["bench.py"], "timers": ["timer.bench"]}
     folder.configure(branches=["main"], crucible=listed | settings)
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crucible_timer.sweep.commits import coarse_to_fine
+from crucible_timer.sweep.commits import coarse_to_fine, in_runs
 from crucible_timer.sweep.plan import Schedule, Share
 from measurements.sweep_scaling import Costs, simulate
 
@@ -17,6 +17,17 @@ def test_commits_go_coarse_to_fine():
 @given(st.integers(0, 100))
 def test_every_commit_comes_once(count):
     assert sorted(coarse_to_fine(range(count))) == list(range(count))
+
+
+@given(st.integers(0, 100))
+def test_runs_are_of_neighbours_and_hold_every_commit_once(count):
+    runs = [list(run) for run in in_runs(range(count))]
+    assert sorted(one for run in runs for one in run) == list(range(count))
+    assert all(run == list(range(run[0], run[0] + len(run))) and len(run) <= 8 for run in runs)
+
+
+def test_both_ends_come_first_and_then_the_middle():
+    assert [run[0] for run in in_runs(range(26))] == [0, 25, 9, 1, 17]
 
 
 def play(costs_s, slots, cards_at, homes=(), after_each_step=lambda stored: None):

@@ -1,10 +1,11 @@
+import shutil
 from dataclasses import replace
 
 import pytest
 
 from crucible_timer import report
 from crucible_timer.config import load_config
-from crucible_timer.store.confirmations import read_confirmations
+from crucible_timer.store.confirmations import FILE_NAME, read_confirmations
 from crucible_timer.store.details import read_details, write_details
 from tests.projects import ONE, SCRIPTED, TWO, Project
 
@@ -37,6 +38,8 @@ def two_cards(tmp_path):
     for commit, card in zip(commits, ("1e-3", "1.04e-3"), strict=True):
         project.asv("run", f"{commit}^!", "-m", "ci", environ={"CARD": card})
         move_to(project, commit, card=card)
+    assert states(project) == {ONE: "refuted", TWO: "open"}  # by the second run itself
+    (project.results_dir / "ci" / FILE_NAME).unlink()
     assert states(project) == {ONE: "unproven", TWO: "unproven"}
     return project, commits
 
@@ -61,3 +64,14 @@ def test_confirm_stores_nothing_that_was_measured_otherwise(two_cards):
         move_to(project, commit, gpu="Imagined 9000")
     assert "measure it on Imagined 9000" in project.crucible("confirm")
     assert read_confirmations(project.results_dir / "ci") == []
+
+
+def test_a_step_is_unproven_where_the_older_commit_cannot_be_built(tmp_path):
+    project = Project(tmp_path / "p", crucible={"build": f"test ! -e {tmp_path}/$(cat name)"})
+    project.commit(1e-3, {"name": "older"})
+    project.asv("run", "NEW")
+    (tmp_path / "older").touch()
+    shutil.rmtree(project.root / ".asv" / "env")
+    project.commit(2e-3, {"name": "newer"})
+    assert "2 steps unproven" in project.asv("run", "NEW")
+    assert states(project) == {ONE: "unproven", TWO: "unproven"}

@@ -28,7 +28,7 @@ def command(
     passed_over = 0
     with open_project(config) as project:
         for attempt in run_confirm(project, machine):
-            print(f"{attempt.before[:8]}..{attempt.after[:8]} in {printable(attempt.env_name)}")
+            print(f"{attempt.pair} in {printable(attempt.pair.env_name)}")
             lines = table(worst_first(attempt.verdicts), fold=False)
             lines += [
                 text.remark(f"not confirmed: {name}: {why}") for name, why in attempt.passed_over

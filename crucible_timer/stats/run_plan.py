@@ -1,0 +1,66 @@
+"""The policy of a run of commits: which of them get all their rounds."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+
+from crucible_timer.model.case import Case
+from crucible_timer.model.judgement import MIN_ROUNDS, Verdict
+from crucible_timer.model.result import Measured, Status
+from crucible_timer.model.verdicts import JudgedPair
+from crucible_timer.stats import likeness
+from crucible_timer.stats.abridged import few_rounds_agree
+from crucible_timer.stats.sequence import FIRST_ROUNDS, PairedPlan
+
+
+class RunPlan:
+    """One case at some commits, oldest first. Those at the places `in_full` are never abridged.
+
+    Neighbours that differ both get all their rounds. So each stretch of commits that launch the
+    same kernels has, in all, the rounds that a history needs to mark a step at its end.
+    """
+
+    def __init__(self, case: Case, commits: int, in_full: Collection[int]) -> None:
+        self._case, rounds = case, case.budget.rounds
+        has_enough = min(rounds, FIRST_ROUNDS * commits) >= MIN_ROUNDS
+        self.abridges = has_enough and len(in_full) < commits
+        self.first_rounds = FIRST_ROUNDS if self.abridges else rounds
+        self.lone_rounds = rounds
+        self._in_full, self._looks = in_full, 0
+        # For each commit that gets all its rounds, the look at which that was decided.
+        self._raised_at = {} if self.abridges else dict.fromkeys(range(commits), 0)
+
+    def rounds_wanted(self, results: Sequence[Measured]) -> list[int]:
+        self._looks += 1
+        running = _running(results)
+        raised = set(self._in_full if FIRST_ROUNDS * len(running) >= MIN_ROUNDS else running)
+        for pair in pairwise(running if self.abridges else ()):
+            base, head = (results[index].result for index in pair)
+            if not few_rounds_agree(base, head, self._case.budget.thresholds):
+                raised.update(pair)
+        self._raised_at = dict.fromkeys(raised, self._looks) | self._raised_at
+        return [
+            self._case.budget.rounds if index in self._raised_at else FIRST_ROUNDS
+            for index in range(len(results))
+        ]
+
+    def proven_steps(self, results: Sequence[Measured]) -> Iterator[tuple[int, int, JudgedPair]]:
+        """Between neighbours whose rounds took turns, where a check would have stopped at these."""
+        for before, after in pairwise(_running(results)):
+            if self._raised_at.get(before, -1) != self._raised_at.get(after, -2):
+                continue
+            base, head = results[before], results[after]
+            old, new = base.result.facts, head.result.facts
+            # A check has its own ways with an edited script, and with inputs of another size.
+            if not (old and new) or old.script != new.script:
+                continue
+            plan = PairedPlan(self._case)
+            plan.look(base, head)
+            assert plan.pair
+            verdict = plan.pair.judgement.verdict
+            is_doubtful = verdict is Verdict.FASTER and likeness.has_reshaped_input(old, new)
+            if plan.is_settled and verdict.is_change and not is_doubtful:
+                yield before, after, plan.pair
+
+
+def _running(results: Sequence[Measured]) -> list[int]:
+    return [index for index, one in enumerate(results) if one.result.status is Status.OK]

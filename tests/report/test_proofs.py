@@ -1,0 +1,31 @@
+"""Steps at results that ask for a proof."""
+
+import pytest
+
+from crucible_timer.store.confirmations import Confirmation, append_confirmations
+from tests.report.histories import ADD, ENV, facts
+
+
+def test_only_the_steps_of_earlier_results_are_marked_without_a_proof(stored):
+    for number, level in enumerate([1, 1, 2, 2, 4, 4]):
+        stored.measure(number, level, facts(needs_proof=number >= 3))
+    assert stored.story() == [("open", 1, 2), ("unproven", 3, 4)]
+    assert "1 unproven step" in (stored.publish() / "index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("outcome", "state"),
+    [
+        (("slower", "intervals_separate", 2.0, (1.9, 2.1)), "open"),
+        (("same", "within_margin", 1.0, (0.99, 1.01)), "refuted"),
+        (("inconclusive", "too_noisy", 1.0, (0.8, 1.2)), "refuted"),
+        (("inconclusive", "too_noisy", 1.2, (0.8, 1.8)), "unproven"),
+        (("inconclusive", "intervals_overlap", 1.1, (1.02, 1.2)), "unproven"),
+        (("incomparable", "base_failed"), "unproven"),
+    ],
+)
+def test_a_step_is_marked_only_if_it_holds(stored, outcome, state):
+    stored.measure_all([1, 1, 2], facts=facts(needs_proof=True))
+    proof = Confirmation(ENV, ADD, "v1", stored.hash(1), stored.hash(2), *outcome)
+    append_confirmations(stored.results / "box", [proof])
+    assert stored.story() == [(state, 1, 2)]

@@ -1,0 +1,87 @@
+"""Where a run of commits spends its rounds, and what is made of results that got few."""
+
+from dataclasses import replace
+
+import pytest
+
+from crucible_timer.model.case import Case, Method, Thresholds
+from crucible_timer.model.result import Measured
+from crucible_timer.stats.abridged import abridged, judge_abridged
+from crucible_timer.stats.run_plan import RunPlan
+from crucible_timer.stats.steps import find_steps
+from tests.present.records import SYNC, launch, profile
+from tests.stats.results import FAILED, result
+
+CASE = Case("benchmarks", "a", (), "1", Method("cuda"))
+OLD, NEW, WAITS = profile(launch()), profile(launch(code="new")), profile(launch(), SYNC)
+
+
+def at(level_us, seen, count=8, **about):
+    return (
+        FAILED
+        if level_us is None
+        else replace(result(level_us, count=count, **about), profile=seen)
+    )
+
+
+def play(commits, in_full=()):
+    plan = RunPlan(CASE, len(commits), in_full)
+    wanted, counts = [plan.first_rounds] * len(commits), None
+    while wanted != counts:
+        counts = wanted
+        results = [Measured(at(*one, count)) for one, count in zip(commits, counts, strict=True)]
+        wanted = plan.rounds_wanted(results)
+    proven = [(old, new, pair.judgement.verdict) for old, new, pair in plan.proven_steps(results)]
+    return counts, proven
+
+
+@pytest.mark.parametrize(
+    ("commits", "counts", "proven"),
+    [
+        ([(100, OLD)] * 5, [2] * 5, []),
+        ([(100, OLD)] * 3, [8] * 3, []),  # or the stretch could show no step
+        ([(100, OLD)] * 3 + [(104, NEW)] * 3, [2, 2, 8, 8, 2, 2], [(2, 3, "slower")]),
+        ([(100, OLD)] * 3 + [(100, NEW)] * 2, [2, 2, 8, 8, 2], []),
+        ([(100, OLD)] * 3 + [(90, OLD)], [2, 2, 8, 8], [(2, 3, "faster")]),
+        ([(100, WAITS)] * 3 + [(103, WAITS)], [2, 2, 8, 8], [(2, 3, "slower")]),
+        ([(100, None)] * 4, [8] * 4, []),
+        ([(100, OLD)] * 3 + [(None, None), (120, NEW)], [2, 2, 8, 2, 8], [(2, 4, "slower")]),
+        ([(100, OLD)] * 2 + [(None, None)] * 2, [8, 8, 2, 2], []),
+    ],
+)
+def test_rounds_go_where_the_kernels_or_the_times_differ(commits, counts, proven):
+    assert play(commits) == (counts, proven)
+
+
+def test_the_newest_commit_can_have_all_its_rounds():
+    assert play([(100, OLD)] * 4, in_full=[3])[0] == [2, 2, 2, 8]
+
+
+def test_a_history_of_abridged_results_shows_its_step_and_no_other():
+    levels = [100, 100.4, 99.7, 100.2, 103, 103.3, 102.8, 103.1]
+    history = [abridged(at(level, OLD, 2, noise=1e-5)) for level in levels]
+    (step,) = find_steps([at(100, OLD), *history], Thresholds())
+    assert (step.after, step.judgement.verdict) == (5, "slower")
+
+
+def test_two_rounds_that_happen_to_agree_do_not_pass_for_a_precise_level():
+    noisy, lucky = at(100, OLD, noise=0.03), abridged(at(105, OLD, 2, noise=1e-5))
+    assert find_steps([noisy, *[lucky] * 4], Thresholds()) == []
+
+
+@pytest.mark.parametrize(
+    ("head", "verdict"),
+    [
+        (at(100.5, OLD), "same"),
+        (at(130, NEW), "slower"),
+        (at(70, NEW), "faster"),
+        (at(104, NEW), None),
+        (at(100, NEW), None),
+        (at(118, NEW, card="B"), None),
+        (at(130, NEW, driver="590"), None),
+        (at(130, NEW, 2), None),  # few rounds by the user's own choice
+    ],
+)
+def test_compare_draws_from_an_abridged_result_only_what_few_rounds_show(head, verdict):
+    judgement = judge_abridged(abridged(at(100, OLD, 2)), head, Thresholds())
+    assert (judgement and judgement.verdict) == verdict
