@@ -1,0 +1,181 @@
+"""How long `asv run` takes over a history on a GPU, and whether its marks are right.
+
+python -m measurements.history [liger] [workloads] [--commits N] [--timeout S] [--bundle FILE]
+
+  liger      consecutive commits of Liger-Kernel with one of its unedited scripts, against the time
+             of running that script once at each. Then each mark, with its proof and its causes
+  workloads  the 13 workloads, at commits that change none of them
+
+In the bundle, the tag x<hash> marks the commit that has that hash in Liger-Kernel. The results and
+the report of each part are copied to the folder that OUT names, if it is set.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from crucible_timer.config import CONFIG_NAMES, PLUGIN, load_config
+from crucible_timer.git import changed_paths, git
+from crucible_timer.report import Change, ReportSetup, State, analyse, write_report
+from crucible_timer.store.excerpts import Excerpts
+from crucible_timer.store.runs import results_files
+from measurements.workload_repo import make_repo
+
+_PARTS = ("workloads", "liger")
+_GRACE_S = 10
+
+
+def timed(command: list[str], root: Path, timeout_s: float, environ: dict[str, str]) -> float:
+    """Its output goes to a log beside `root`. At the timeout it is interrupted, as by Ctrl-C."""
+    began, log = time.monotonic(), root.with_suffix(".log")
+    with (
+        log.open("a") as file,
+        subprocess.Popen(
+            command, cwd=root, env=os.environ | environ, stdout=file, stderr=subprocess.STDOUT
+        ) as process,
+    ):
+        try:
+            process.wait(timeout_s)
+        except subprocess.TimeoutExpired:
+            print(f"  STOPPED after {timeout_s:.0f} s, so its figure is too low", flush=True)
+            process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_GRACE_S)
+            process.kill()
+    if process.returncode:
+        print(f"  exit {process.returncode}:", *log.read_text().splitlines()[-8:], sep="\n  | ")
+    return time.monotonic() - began
+
+
+def caches_in(folder: Path) -> dict[str, str]:
+    names = "TRITON_HOME", "TORCHINDUCTOR_CACHE_DIR", "CUDA_CACHE_PATH", "CRUCIBLE_HOME"
+    return {name: str(folder / name) for name in names}
+
+
+def asv_run(root: Path, commits: int, timeout_s: float, *arguments: str) -> float:
+    """From empty caches."""
+    command = [sys.executable, "-u", "-m", "asv", "run", *arguments]
+    seconds = timed(command, root, timeout_s, caches_in(root.with_suffix(".caches")))
+    stored = len(results_files(root / ".asv" / "results"))
+    each = f"{seconds / commits:.1f} s a commit"
+    print(f"{root.name}: {stored} of {commits} commits in {seconds:.1f} s, {each}", flush=True)
+    return seconds
+
+
+def workloads(scratch: Path, options: argparse.Namespace) -> Path:
+    make_repo(root := scratch / "workloads", options.commits, cpu=options.cpu)
+    asv_run(root, options.commits, options.timeout, "ALL")
+    return root
+
+
+def liger(scratch: Path, options: argparse.Namespace) -> Path:
+    root, script = scratch / "liger", f"benchmark/scripts/benchmark_{options.script}.py"
+    git(scratch, "clone", "--quiet", str(options.bundle), root.name)
+    git(root, "checkout", "--quiet", "-B", "main", options.last)
+    config = {"version": 1, "project": "Liger-Kernel", "repo": ".", "branches": ["main"]}
+    config |= {"plugins": [PLUGIN], "environment_type": "overlay"}
+    config |= {f"{name}_dir": f".asv/{name}" for name in ("env", "results", "html")}
+    (root / CONFIG_NAMES[0]).write_text(json.dumps(config | {"crucible": {"scripts": [script]}}))
+    filters = [word for pattern in options.bench for word in ("-b", pattern)]
+    seconds = asv_run(
+        root, options.commits, options.timeout, f"main~{options.commits}..main", *filters
+    )
+    if runs_s := plain_runs_s(root, script, options.plain_runs, options.timeout):
+        plain_s = runs_s[0] + (options.commits - 1) * runs_s[-1]
+        scope = ", though ours took only the cases of -b" if filters else ""
+        print(f"liger: the script at each commit {plain_s:.0f} s: {seconds / plain_s:.2f}{scope}")
+    return root
+
+
+def plain_runs_s(root: Path, script: str, count: int, timeout_s: float) -> list[float]:
+    """The script by itself at the newest commit. The first run has empty caches."""
+    if not count:
+        return []
+    tree = root.with_name("plain")
+    git(root, "worktree", "add", "--quiet", "--detach", str(tree), "main")
+    pip = "pip", "install", "-q", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"
+    timed([sys.executable, "-m", *pip, "--target", "installed", "."], tree, timeout_s, {})
+    environ = caches_in(tree.with_suffix(".caches")) | {"PYTHONPATH": str(tree / "installed")}
+    seconds = []
+    for _ in range(count):
+        seconds.append(timed([sys.executable, script], tree, timeout_s, environ))
+        print(f"liger: the script by itself {seconds[-1]:.1f} s", flush=True)
+    return seconds
+
+
+def tell_marks(root: Path) -> None:
+    analysis = analyse(ReportSetup.from_config(load_config(root / CONFIG_NAMES[0])))
+    write_report(analysis, root / ".asv" / "html")
+    points, own = analysis.history.points, [s for s in analysis.history.series if not s.cost]
+    counts = Counter(
+        count for one in own for count in points.table["round_count"][one.rows].tolist()
+    )
+    print(f"  {len(own)} cases. Results by their rounds: {dict(sorted(counts.items()))}")
+    print(f"  Steps: {dict(Counter(change.state.value for change in analysis.changes))}")
+    for finding in analysis.findings:
+        if (lead := finding.lead).state is not State.REFUTED:
+            paths = changed_paths(root, lead.before.hash, lead.after.hash)
+            tag = git(root, "tag", "--points-at", lead.after.hash) or lead.after.short
+            rows = lead.series.rows[[lead.step.before, lead.step.after]]
+            files = [points.run(row).path for row in rows]
+            print(f"  {lead.state} at {tag} {lead.after.subject:.60}: {lead.name[-70:]}")
+            print(f"    ratio {lead.judgement.ratio}, {_proof(lead)}, {_kernels(lead, files)}")
+            print(f"    causes: {lead.reasons[:2]}\n    files: {sorted(paths)[:4]}", flush=True)
+
+
+def _proof(change: Change) -> str:
+    return f"paired: {change.confirmation.verdict}" if change.confirmation else "not paired"
+
+
+def _kernels(change: Change, files: list[Path]) -> str:
+    old, new = (p and p.record for p in (Excerpts(file).profile(change.case) for file in files))
+    if not (old and new):
+        return "no records"
+    return "THE SAME KERNELS" if old.same_kernels(new) else "other kernels"
+
+
+def keep(root: Path) -> None:
+    if out := os.environ.get("OUT"):
+        shutil.copy(root.with_suffix(".log"), out)
+        for name in ("results", "html"):
+            if (folder := root / ".asv" / name).is_dir():
+                shutil.make_archive(f"{out}/{root.name}-{name}", "gztar", folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help="default: both")
+    parser.add_argument("--commits", type=int, default=30)
+    parser.add_argument("--timeout", type=float, default=500, help="seconds, for each command")
+    parser.add_argument("--bundle", type=lambda name: Path(name).absolute(), default="liger.bundle")
+    parser.add_argument("--last", default="xbe1cdc17", help="the newest commit's tag")
+    parser.add_argument("--script", default="cross_entropy", help="as in benchmark_NAME.py")
+    parser.add_argument("-b", "--bench", action="append", default=[], help="as for `asv run`")
+    parser.add_argument("--plain-runs", type=int, default=2, help="of the script by itself")
+    parser.add_argument("--cpu", action="store_true", help="try the workloads out with no GPU")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(_PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as folder:
+        for part in options.parts or _PARTS:
+            root = {"workloads": workloads, "liger": liger}[part](Path(folder), options)
+            try:
+                if results_files(root / ".asv" / "results"):
+                    tell_marks(root)
+            finally:
+                keep(root)
+
+
+if __name__ == "__main__":
+    main()
