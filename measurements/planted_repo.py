@@ -4,11 +4,12 @@ The sources are in `planted/`, where «a|b» is `a` at the base and `b` with the
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,17 +67,27 @@ def sources(names: Sequence[str], faulty: Collection[str], comment: bool = False
     return files
 
 
-def check(root: Path, *arguments: str) -> tuple[dict[str, Any], str, float]:
-    """The verdicts, what was printed, and the seconds that the whole command took."""
-    path = root.with_suffix(".json")
-    command = [sys.executable, "-m", "crucible_timer", "check", *arguments, "--json", str(path)]
+def check(
+    root: Path, *arguments: str, environ: Mapping[str, str] = {}
+) -> tuple[dict[str, Any], str, float]:
+    """The verdicts, what was printed, and the seconds that the whole command took.
+
+    With TIME_SPENT set to a folder, it also says where the time went, and keeps the rounds there.
+    """
+    path, folder = root.with_suffix(".json"), os.environ.get("TIME_SPENT")
+    module = "measurements.time_spent" if folder else "crucible_timer"
+    command = [sys.executable, "-m", module, "check", *arguments, "--json", str(path)]
+    kept = {"RUNS_FILE": f"{folder}/{root.name}-{time.time():.0f}.pickle"} if folder else {}
     path.unlink(missing_ok=True)
     began = time.perf_counter()
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=root, capture_output=True, text=True, env={**os.environ, **environ, **kept}
+    )
     seconds = time.perf_counter() - began
     if not path.exists():
         sys.exit(done.stdout + done.stderr)
-    return json.loads(path.read_text()), done.stdout + done.stderr.splitlines()[-1], seconds
+    progress = done.stderr if folder else done.stderr.splitlines()[-1]
+    return json.loads(path.read_text()), done.stdout + progress, seconds
 
 
 def operation_of(case: dict[str, Any]) -> str:
