@@ -80,13 +80,14 @@ def check(
     kept = {"RUNS_FILE": f"{folder}/{root.name}-{time.time():.0f}.pickle"} if folder else {}
     path.unlink(missing_ok=True)
     began = time.perf_counter()
+    pipes: Any = {"stdout": subprocess.PIPE, "stderr": None if folder else subprocess.PIPE}
     done = subprocess.run(
-        command, cwd=root, capture_output=True, text=True, env={**os.environ, **environ, **kept}
+        command, cwd=root, text=True, env={**os.environ, **environ, **kept}, **pipes
     )
     seconds = time.perf_counter() - began
     if not path.exists():
-        sys.exit(done.stdout + done.stderr)
-    progress = done.stderr if folder else done.stderr.splitlines()[-1]
+        sys.exit(done.stdout + (done.stderr or ""))
+    progress = "" if folder else done.stderr.splitlines()[-1]
     return json.loads(path.read_text()), done.stdout + progress, seconds
 
 

@@ -29,7 +29,7 @@ _AO = "benchmarks/prototype/moe_training/fp8_rowwise/bench_triton_{}.py"
 _SPEED = {
     "liger": ("x91ae44ae", _LIGER.format("rms_norm")),
     "fla": ("x31d15f75", _FLA.format("tokenshift")),
-    "ao": ("", _AO.format("fp8_rowwise_2d_fused_scale_and_cast")),
+    "ao": ("", _AO.format("fp8_per_group_colwise_scales_dual")),
 }
 # Commits that rewrite a kernel and keep its behaviour, with the cases that run it.
 _REWRITES = {

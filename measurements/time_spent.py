@@ -22,7 +22,7 @@ from typing import Any
 from unittest.mock import patch
 
 _BEGAN = time.perf_counter()
-_SAMPLE_EVERY_S = 0.003
+_SAMPLE_EVERY_S, _SLOW_STEP_S = 0.003, 0.8
 _LINES_SHOWN = 45
 _in_functions: Counter[Any] = Counter()
 
@@ -71,12 +71,14 @@ def _watch_the_engine(by_function: bool) -> None:
     def timed(name: str, function: Callable[[Any], None], argument: Any) -> None:
         began = time.perf_counter()
         function(argument)
+        if time.perf_counter() - began > _SLOW_STEP_S:
+            _note(f"  {name} took {time.perf_counter() - began:.1f} s")
         name = name if steps else "starting"
         steps[name] = steps.get(name, 0) + time.perf_counter() - began
 
     def timed_orders(orders: Any) -> None:
         name = "+".join(sorted(set(map(_name_of, orders.values()))))
-        watched = [one for one in orders if by_function and one.index == 0]
+        watched = [one for one in orders if by_function and name != "take_block"]
         orders = orders | {one: functools.partial(sampled, orders[one]) for one in watched}
         timed(name, lane.give_orders, orders)
         for one in watched if name == "leave" else ():
@@ -102,7 +104,7 @@ def _watch_the_engine(by_function: bool) -> None:
 
 def _report() -> None:
     for line, seconds in _in_functions.most_common(_LINES_SHOWN):
-        print(f"{seconds:7.2f} s in the base's workers under {line}", file=sys.stderr)
+        print(f"{seconds:7.2f} s in the workers under {line}", file=sys.stderr)
     _note("done")
 
 

@@ -1,12 +1,12 @@
 """One case at every side: what each still needs, and when the case is settled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
 from crucible_timer.engine.capacity import sounds_crowded
 from crucible_timer.engine.case_state import CaseState
-from crucible_timer.engine.messages import Stopped
+from crucible_timer.engine.messages import Stopped, Timed
 from crucible_timer.engine.side_state import SideState
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
@@ -20,6 +20,8 @@ class Plan(Protocol):
 
     first_rounds: int
     lone_rounds: int  # the most for a side that has no other to be compared with
+    # Given one round of each side, whether that has settled the case as unchanged.
+    glance: Callable[[Sequence[Measured]], bool] | None
 
     def rounds_wanted(self, results: Sequence[Measured]) -> Sequence[int]:
         """For each side in all, once those that were wanted before have been taken."""
@@ -28,6 +30,7 @@ class Plan(Protocol):
 class FixedPlan:
     def __init__(self, rounds: int) -> None:
         self.first_rounds = self.lone_rounds = rounds
+        self.glance: Callable[[Sequence[Measured]], bool] | None = None
 
     def rounds_wanted(self, results: Sequence[Measured]) -> Sequence[int]:
         return [self.first_rounds] * len(results)
@@ -114,6 +117,20 @@ class CaseRun:
             state.stopped = state.stopped or stopped
             if stopped.timed_out:  # it hangs alone too, so the other sides need not stay apart
                 self.most_workers, self.is_alone = None, False
+
+    def glance(self, rounds: Mapping[int, Timed]) -> bool:
+        """Whether these, each side's first, are all that the case needs."""
+        if not self.plan.glance or len(rounds) < len(self.states):
+            return False
+        results = [
+            replace(state, timed=[rounds[index]]).measured(self._sides[index].context)
+            for index, state in enumerate(self.states)
+        ]
+        is_answered_alike = all(one.verdict != "changed" for one in self.answers.values())
+        if is_enough := is_answered_alike and self.plan.glance(results):
+            for state in self.states:
+                state.rounds_wanted = 1
+        return is_enough
 
     def look(self) -> bool:
         """Ask the plan for more, if nothing is due. Returns whether this has settled the case."""

@@ -10,7 +10,7 @@ from crucible_timer.engine.messages import Answered, SetUp, Stopped, Surveyed, T
 from crucible_timer.model.answer import Answer
 from crucible_timer.model.case import VALUE, Case, Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS
-from crucible_timer.model.record import Profile
+from crucible_timer.model.record import Function, Profile
 from crucible_timer.model.result import (
     CaseResult,
     Cost,
@@ -53,6 +53,11 @@ class CaseState:
     @property
     def profile(self) -> Profile | None:
         return self.surveyed.profile if self.surveyed else None
+
+    def add_functions(self, functions: tuple[Function, ...]) -> None:
+        if self.surveyed and self.surveyed.profile:
+            profile = dataclasses.replace(self.surveyed.profile, functions=functions)
+            self.surveyed = dataclasses.replace(self.surveyed, profile=profile)
 
     def add_round(self, timed: Timed) -> None:
         if self.timed and timed.round.clock != self.timed[0].round.clock:

@@ -1,6 +1,5 @@
 """What happens at one case, among the lanes that have reached it."""
 
-import itertools
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -11,6 +10,7 @@ from crucible_timer.engine.case_run import CaseRun
 from crucible_timer.engine.inductor import share_inductor_choices
 from crucible_timer.engine.instructions import uses_tensor_cores
 from crucible_timer.engine.lane import Lane, Order, give_orders
+from crucible_timer.engine.messages import Timed
 from crucible_timer.engine.turns import Turn
 from crucible_timer.engine.visit import Visit
 from crucible_timer.model.answer import Answer
@@ -27,6 +27,7 @@ class Meeting:
         self._run, self._states, self._scratch = run, run.states, scratch
         self._lanes = [lane for lane in lanes if self._admits(lane)]
         self._visitors: list[Lane] = []  # those that have set the case up, and not failed
+        self._rounds: dict[Lane, Timed] = {}  # which count once their lanes have left unharmed
 
     def hold(self, turn: Turn, with_samples: bool) -> None:
         run, states, began = self._run, self._states, time.monotonic()
@@ -39,14 +40,12 @@ class Meeting:
         orders: dict[Lane, Order]
         orders = dict.fromkeys(surveyors, partial(Visit.answer, with_samples=with_samples))
         samplers = self._samplers(surveyors)
-        for lane in samplers:
-            set_up = states[lane.index].set_up
-            assert set_up
-            self._visitors.append(lane)
-            orders[lane] = partial(Visit.set_up_to_sample, seen=set_up)
-            if set_up.may_tune:
-                self._ask({lane: orders.pop(lane)})
-        for lane, answered in self._ask(orders).items():
+        # One a side may be enough to show that nothing has changed, and the others then rest.
+        firsts = {lane.index: lane for lane in reversed(samplers)}.values()
+        may_glance = run.plan.glance and not any(state.timed for state in states)
+        reserve = [lane for lane in samplers if may_glance and lane not in firsts]
+        samplers = [lane for lane in samplers if lane not in reserve]
+        for lane, answered in self._ask(orders | self._set_up_orders(samplers)).items():
             if lane.surveys and lane.index == 0 and run.doubted:
                 self._compare_base_with_itself(lane, answered.answer)
             elif lane.surveys:
@@ -61,11 +60,17 @@ class Meeting:
             for surveyed in self._ask({lane: Visit.audit}).values():
                 states[lane.index].surveyed = surveyed
         turn.include(s.surveyed.context for s in states if s.surveyed and s.surveyed.context)
-        rounds = self._take_rounds([lane for lane in samplers if states[lane.index].surveyed])
+        self._take_rounds(samplers)
+        if not (may_glance and run.glance({one.index: t for one, t in self._rounds.items()})):
+            self._ask(self._set_up_orders(reserve))
+            self._take_rounds(reserve)
+            for lane in surveyors:
+                for functions in self._ask({lane: Visit.profile_functions}).values():
+                    states[lane.index].add_functions(functions)
         for lane in self._ask(dict.fromkeys(self._visitors, Visit.leave), is_last=True):
             states[lane.index].output = lane.take_output() or states[lane.index].output
-            if lane in rounds:
-                states[lane.index].add_round(rounds[lane])
+            if lane in self._rounds:
+                states[lane.index].add_round(self._rounds[lane])
         for state in states:
             state.duration_s += (time.monotonic() - began) / len(states)
         if not (run.awaited_answers() or run.doubted):
@@ -92,18 +97,28 @@ class Meeting:
                 chosen.append(lane)
         return chosen
 
-    def _take_rounds(self, samplers: Sequence[Lane]) -> dict[Lane, Any]:
+    def _set_up_orders(self, samplers: Sequence[Lane]) -> dict[Lane, Order]:
+        """For those that may set up together. One that may tune does so now, by itself."""
+        orders: dict[Lane, Order] = {}
+        for lane in samplers:
+            set_up = self._states[lane.index].set_up
+            assert set_up
+            self._visitors.append(lane)
+            orders[lane] = partial(Visit.set_up_to_sample, seen=set_up)
+            if set_up.may_tune:
+                self._ask({lane: orders.pop(lane)})
+        return orders
+
+    def _take_rounds(self, samplers: Sequence[Lane]) -> None:
         """The blocks go forth and back through the lanes, so that a drift falls on all alike."""
-        audits = {lane: self._run.audit_for(lane.index) for lane in samplers}
-        going = list(
-            self._ask({lane: partial(Visit.warm_up, audit=audits[lane]) for lane in audits})
-        )
-        for number in itertools.count():
-            if not going:
-                break
-            block = partial(Visit.take_block, number=number)
-            going = [lane for lane in going if self._ask({lane: block}).get(lane)][::-1]
-        return self._ask(dict.fromkeys(samplers, Visit.give_round))
+        going = [lane for lane in samplers if self._states[lane.index].surveyed]
+        audits = {lane: self._run.audit_for(lane.index) for lane in going}
+        while going:
+            for lane in going:
+                block = partial(Visit.take_block, audit=audits[lane])
+                if timed := self._ask({lane: block}).get(lane):
+                    self._rounds[lane] = timed
+            going = [lane for lane in self._present(going) if lane not in self._rounds][::-1]
 
     def _present(self, lanes: Iterable[Lane]) -> list[Lane]:
         run = self._run

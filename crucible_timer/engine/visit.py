@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from crucible_timer.engine.messages import Answered, Footprint, SetUp, Surveyed, Timed
 from crucible_timer.model.answer import Answer, Comparison
 from crucible_timer.model.case import VALUE, Case
-from crucible_timer.model.record import Profile, StepKind
+from crucible_timer.model.record import Function, Profile, StepKind
 from crucible_timer.model.round import Audit
 from crucible_timer.suites.suite import Ready, WrongAnswerError
 from crucible_timer.suites.tracebacks import explain
@@ -39,9 +39,9 @@ _CONTEXT_BYTES = 2**30  # a CUDA context with its libraries' code, and room to s
 
 
 class Visit:
-    """A surveyor is told to set up, answer, perhaps lend or compare, audit and leave.
+    """A surveyor is told to set up, answer, perhaps lend or compare, audit, profile and leave.
 
-    A sampler is told to set up, warm up, take its blocks, give its round and leave.
+    A sampler is told to set up, take its blocks and leave.
     """
 
     def __init__(self, case: Case, set_up: AbstractContextManager[Ready]) -> None:
@@ -145,7 +145,7 @@ class Visit:
             workload, method, bool(recorded and recorded.record.count(StepKind.SYNC))
         )
         notes = (*audit.notes, *[tuning.UNPINNED] * self.tunes)
-        profile = Profile(functions=profile_functions(workload), why_no_record=self._why_no_record)
+        profile = Profile(why_no_record=self._why_no_record)
         if recorded:
             recorded = recorded.again(workload)
             profile = replace(profile, record=recorded.record, step_seconds=recorded.step_seconds)
@@ -155,15 +155,14 @@ class Visit:
         context = describe_context(index) if index else None
         return Surveyed(replace(audit, notes=notes), costs, profile, footprint, context, moved)
 
-    def warm_up(self, audit: Audit) -> None:
-        self._round = RoundInBlocks(self._workload, self._method, audit)
+    def profile_functions(self) -> tuple[Function, ...]:
+        return () if self._method.clock == VALUE else profile_functions(self._workload)
 
-    def take_block(self, number: int) -> bool:
-        assert self._round
-        return self._round.take_block(number)
-
-    def give_round(self) -> Timed:
-        assert self._round
+    def take_block(self, audit: Audit) -> Timed | None:
+        """The round, once this block has completed it."""
+        self._round = self._round or RoundInBlocks(self._workload, self._method, audit)
+        if self._round.take_block():
+            return None
         taken, ready = self._round.round(), self._ready
         taken = replace(taken, notes=(*taken.notes, *ready.notes, *self._inputs.notes()))
         costs = read_costs(self._workload, self._method, taken)
@@ -175,7 +174,8 @@ class Visit:
         sampler.drain()  # so that a late CUDA error is blamed on the right case
         del self._ready, self._inputs, self._workload, self._plain_workload
         self._answerer = self._round = None
-        gc.collect()  # cheap: the server froze all that it imported
+        # A script frees its own memory, and a full collection would go through all its imports.
+        gc.collect(1 if self._case.source else 2)
         sampler.release_memory()
 
     def _enter(self, is_seeded: bool) -> None:

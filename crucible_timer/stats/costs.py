@@ -12,8 +12,8 @@ from crucible_timer.stats.verdict import all_positive, judge_estimates
 # Between separate runs, the host's speed moves with whatever else it is doing.
 _LEAST_UNPAIRED_RATIO = 2.0
 # How far a side's true host time may lie from what a few processes read, when they take turns.
-_ALLOWANCE = 0.05
-_WORTH_A_LOOK = 0.8  # of min_effect
+_ALLOWANCE = 0.07
+_LOSS_WORTH_A_LOOK, _GAIN_WORTH_A_LOOK = 0.8, 1.25  # times min_effect
 
 
 def judge_costs(base: CaseResult, head: CaseResult, paired: bool = True) -> dict[str, CostVerdict]:
@@ -57,7 +57,8 @@ def may_have_changed(base: CaseResult, head: CaseResult) -> bool:
     kinds = {cost.kind.name: cost.kind for cost in head.costs}
     return any(
         one.verdict == "inconclusive"
-        and max(one.ratio, 1 / one.ratio) > 1 + _WORTH_A_LOOK * kinds[name].thresholds.min_effect
+        and max((one.ratio - 1) / _LOSS_WORTH_A_LOOK, (1 / one.ratio - 1) / _GAIN_WORTH_A_LOOK)
+        > kinds[name].thresholds.min_effect
         and abs(one.head - one.base) >= kinds[name].min_difference
         for name, one in judge_costs(base, head).items()
         if one.ratio
@@ -65,7 +66,7 @@ def may_have_changed(base: CaseResult, head: CaseResult) -> bool:
 
 
 def _with_allowance(cost: Cost, value: float) -> Estimate:
-    allowance = _ALLOWANCE * (1 if len(cost.readings) > 1 else 4)
+    allowance = _ALLOWANCE * (1 if len(cost.readings) > 1 else 3)
     low, high = min(cost.readings), max(cost.readings)
     return Estimate(value, low * (1 - allowance), high * (1 + allowance))
 

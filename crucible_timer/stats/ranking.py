@@ -5,7 +5,7 @@ each an interval after fewer rounds than a pair would need. The one rule then ju
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from statistics import geometric_mean
@@ -47,6 +47,7 @@ class AmongAll:
         self._budget = budget = case.budget
         self.first_rounds = min(FIRST_ROUNDS, budget.rounds) if early else budget.rounds
         self.lone_rounds = FIRST_ROUNDS
+        self.glance: Callable[[Sequence[Measured]], bool] | None = None
         self._wanted = [self.first_rounds] * sides
 
     def rounds_wanted(self, results: Sequence[Measured]) -> list[int]:

@@ -1,7 +1,7 @@
 """The policy of a paired check: which cases get more rounds, and when to stop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from scipy import special
@@ -12,7 +12,7 @@ from crucible_timer.model.result import CaseResult, Measured, Status
 from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.common_drift import without_common_drift
-from crucible_timer.stats.costs import may_have_changed
+from crucible_timer.stats.costs import judge_costs, may_have_changed
 from crucible_timer.stats.doubts import beats_shuffling, fresh_rounds, holds_up, wild_rounds_differ
 from crucible_timer.stats.early import (
     judge_early,
@@ -64,6 +64,21 @@ class PairedPlan:
         self.pair = JudgedPair(old, new, self._by_its_kind(old, new, judgement))
         self.rounds, self.is_settled = self.rounds + max(more, 0), more <= 0
 
+    def unchanged_at_a_glance(self, base: Measured, head: Measured) -> JudgedPair | None:
+        """One round a side can show that the same kernels take the same time, and no more."""
+        thresholds = self._case.budget.thresholds
+        pair = judge_early(base.result, head.result, thresholds, self._same_environment)
+        is_same = pair and pair.judgement.verdict is Verdict.SAME
+        costs = judge_costs(base.result, head.result).values() if is_same else ()
+        return (
+            pair
+            if is_same and not any(one.verdict in ("worse", "better") for one in costs)
+            else None
+        )
+
+    def settle(self, pair: JudgedPair) -> None:
+        self.pair, self.is_settled = without_doubt_of_few_rounds(pair), True
+
     def judge(self, base: Measured, head: Measured) -> JudgedPair:
         """By the rule alone."""
         thresholds = self._case.budget.thresholds
@@ -78,7 +93,7 @@ class PairedPlan:
         else:
             settled = judge_early(base, head, budget.thresholds, self._same_environment)
         if settled:
-            self.pair, self.is_settled = without_doubt_of_few_rounds(settled), True
+            self.settle(settled)
         elif (
             2 * self.rounds < budget.rounds and self._same_environment and may_yet_agree(base, head)
         ):
@@ -108,6 +123,21 @@ class AgainstBase:
         self._plans = [PairedPlan(case, early, is_same) for is_same in same_environment]
         self.first_rounds = self._plans[0].rounds
         self.lone_rounds = case.budget.rounds if to_store else FIRST_ROUNDS
+        self.glance: Callable[[Sequence[Measured]], bool] | None = None
+        if early and case.budget.rounds > FIRST_ROUNDS and case.method.clock != VALUE:
+            self.glance = self._glance
+
+    def _glance(self, results: Sequence[Measured]) -> bool:
+        base, *others = results
+        pairs = [
+            (plan, pair)
+            for plan, other in zip(self._plans, others, strict=True)
+            if (pair := plan.unchanged_at_a_glance(base, other))
+        ]
+        for plan, pair in pairs if len(pairs) == len(others) else ():
+            plan.settle(pair)
+            plan.rounds = 1
+        return len(pairs) == len(others)
 
     def rounds_wanted(self, results: Sequence[Measured]) -> list[int]:
         base, *others = results

@@ -36,11 +36,11 @@ class RoundInBlocks:
         self._blocks: list[Round] = []
         self._spent_s = 0.0
 
-    def take_block(self, number: int) -> bool:
+    def take_block(self) -> bool:
         """Take the next block, and return whether the round needs another."""
         wanted, samples = samples_wanted(self._method), self._samples()
         count, began = min(WHOLE_SAMPLES, wanted - len(samples)), perf_counter()
-        with _on_one_core(number) if self._is_on_gpu else contextlib.nullcontext():
+        with _on_one_core(len(self._blocks)) if self._is_on_gpu else contextlib.nullcontext():
             is_short = not samples or samples[-1] < _LONGEST_CALL_TO_WARM_AGAIN_S
             if is_short and not fresh_process_for(self._method.clock):
                 self._workload.call_once()  # the others have had the caches

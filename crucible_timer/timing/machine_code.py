@@ -20,7 +20,7 @@ _OBJECT = 1
 _INSTRUCTION_BYTES = 16
 # Variables that no user sets: the texts of asserts, which hold paths, and libraries' constants.
 _COMPILERS_OWN = re.compile(
-    rb"\$str|__unnamed_|__cudart_|assert(Message|File|Func)|printf(Format|Prefix)"
+    rb"_?\$_?str|__unnamed_|__cudart_|assert(Message|File|Func)|printf(Format|Prefix)"
     rb"|_ZN\d+_INTERNAL_\w+(4cuda|6thrust|3cub|4cute)\d"
 )
 

@@ -28,16 +28,16 @@ ms = triton.testing.do_bench(lambda: torch.sin(x, out=out))
 
 @pytest.mark.parametrize("allocator", ["cudaMallocAsync", "pluggable"])
 def test_a_case_is_timed_in_full_under_another_allocator(tmp_path, monkeypatch, allocator):
-    library, start = tmp_path / "allocator.so", ""
+    folder, start = Folder(tmp_path / "repo"), ""
+    library = folder.root / "allocator.so"
     if allocator == "cudaMallocAsync":
         monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync")
     elif shutil.which("nvcc"):
         (source := tmp_path / "allocator.cu").write_text(ALLOCATOR)
         subprocess.run(["nvcc", "-shared", "-Xcompiler=-fPIC", source, "-o", library], check=True)
-        start = PLUG_IN % str(library)
+        start = PLUG_IN % "./allocator.so"
     else:
         pytest.skip("needs nvcc")
-    folder = Folder(tmp_path / "repo")
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"bench.py": SCRIPT % start})
     folder.write({"bench.py": SCRIPT % start + "# edited"})
