@@ -29,23 +29,23 @@ _AO = "benchmarks/prototype/moe_training/fp8_rowwise/bench_triton_{}.py"
 _SPEED = {
     "liger": ("x91ae44ae", _LIGER.format("rms_norm")),
     "fla": ("x31d15f75", _FLA.format("tokenshift")),
-    "ao": ("", _AO.format("fp8_per_group_colwise_scales_dual")),
+    "ao": ("", _AO.format("fp8_rowwise_2d_fused_scale_and_cast")),
 }
 # Commits that rewrite a kernel and keep its behaviour, with the cases that run it.
 _REWRITES = {
-    "e44a5fe8": ("liger", _LIGER.format("cross_entropy"), r"'liger', (1024|2048)\b"),
-    "be1cdc17": ("liger", _LIGER.format("cross_entropy"), r"'liger', (1024|2048)\b"),
+    "e44a5fe8": ("liger", _LIGER.format("cross_entropy"), r"'liger', x=(1024|2048)\b"),
+    "be1cdc17": ("liger", _LIGER.format("cross_entropy"), r"'liger', x=(1024|2048)\b"),
     "11702da9": ("liger", _LIGER.format("rms_norm"), "'liger'"),
     "b0731743": ("liger", _LIGER.format("rms_norm"), "'liger'"),
     "2ce9bdde": ("liger", _LIGER.format("layer_norm"), "'liger'"),
     "b7025a70": ("liger", _LIGER.format("fused_add_rms_norm"), "'liger_fused"),
     "48fb31fa": ("liger", _LIGER.format("poly_norm"), "'liger'"),
     "dea3a772": ("liger", _LIGER.format("group_norm"), "'liger'"),
-    "5c9cecc8": ("liger", _LIGER.format("tvd"), r"'liger', (4096|8192)\b"),
+    "5c9cecc8": ("liger", _LIGER.format("tvd"), r"'liger', x=(4096|8192)\b"),
     "65de9582": ("liger", _LIGER.format("dyt"), "'liger'"),
-    "02e27033": ("fla", _FLA.format("l2norm"), r"(?=.*'fused)(?=.*\b256, 16, 128\b)"),
+    "02e27033": ("fla", _FLA.format("l2norm"), r"(?=.*'fused)(?=.*\b256\D+16\D+128\b)"),
     "31d15f75": ("fla", _FLA.format("tokenshift"), r"(?=.*'fused)(?=.*\b(128|8192)\b)"),
-    "f24317a6": ("fla", _FLA.format("activations"), r"\b4, 512, 1024\b"),
+    "f24317a6": ("fla", _FLA.format("activations"), r"\b4\D+512\D+1024\b"),
 }
 _AT_ONCE = 5
 
@@ -124,7 +124,7 @@ def broken(bundles: Path, scratch: Path) -> None:
     name, loop = "src/liger_kernel/ops/cross_entropy.py", "for i in range(0, n_cols, BLOCK_SIZE):"
     before, _, after = (root / name).read_text().rpartition(loop)
     add_commit(root, {name: before + loop.replace("n_cols", "BLOCK_SIZE") + after}, "Cut")
-    flags = "--script", _LIGER.format("cross_entropy"), "-b", r"'liger', 1024\b"
+    flags = "--script", _LIGER.format("cross_entropy"), "-b", r"'liger', x=1024\b"
     verdicts, printed, seconds = check(root, "HEAD~", "HEAD", *flags)
     print(printed, f"The cut loop: exit {verdicts['exit']}, {seconds:.0f} s\n", sep="\n")
 
