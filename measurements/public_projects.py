@@ -34,7 +34,6 @@ _SPEED = {
 # Commits that rewrite a kernel and keep its behaviour, with the cases that run it.
 _REWRITES = {
     "e44a5fe8": ("liger", _LIGER.format("cross_entropy"), r"'liger', x=(1024|2048)\b"),
-    "be1cdc17": ("liger", _LIGER.format("cross_entropy"), r"'liger', x=(1024|2048)\b"),
     "11702da9": ("liger", _LIGER.format("rms_norm"), "'liger'"),
     "b0731743": ("liger", _LIGER.format("rms_norm"), "'liger'"),
     "2ce9bdde": ("liger", _LIGER.format("layer_norm"), "'liger'"),
@@ -46,8 +45,9 @@ _REWRITES = {
     "02e27033": ("fla", _FLA.format("l2norm"), r"(?=.*'fused)(?=.*\b256\D+16\D+128\b)"),
     "31d15f75": ("fla", _FLA.format("tokenshift"), r"(?=.*'fused)(?=.*\b(128|8192)\b)"),
     "f24317a6": ("fla", _FLA.format("activations"), r"\b4\D+512\D+1024\b"),
+    "be1cdc17": ("liger", _LIGER.format("cross_entropy"), r"'liger', x=(1024|2048)\b"),
 }
-_AT_ONCE = 5
+_AT_ONCE = 6
 
 
 def clone(bundles: Path, project: str, root: Path, commit: str) -> Path:

@@ -22,6 +22,7 @@ _SHARED = (
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _OURS = re.compile(r"PWD|TMPDIR|CRUCIBLE_\w+|PYTEST_\w+|PY_IGNORE_IMPORTMISMATCH")
 _CUDA_SUCCESS = 0
+_HARMLESS_THREADS = ("jemalloc", "cuda0")  # the second is NVML's
 # On a process's first call, Triton hashes its own files and runs `file`, and keeps the answers.
 _TRITON_MEMOS = (
     ("triton.runtime.cache", "triton_key"),
@@ -108,5 +109,5 @@ def has_thread_pool() -> bool:
     if not (pid := os.fork()):  # OpenBLAS ends its own threads before a fork
         os._exit(0)
     os.waitpid(pid, 0)
-    threads = Path("/proc/self/task").iterdir()
-    return sum("jemalloc" not in (one / "comm").read_text() for one in threads) > 1
+    names = ((one / "comm").read_text() for one in Path("/proc/self/task").iterdir())
+    return sum(not name.startswith(_HARMLESS_THREADS) for name in names) > 1

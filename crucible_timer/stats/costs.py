@@ -1,8 +1,10 @@
 """The verdict on what a call spends besides its clock's time."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from crucible_timer.model.amounts import SMALLEST
+from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Verdict
 from crucible_timer.model.result import CaseResult, Cost
 from crucible_timer.model.verdicts import CostVerdict
@@ -53,16 +55,26 @@ def judge_cost(base: Cost, head: Cost, paired: bool = True) -> CostVerdict:
 
 
 def may_have_changed(base: CaseResult, head: CaseResult) -> bool:
-    """Whether a sampled cost seems to have moved, and more rounds are needed to tell."""
-    kinds = {cost.kind.name: cost.kind for cost in head.costs}
+    """Whether a sampled cost seems to have moved, so that a few rounds are not enough."""
     return any(
-        one.verdict == "inconclusive"
-        and max((one.ratio - 1) / _LOSS_WORTH_A_LOOK, (1 / one.ratio - 1) / _GAIN_WORTH_A_LOOK)
-        > kinds[name].thresholds.min_effect
-        and abs(one.head - one.base) >= kinds[name].min_difference
-        for name, one in judge_costs(base, head).items()
-        if one.ratio
+        max(change / _LOSS_WORTH_A_LOOK, -change / _GAIN_WORTH_A_LOOK) > thresholds.min_effect
+        for change, thresholds in _open_changes(base, head)
     )
+
+
+def may_be_clearly_worse(base: CaseResult, head: CaseResult) -> bool:
+    """Whether a sampled cost is worth more rounds than every case gets."""
+    return any(change > thresholds.margin for change, thresholds in _open_changes(base, head))
+
+
+def _open_changes(base: CaseResult, head: CaseResult) -> Iterator[tuple[float, Thresholds]]:
+    """Of the inconclusive costs. One that hides behind the time counts as a share of that."""
+    kinds = {cost.kind.name: cost.kind for cost in head.costs}
+    for name, one in judge_costs(base, head).items():
+        kind, difference = kinds[name], one.head - one.base
+        if one.verdict == "inconclusive" and one.ratio and abs(difference) >= kind.min_difference:
+            whole = max(min(one.base, one.head), base.value or 0 if kind.unit == "seconds" else 0)
+            yield difference / whole * (-1 if kind.higher_is_better else 1), kind.thresholds
 
 
 def _with_allowance(cost: Cost, value: float) -> Estimate:

@@ -17,7 +17,7 @@ from crucible_timer.stats.verdict import judge_estimates
 
 # How far a side's true time may lie beyond its rounds: a share of it, plus the events' jitter.
 _ALLOWANCE, _JITTER_S = 0.05, 0.2e-6
-_NEED_EVERY_ROUND = ("includes_host_time", "uneven_samples", "unpinned_tuner")
+_NEED_EVERY_ROUND = ("includes_host_time", "uneven_samples")
 
 
 def judge_early(
@@ -32,7 +32,7 @@ def judge_early(
         before, after = with_allowance(base), with_allowance(head)
         judgement = judge_estimates(before, after, thresholds)
         is_settled = judgement.verdict.is_change and old.steps != new.steps
-        return JudgedPair(base, head, judgement) if is_settled else None
+        return JudgedPair(base, head, judgement) if is_settled and is_pinned(base, head) else None
     # A word of a struct that is not understood may be padding, or it may be a real change.
     tolerance_s = thresholds.min_effect * base.value
     if old.same_work(new):
@@ -53,7 +53,13 @@ def may_yet_agree(base: CaseResult, head: CaseResult) -> bool:
 
 def has_whole_records(base: CaseResult, head: CaseResult) -> bool:
     """Whether the records show all that the readings hold, so that a few rounds may be enough."""
-    return _records(base, head) is not None
+    return _records(base, head) is not None and is_pinned(base, head)
+
+
+def is_pinned(*results: CaseResult) -> bool:
+    """Whether every process must run the kernels of the record, as no tuner chose by chance."""
+    notes = (note for one in results if one.facts for note in one.facts.notes)
+    return all(note.code != "unpinned_tuner" for note in notes)
 
 
 def has_same_work(base: Profile | None, head: Profile | None) -> bool:

@@ -12,11 +12,10 @@ from crucible_timer.model.result import CaseResult, Measured, Status
 from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.common_drift import without_common_drift
-from crucible_timer.stats.costs import judge_costs, may_have_changed
+from crucible_timer.stats.costs import judge_costs, may_be_clearly_worse
 from crucible_timer.stats.doubts import beats_shuffling, fresh_rounds, holds_up, wild_rounds_differ
 from crucible_timer.stats.early import (
     judge_early,
-    may_yet_agree,
     repeats_its_value,
     without_doubt_of_few_rounds,
 )
@@ -60,7 +59,7 @@ class PairedPlan:
         old, new, trial = self.pair.base, self.pair.head, self._trial
         trial.taken = self.rounds
         judgement = trial.recheck(self.pair.judgement, old.rounds, new.rounds)
-        more = trial.rounds_wanted(judgement, may_have_changed(old, new)) if old.rounds else 0
+        more = trial.rounds_wanted(judgement, may_be_clearly_worse(old, new)) if old.rounds else 0
         self.pair = JudgedPair(old, new, self._by_its_kind(old, new, judgement))
         self.rounds, self.is_settled = self.rounds + max(more, 0), more <= 0
 
@@ -70,11 +69,8 @@ class PairedPlan:
         pair = judge_early(base.result, head.result, thresholds, self._same_environment)
         is_same = pair and pair.judgement.verdict is Verdict.SAME
         costs = judge_costs(base.result, head.result).values() if is_same else ()
-        return (
-            pair
-            if is_same and not any(one.verdict in ("worse", "better") for one in costs)
-            else None
-        )
+        has_moved = any(one.verdict in ("worse", "better") for one in costs)
+        return pair if is_same and not has_moved else None
 
     def settle(self, pair: JudgedPair) -> None:
         self.pair, self.is_settled = without_doubt_of_few_rounds(pair), True
@@ -94,10 +90,6 @@ class PairedPlan:
             settled = judge_early(base, head, budget.thresholds, self._same_environment)
         if settled:
             self.settle(settled)
-        elif (
-            2 * self.rounds < budget.rounds and self._same_environment and may_yet_agree(base, head)
-        ):
-            self.rounds *= 2
         else:
             self.rounds, self._is_early = budget.rounds, False
 

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import statistics
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from time import perf_counter
 
 from crucible_timer.model.case import Method
@@ -24,6 +26,7 @@ from crucible_timer.timing.workload import Workload
 # One block of a long kernel is already far steadier than two processes are.
 _GPU_BUDGET_PER_SAMPLE_S = 5e-3 / 30
 _LONGEST_CALL_TO_WARM_AGAIN_S = 2e-3
+_GPU_WARMUPS = 4
 
 
 class RoundInBlocks:
@@ -32,6 +35,9 @@ class RoundInBlocks:
     def __init__(self, workload: Workload, method: Method, audit: Audit) -> None:
         self._workload, self._method = workload, method
         self._is_on_gpu = sampler.is_on_gpu(workload, method)
+        self._threads = _threads_of_a_call() if self._is_on_gpu else []
+        if self._is_on_gpu:  # the other processes have warmed the card up
+            method = replace(method, warmups=min(method.warmups, _GPU_WARMUPS))
         self._take = sampler.prepare([workload], method, [audit])
         self._blocks: list[Round] = []
         self._spent_s = 0.0
@@ -40,7 +46,7 @@ class RoundInBlocks:
         """Take the next block, and return whether the round needs another."""
         wanted, samples = samples_wanted(self._method), self._samples()
         count, began = min(WHOLE_SAMPLES, wanted - len(samples)), perf_counter()
-        with _on_one_core(len(self._blocks)) if self._is_on_gpu else contextlib.nullcontext():
+        with _on_one_core(self._threads, len(self._blocks)):
             is_short = not samples or samples[-1] < _LONGEST_CALL_TO_WARM_AGAIN_S
             if is_short and not fresh_process_for(self._method.clock):
                 self._workload.call_once()  # the others have had the caches
@@ -81,12 +87,24 @@ def _mean(readings: Sequence[float | None]) -> float | None:
     return statistics.fmean(known) if known else None
 
 
+def _threads_of_a_call() -> list[int]:
+    """This one, and those that run a backward pass while it waits."""
+    threads = [threading.get_native_id()]
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # it has just ended
+            if (task / "comm").read_bytes().startswith(b"pt_autograd"):
+                threads.append(int(task.name))
+    return threads
+
+
 @contextlib.contextmanager
-def _on_one_core(number: int) -> Iterator[None]:
+def _on_one_core(threads: Sequence[int], number: int) -> Iterator[None]:
     """Cores differ in speed, so every process takes a block of one number on the same core."""
     allowed = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, [allowed[-1 - number % len(allowed)]])
+    for thread in threads:
+        os.sched_setaffinity(thread, [allowed[-1 - number % len(allowed)]])
     try:
         yield
     finally:
-        os.sched_setaffinity(0, allowed)
+        for thread in threads:
+            os.sched_setaffinity(thread, allowed)

@@ -18,10 +18,13 @@ _ROW = struct.Struct("<II16xQQ")  # name, type, place and size
 _SYMBOL = struct.Struct("<IBxHQQ")  # name, kind, section, place in that, and size
 _OBJECT = 1
 _INSTRUCTION_BYTES = 16
+_VARIABLES = dict.fromkeys((".nv.global", ".nv.global.init"), "a __device__ variable")
+_VARIABLES[".nv.constant3"] = "constant memory"
 # Variables that no user sets: the texts of asserts, which hold paths, and libraries' constants.
 _COMPILERS_OWN = re.compile(
     rb"_?\$_?str|__unnamed_|__cudart_|assert(Message|File|Func)|printf(Format|Prefix)"
     rb"|_ZN\d+_INTERNAL_\w+(4cuda|6thrust|3cub|4cute)\d"
+    rb"|\w*(precalc_xorwow_|mrg32k3aM|__cr_lgamma_table)"  # cuRAND's
 )
 
 
@@ -76,24 +79,25 @@ def code_in(cubin: bytes, symbol: str) -> Code | None:
         cubin[sections.get(f"{prefix}.{symbol}", slice(0))] for prefix in (".text", ".nv.constant2")
     )
     values = _variables(cubin)
-    gaps = {"constant memory": ".nv.constant3" in sections, "a __device__ variable": bool(values)}
-    return Code(text, constants + b"".join(values), tuple(filter(gaps.get, gaps)))
+    return Code(
+        text,
+        constants + b"".join(value for _, value in values),
+        tuple(dict.fromkeys(gap for gap, _ in values)),
+    )
 
 
 @functools.cache
-def _variables(cubin: bytes) -> list[bytes]:
-    """The initial value of each __device__ variable of the module. It is empty for a zeroed one."""
-    sections = _sections(cubin)
-    data = {".nv.global.init": cubin[sections.get(".nv.global.init", slice(0))], ".nv.global": b""}
-    table = enumerate(_section_table(cubin))
-    by_row = {row: data[name] for row, (name, _) in table if name in data}
-    return [
-        by_row[row][at : at + size]
-        for name, kind, row, at, size in _SYMBOL.iter_unpack(cubin[sections[".symtab"]])
-        if row in by_row
-        and kind & 15 == _OBJECT
-        and not _COMPILERS_OWN.match(_text_at(cubin, sections[".strtab"].start + name))
-    ]
+def _variables(cubin: bytes) -> list[tuple[str, bytes]]:
+    """The kind and the initial value of each variable of the module. A zeroed one's is empty."""
+    sections, found = _sections(cubin), []
+    rows = _section_table(cubin)
+    for name, kind, row, at, size in _SYMBOL.iter_unpack(cubin[sections[".symtab"]]):
+        section, place = rows[row] if row < len(rows) else ("", slice(0))
+        is_own = _COMPILERS_OWN.match(_text_at(cubin, sections[".strtab"].start + name))
+        if section in _VARIABLES and kind & 15 == _OBJECT and not is_own:
+            value = b"" if section == ".nv.global" else cubin[place][at : at + size]
+            found.append((_VARIABLES[section], value))
+    return found
 
 
 @functools.cache

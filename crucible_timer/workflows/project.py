@@ -6,9 +6,9 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from crucible_timer.config import Config
-from crucible_timer.engine.discovery import discover
 from crucible_timer.engine.engine import Engine
 from crucible_timer.git import find_commit
 from crucible_timer.model.result import Measured
@@ -16,9 +16,11 @@ from crucible_timer.model.side import EnvironmentSpec
 from crucible_timer.patterns import compile_patterns
 from crucible_timer.sides.side import Environment
 from crucible_timer.sides.snapshot import snapshot_working_tree
-from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry
 from crucible_timer.workflows.machine import machine_from_hardware, registered_machine
+
+if TYPE_CHECKING:
+    from crucible_timer.suites.selection import Selection
 
 
 class Project(ABC):
@@ -69,13 +71,17 @@ class Project(ABC):
         environments: Sequence[Environment] = (),
         *,
         to_store: bool = False,
-    ) -> Selection:
+    ) -> "Selection":
         """The benchmarks, imported at the first commit, or else at a branch's tip or the others.
 
         Only with `to_store` are scripts run to list their cases. Otherwise each has one entry.
         """
         compile_patterns(patterns)
         to_try = [*commits[:1], *self.branch_tips(), *commits[1:]]
+        # Only now, so that a server can start sooner: these import SciPy.
+        from crucible_timer.engine.discovery import discover
+        from crucible_timer.suites.selection import Selection
+
         entries, _ = discover(
             self.engine, environments or self.environments, to_try, None if to_store else patterns
         )

@@ -16,7 +16,7 @@ USUAL, PADDED, OTHER = profile(launch()), profile(launch(packed="b")), profile(l
 GRAPH, WAITS = profile(launch(), gaps=("a CUDA graph",)), profile(launch(), SYNC)
 
 
-def settle(ratio, head=USUAL, base=USUAL, host_ratio=1.0, same_environment=True):
+def settle(ratio, head=USUAL, base=USUAL, host_ratio=1.0, host_s=2e-4, same_environment=True):
     plan = PairedPlan(CASE, early=True, same_environment=same_environment)
     while not plan.is_settled:
         wobble = [1 + 1e-3 * (number % 3) for number in range(plan.rounds)]
@@ -25,7 +25,7 @@ def settle(ratio, head=USUAL, base=USUAL, host_ratio=1.0, same_environment=True)
                 Measured(
                     replace(
                         of_rounds([level * 1e-4 * one for one in wobble], facts()),
-                        costs=[Cost(host_time.KIND, tuple(host * 20e-6 * one for one in wobble))],
+                        costs=[Cost(host_time.KIND, tuple(host * host_s * one for one in wobble))],
                         profile=seen,
                     )
                 )
@@ -44,6 +44,7 @@ def settle(ratio, head=USUAL, base=USUAL, host_ratio=1.0, same_environment=True)
         ({"ratio": 1.06}, 8, "intervals_separate"),
         ({"ratio": 2.0}, 8, "intervals_separate"),  # the records show no cause
         ({"ratio": 1.0, "host_ratio": 1.11}, 8, "within_margin"),
+        ({"ratio": 1.0, "host_ratio": 1.11, "host_s": 2e-5}, 2, "same_work"),  # the GPU hides it
         ({"ratio": 1.0, "same_environment": False}, 8, "within_margin"),
         ({"ratio": 1.0, "head": OTHER}, 8, "within_margin"),
         ({"ratio": 1.0, "head": GRAPH, "base": GRAPH}, 8, "within_margin"),

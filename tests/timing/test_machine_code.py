@@ -18,6 +18,7 @@ def product(a, out):
     at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
     tl.store(out + at, tl.dot(tl.load(a + at), tl.load(a + at), input_precision="%s"))
 """
+CURAND = "#if __has_include(<curand_kernel.h>)\n#include <curand_kernel.h>\n#endif\n"
 ADD = "_ZN2at6native29vectorized_elementwise_kernelILi4E"
 ADD += "NS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_"
 
@@ -53,6 +54,18 @@ def test_code_is_told_apart_by_its_instructions_and_not_by_its_lines(tmp_path):
     assert modules.code_of("product", 0) is None  # it could be either
 
 
+def test_the_texts_and_tables_of_the_maths_library_are_no_gap(tmp_path):
+    triton = pytest.importorskip("triton")
+    (path := tmp_path / "maths.py").write_text(
+        "import triton, triton.language as tl\n@triton.jit\ndef maths(x):\n"
+        "    tl.store(x, tl.erf(tl.load(x)) + tl.sin(tl.rsqrt(tl.load(x))))\n"
+    )
+    source = triton.compiler.ASTSource(runpy.run_path(path)["maths"], {"x": "*fp32"})
+    compiled = triton.compile(source, target=triton.backends.compiler.GPUTarget("cuda", 90, 32))
+    assert ".global .align" in compiled.asm["ptx"]
+    assert code_in(compiled.asm["cubin"], "maths").gaps == ()
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_a_device_variable_is_hashed_and_is_a_gap(tmp_path):
     def code(name, steps):
@@ -67,7 +80,8 @@ def test_a_device_variable_is_hashed_and_is_a_gap(tmp_path):
     many, zeroed = code("a", "__device__ int steps = 32"), code("a", "__device__ int steps")
     assert two.text == many.text and moved.hash == two.hash != many.hash
     assert two.gaps == zeroed.gaps == ("a __device__ variable",)
-    assert code("a", "const int steps = 2").gaps == ()
+    assert code("a", "__constant__ int steps").gaps == ("constant memory",)
+    assert code("a", f"{CURAND}const int steps = 2").gaps == ()
 
 
 def test_symbols_give_short_names_and_their_parameters():

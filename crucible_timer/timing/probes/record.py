@@ -46,10 +46,22 @@ class Recorded(NamedTuple):
     def again(self, workload: Workload) -> "Recorded":
         """On a quiet card, for the steps' times, and to see that every call does the same."""
         second = _Recorder(self.subscription).run(workload, with_checksums=False)
-        if _outline(self.record) != _outline(second.record):
-            gaps = (*self.record.gaps, "work that differs from call to call")
-            return self._replace(record=Record(self.record.steps, gaps))
-        return self._replace(step_seconds=tuple(map(min, self.step_seconds, second.step_seconds)))
+        first = self
+        if not all(one.record.count(StepKind.ALLOCATION) for one in (first, second)):
+            first, second = first.without_allocations(), second.without_allocations()
+        if _outline(first.record) != _outline(second.record):
+            gaps = (*first.record.gaps, "work that differs from call to call")
+            return first._replace(record=Record(first.record.steps, gaps))
+        return first._replace(step_seconds=tuple(map(min, first.step_seconds, second.step_seconds)))
+
+    def without_allocations(self) -> "Recorded":
+        """One that only one call makes is the allocator growing, and no part of the work."""
+        steps = self.record.steps
+        kept = [n for n, step in enumerate(steps) if step.kind is not StepKind.ALLOCATION]
+        return self._replace(
+            record=Record(tuple(steps[n] for n in kept), self.record.gaps),
+            step_seconds=tuple(self.step_seconds[n] for n in kept),
+        )
 
 
 def take_record(subscription: cupti.Subscription, workload: Workload) -> Recorded:
