@@ -1,6 +1,6 @@
 """The policy of a run of commits: which of them get all their rounds."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 
 from crucible_timer.model.case import Case
@@ -24,6 +24,7 @@ class RunPlan:
         has_enough = min(rounds, FIRST_ROUNDS * commits) >= MIN_ROUNDS
         self.abridges = has_enough and len(in_full) < commits
         self.first_rounds = FIRST_ROUNDS if self.abridges else rounds
+        self.glance: Callable[[Sequence[Measured]], bool] | None = None
         self.lone_rounds = rounds
         self._in_full, self._looks = in_full, 0
         # For each commit that gets all its rounds, the look at which that was decided.
