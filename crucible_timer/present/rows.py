@@ -63,7 +63,9 @@ def other_changes(case: CaseVerdict) -> dict[str, str]:
         changes["answer"] = f"answer not checked: {case.answer_text}"
     for name, cost in case.costs.items():
         if cost.verdict in ("worse", "better"):
-            changes[name] = f"{cost_words(name)}: {cost_step(cost, name)}"
+            is_hosts = name == "peak_memory" and case.head and case.head.cpu_timing  # a program's
+            what = "peak memory on the host" if is_hosts else cost_words(name)
+            changes[name] = f"{what}: {cost_step(cost, name)}"
     return changes
 
 
