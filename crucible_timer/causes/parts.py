@@ -180,7 +180,7 @@ def _label(variant: Variant) -> str:
 def _replacing_each_other(names: Collection[str], sides: Sides) -> list[list[str]]:
     """Launches that came belong with those that went from the same place in the sequence."""
     groups = {name: [name] for name in names}
-    base = sides[0][0].successions
+    base, replaced = sides[0][0].successions, set[str]()
     for other in (rounds[0].successions for rounds in sides[1:]):
         came, went = (
             [pair for pair, count in some.items() if count > 0]
@@ -196,11 +196,13 @@ def _replacing_each_other(names: Collection[str], sides: Sides) -> list[list[str
             for end in (0, 1)
             if new[1 - end] == old[1 - end] and counts[new[end]] > 0 > counts[old[end]]
         ]
-        # A run of launches comes or goes as one.
-        links += [(one, two) for one, two in came if counts[one] > 0 < counts[two]]
-        links += [(one, two) for one, two in went if counts[one] < 0 > counts[two]]
-        for one, two in links:
+        # So do those in the middle of a row of launches that is replaced.
+        rows = [(one, two) for one, two in came if counts[one] > 0 < counts[two]]
+        rows += [(one, two) for one, two in went if counts[one] < 0 > counts[two]]
+        replaced.update(name for link in links for name in link)
+        for one, two in links + rows:
             if one in groups and two in groups and groups[one] is not groups[two]:
                 joined = groups[one] + groups[two]
                 groups |= dict.fromkeys(joined, joined)
-    return list({id(group): group for group in groups.values()}.values())
+    kept = {name: [name] if replaced.isdisjoint(group) else group for name, group in groups.items()}
+    return list({id(group): group for group in kept.values()}.values())

@@ -57,7 +57,7 @@ def cases_in(
     has_gpu: bool,
     to_store: bool,
 ) -> Iterator[ProgramCase]:
-    """The whole time first."""
+    """The whole time first. In a comparison it has no record, as the kernels' cases give causes."""
     parts = parts_of(sides, whole.budget.thresholds.margin, to_store)
     profiles = [profiles_of(part, sides, surveys) for part in parts]
     is_steady = not any(part.is_per_launch for part in parts)
@@ -68,7 +68,7 @@ def cases_in(
                 rounds,
                 surveys[side],
                 [*notes, *(() if to_store else _new_waits(surveys[side], surveys[0]))],
-                _joined([one[side] for one in profiles]) if parts else None,
+                _joined([one[side] for one in profiles]) if parts and len(sides) == 1 else None,
                 is_steady,
                 has_gpu,
             )
@@ -123,16 +123,16 @@ def _whole(
 ) -> Readings:
     if gaps := sorted({gap for run in rounds for gap in run.gaps}):
         notes = [*notes, Note("unseen_work", f"not seen: {some_of(gaps)}")]
-    elif not profile:
+    elif not rounds[0].launches:
         notes = [*notes, _ONLY_WHOLE]
     exact: dict[CostKind, float] = {}
     if gpu_bytes := min(run.gpu_bytes for run in rounds):
         exact[peak_memory.KIND] = gpu_bytes
-    if profile and is_steady and survey.lines:
+    if is_steady and survey.lines:
         exact[syncs.KIND] = lines_by_variant(survey)[SYNC].total()
 
     def costs(run: Run) -> Mapping[CostKind, float]:
-        if not profile:
+        if not run.launches:
             return {_HOST_MEMORY: run.host_bytes} if run.host_bytes and not gpu_bytes else {}
         return {_KERNEL_TIME: run.gpu_s, _IDLE_TIME: run.idle_s} if is_steady else {}
 

@@ -10,9 +10,10 @@ from multiprocessing.connection import Connection
 from statistics import median
 
 from crucible_timer.causes.parts import Sides
-from crucible_timer.engine.capacity import most_workers
+from crucible_timer.engine.capacity import most_workers, sounds_crowded
 from crucible_timer.engine.case_run import CaseRun, FixedPlan, Plan
 from crucible_timer.engine.handles import Worker, WorkerLostError
+from crucible_timer.engine.inductor import share_inductor_choices
 from crucible_timer.engine.messages import Stopped, WantsGpu
 from crucible_timer.engine.program_cases import ProgramCase, Readings, cases_in, nearest
 from crucible_timer.engine.side_state import SideState
@@ -59,10 +60,11 @@ class ProgramRuns:
         self._most = most_workers([side.side for side in sides])
         self._notes: set[Note] = set()
 
-    def take(self, plan_for: Callable[[Case], Plan], on_run: Callable[[], None]) -> list[CaseRun]:
+    def take(self, plan_for: Callable[[Case], Plan], on_pass: Callable[[], None]) -> list[CaseRun]:
         """Until no case asks for more."""
-        self._on_run = on_run
+        on_pass()
         self._run_all([n for n in range(len(self._sides)) if n not in self._surveys], True)
+        share_inductor_choices(self._sides[index].site for index in sorted(self._surveys))
         plan = plan_for(replace(self._whole, method=replace(self._whole.method, clock="auto")))
         wanted, is_fixed = max(plan.first_rounds, 1), isinstance(plan, FixedPlan)
         if wanted < self._whole.budget.rounds and not is_fixed:
@@ -77,6 +79,7 @@ class ProgramRuns:
                 for index in indexes[:: -1 if number % 2 else 1]
                 if len(self._rounds[index]) <= number
             ]
+            on_pass()
             self._run_all(turns, False)
             runs = self._case_runs(plan if is_fixed else None)
             asked = [max(run.plan.rounds_wanted(run.results())) for run in runs]
@@ -104,7 +107,10 @@ class ProgramRuns:
         while turns := [index for index in turns if index not in self._failures]:
             together = turns[: self._company(surveys)]
             outcomes = self._run_together(together, surveys)
-            if len(together) > 1 and any(isinstance(one, Stopped) for one in outcomes):
+            if len(together) > 1 and any(
+                isinstance(one, Stopped) and (surveys or index == 0 or _may_be_crowded(one))
+                for index, one in zip(together, outcomes, strict=True)
+            ):
                 self._most = 1  # another run may have held its port, or its memory
                 continue
             self._notes |= {_TOGETHER} if len(together) > 1 and not surveys else set()
@@ -134,7 +140,6 @@ class ProgramRuns:
                     worker.send(None)
                     outcomes[seat] = self._outcome(worker, time.monotonic())
                 worker.close()  # with whatever the program has left running
-                self._on_run()
             return [one for one in outcomes if one]
 
     def _outcome(self, worker: Worker, since: float) -> Run | Stopped | None:
@@ -209,6 +214,11 @@ class ProgramRuns:
         return (
             [whole, *others] if self._failures or is_chosen(own, [whole.case.name], ()) else others
         )
+
+
+def _may_be_crowded(stopped: Stopped) -> bool:
+    lines = stopped.why.splitlines()
+    return stopped.timed_out or lines[0].endswith("137") or any(map(sounds_crowded, lines))
 
 
 def _standing(

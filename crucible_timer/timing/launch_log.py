@@ -82,9 +82,10 @@ class LaunchLog:
         try:
             sampler.drain()
         finally:
+            self._library.cuptiActivityFlushAll(1)
             for kind in _KINDS:
                 self._library.cuptiActivityDisable(kind)
-            self._library.cuptiActivityFlushAll(1)
+            self._library.cuptiActivityFlushAll(1)  # or it would call us as Python shuts down
             self._held.close()
             self._run.idle_s = max(self._last_ns - self._first_ns - self._busy_ns, 0) / 1e9
 

@@ -24,5 +24,7 @@ def run_explain(project: Project, patterns: Sequence[str]) -> dict[str, CaseStat
         with contextlib.closing(measured), take_turn(measured.sides[0].context, say) as turn:
             measured.take(lambda case: FixedPlan(0), turn)
         for name, run in measured.runs.items():
+            if name != run.case.source and run.case.source in measured.runs:
+                continue  # a program's own table has a row for this kernel
             states[name_in(name, env.spec.name, len(project.environments))] = run.states[0]
     return states

@@ -6,12 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from crucible_timer.engine.messages import Stopped
 from crucible_timer.engine.program_runs import ProgramRuns
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.program import Run, Variant
 from crucible_timer.model.record import Kernel
-from crucible_timer.model.side import Context
+from crucible_timer.model.result import Status
+from crucible_timer.model.side import Context, Site
 from crucible_timer.stats.sequence import AgainstBase
 
 
@@ -31,7 +33,7 @@ def check(*makers, seed=0):
     """Each side is a list of launches, or a function that makes a run. Gives pairs by kernel."""
     rng, environment = random.Random(seed), SimpleNamespace(keeps_sides_apart=lambda: True)
     side = SimpleNamespace(environment=environment, commit="")
-    sides = [SimpleNamespace(side=side, build_error=None, context=Context("GPU")) for _ in makers]
+    sides = [SimpleNamespace(side=side, site=Site(), build_error=None, context=Context("GPU"))] * 2
     own = Case("programs", "p", (), "1", Method("host"), source="p", calls_matching=())
     program = ProgramRuns(sides, [own])
     program._run_together = lambda indexes, _: [
@@ -71,8 +73,9 @@ def test_many_noisy_kernels_raise_no_alarm(seed):
 def test_a_fusion_does_not_hide_a_launch_that_came_elsewhere():
     a, b, c = MANY[:3]
     base = [a, ("mul", 50), ("add", 50), b, c]
-    pairs = check(base, [a, ("fused", 30), b, ("cast", 5), c])
-    assert changes(pairs) == {"fused": Verdict.FASTER, "cast": Verdict.SLOWER}
+    pairs = check(base, [a, ("fused", 30), b, ("cast", 5), ("pad", 5), c])
+    slower = dict.fromkeys(["cast", "pad"], Verdict.SLOWER)
+    assert changes(pairs) == {"fused": Verdict.FASTER, **slower}
     assert pairs["cast"].judgement.reason is Reason.LAUNCHES_CAME
 
 
@@ -102,3 +105,14 @@ def test_a_server_is_compared_by_time_per_launch():
 def test_a_head_whose_launches_are_not_seen_has_not_gained():
     pairs = check(MANY[:2], lambda _: Run(wall_s=10.0, gaps={"all launches"}))
     assert {name: pair.judgement.verdict for name, pair in pairs.items()} == {"": Verdict.FAILED}
+
+
+def test_a_head_that_fails_now_and_then_fails(monkeypatch):
+    monkeypatch.setattr(ProgramRuns, "_company", lambda self, surveys: min(self._most, 6))
+    crashes = iter([False, False, True])
+
+    def head(rng):
+        crash = Stopped(Status.FAILED, "it exits with status 1")
+        return crash if next(crashes, False) else run_of(MANY[:2], rng)
+
+    assert check(MANY[:2], head)[""].judgement.verdict is Verdict.FAILED
