@@ -96,11 +96,12 @@ def _finding(group: Sequence[_Change]) -> Finding:
         change, values = row.change, f"{row.base} → {row.head}"
     if len(ratios) > 1:
         change = " to ".join(dict.fromkeys(map(format_change, (ratios[0], ratios[-1]))))
+    remarks, title = _remarks(worst, row, about), title_of(cases)
     if len(cases) > 1:
-        most = "worst" if is_worse else "best"
-        values = f"{most}: {values} at {worst.title}" if ratios else f"such as {worst.title}"
-    remarks = _remarks(worst, row, about)
-    title = title_of(cases)
+        # The title may begin with that case already.
+        at = "" if title.startswith(f"{worst.title} and ") else f" at {worst.title}"
+        most = ("worst" if is_worse else "best") if ratios else "first"
+        values = f"{most}: {values}{at}" if values else at.replace(" at", "such as", 1)
     text = "; ".join(filter(None, [f"{word}: {title}", change, values, *remarks[:1]]))
     return Finding(
         tuple(case.name for case in cases), text, word, title, change, values, remarks, is_worse
