@@ -21,9 +21,10 @@ from tests.forge.samples import run_cli
 
 # An argument in brackets is optional.
 COMMANDS = {
-    "bisect": "good bad --bench -b [--config] [--package] [--script] [--pytest] [--timer] "
-    "[--build]",
-    "calibrate": "[--bench] [-b] [--checks] [--config] [--script] [--pytest] [--timer] [--build]",
+    "bisect": "good bad --bench -b [--config] [--package] [--script] [--pytest] [--command] "
+    "[--timer] [--build]",
+    "calibrate": "[--bench] [-b] [--checks] [--config] [--script] [--pytest] [--command] "
+    "[--timer] [--build]",
     "check": "[base] [head] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
     "[--fail-on] [--table] [--full] [--watch] [--base-with] [--head-with] [--base-env] "
     "[--head-env] [--base-python] [--head-python] [--script] [--pytest] [--command] [--timer] "
@@ -34,7 +35,7 @@ COMMANDS = {
     "[--markdown]",
     "confirm": "[--machine] [--config]",
     "demo": "[folder]",
-    "explain": "[--bench] [-b] [--config] [--script] [--pytest] [--timer] [--build]",
+    "explain": "[--bench] [-b] [--config] [--script] [--pytest] [--command] [--timer] [--build]",
     "init": "[--ci] [--install-from] [--pages]",
     "probe": "[--quick] [--json] [--label] [--lock-clocks]",
     "rank": "candidates [--base] [--bench] [-b] [--json] [--require-gpu] [--machine] [--config] "
