@@ -14,6 +14,7 @@ from crucible_timer.report.pairs import doubted, refuted_by_records, unsteady_st
 from crucible_timer.report.points import Points
 from crucible_timer.report.stand_ins import with_hosts_as_cards
 from crucible_timer.stats.exact_steps import Judge, exact_judge, find_exact_steps, is_steady
+from crucible_timer.stats.likeness import Allowance
 from crucible_timer.stats.standing import levels_since
 from crucible_timer.stats.steps import Step, find_steps_in_columns
 from crucible_timer.stats.values import is_exact
@@ -21,6 +22,7 @@ from crucible_timer.stats.verdict import separate
 
 # A level that fewer results share may be one busy spell of the host.
 _LASTING_RESULTS = 3
+_LOAD = Allowance(0.4, 8e-6)  # how far that moves the host's time
 
 
 class Marks(NamedTuple):
@@ -83,7 +85,7 @@ def _is_large(step: Step, series: Series) -> bool:
 
 
 def _beyond_load(step: Step, cost: CostKind, counts: Sequence[int]) -> Step:
-    """Between separate runs, the host's load moves such a cost by up to its margin.
+    """Between separate runs, the host's load moves such a cost further than in a paired check.
 
     So two levels must be that far apart, and twice over where either may be one busy or quiet
     spell. `counts` is how many results come before each index.
@@ -91,9 +93,11 @@ def _beyond_load(step: Step, cost: CostKind, counts: Sequence[int]) -> Step:
     fewest = min(
         counts[step.before + 1] - counts[step.start], counts[step.end + 1] - counts[step.after]
     )
-    allowance = (1 + cost.thresholds.margin) ** (1 if fewest >= _LASTING_RESULTS else 2) - 1
+    margin = max(cost.thresholds.margin, _LOAD.relative)
+    allowance = (1 + margin) ** (1 if fewest >= _LASTING_RESULTS else 2) - 1
     old, new = step.level_before, step.level_after
-    is_clear = separate(old, new, allowance) and abs(new.value - old.value) >= cost.min_difference
+    least = max(cost.min_difference, _LOAD.absolute)
+    is_clear = separate(old, new, allowance) and abs(new.value - old.value) >= least
     if is_clear or step.judgement.verdict is Verdict.INCOMPARABLE:
         return step
     within = replace(step.judgement, verdict=Verdict.SAME, reason=Reason.WITHIN_MARGIN)
