@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 
-from crucible_timer.model.case import Case
-from crucible_timer.model.judgement import MIN_ROUNDS, Verdict
+from crucible_timer.model.case import Case, cost_name
+from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
 from crucible_timer.model.result import Measured, Status
-from crucible_timer.model.verdicts import JudgedPair
+from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats import likeness
 from crucible_timer.stats.abridged import few_rounds_agree
+from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.sequence import FIRST_ROUNDS, PairedPlan
 
 
@@ -44,8 +45,13 @@ class RunPlan:
             for index in range(len(results))
         ]
 
-    def proven_steps(self, results: Sequence[Measured]) -> Iterator[tuple[int, int, JudgedPair]]:
-        """Between neighbours whose rounds took turns, where a check would have stopped at these."""
+    def proven_steps(
+        self, results: Sequence[Measured]
+    ) -> Iterator[tuple[int, int, str, Judgement]]:
+        """Between neighbours whose rounds took turns, where a check would have stopped at these.
+
+        Each has the name of its series, which is the case's or that of one of its costs.
+        """
         for before, after in pairwise(_running(results)):
             if self._raised_at.get(before, -1) != self._raised_at.get(after, -2):
                 continue
@@ -57,10 +63,27 @@ class RunPlan:
             plan = PairedPlan(self._case)
             plan.look(base, head)
             assert plan.pair
-            verdict = plan.pair.judgement.verdict
-            is_doubtful = verdict is Verdict.FASTER and likeness.has_reshaped_input(old, new)
-            if plan.is_settled and verdict.is_change and not is_doubtful:
-                yield before, after, plan.pair
+            found = {self._case.name: plan.pair.judgement} if plan.is_settled else {}
+            sampled = {cost.kind.name for cost in head.result.costs if cost.kind.sampled}
+            for name, cost in judge_costs(base.result, head.result).items():
+                if name in sampled and len(head.result.rounds) >= MIN_ROUNDS:
+                    found[cost_name(self._case.name, name)] = as_judgement(cost)
+            is_other_work = likeness.has_reshaped_input(old, new)
+            for name, judgement in found.items():
+                is_gain = judgement.verdict is Verdict.FASTER
+                if judgement.verdict.is_change and not (is_gain and is_other_work):
+                    yield before, after, name, judgement
+
+
+def as_judgement(cost: CostVerdict) -> Judgement:
+    """In the terms in which a step's proof is stored."""
+    verdict, reason = {
+        "worse": (Verdict.SLOWER, Reason.INTERVALS_SEPARATE),
+        "better": (Verdict.FASTER, Reason.INTERVALS_SEPARATE),
+        "same": (Verdict.SAME, Reason.WITHIN_MARGIN),
+        "inconclusive": (Verdict.INCONCLUSIVE, Reason.TOO_NOISY),
+    }[cost.verdict]
+    return Judgement(verdict, reason, cost.ratio, cost.ratio_ci)
 
 
 def _running(results: Sequence[Measured]) -> list[int]:

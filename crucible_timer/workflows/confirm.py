@@ -18,13 +18,12 @@ from crucible_timer.phrases import counted
 from crucible_timer.report.answers import ANSWER
 from crucible_timer.sides.side import Environment
 from crucible_timer.stats.likeness import why_incomparable
+from crucible_timer.stats.run_plan import as_judgement
 from crucible_timer.store.confirmations import Confirmation, append_confirmations
 from crucible_timer.store.runs import results_files
 from crucible_timer.timing.card import describe_context
 from crucible_timer.workflows.pairing import Pairing
 from crucible_timer.workflows.project import Project
-
-_OF_A_COST = {"worse": Verdict.SLOWER, "better": Verdict.FASTER, "same": Verdict.SAME}
 
 
 class Pair(NamedTuple):
@@ -198,8 +197,4 @@ def _judge(claim: Claim, of_time: Judgement, verdict: CaseVerdict) -> Judgement:
     if claim.cost == ANSWER.name and verdict.answer == "same":
         return Judgement(Verdict.SAME, Reason.EXACTLY_WITHIN)
     cost = verdict.costs.get(claim.cost)
-    figures = (cost.ratio, cost.ratio_ci) if cost else (None, None)
-    if not (found := cost and _OF_A_COST.get(cost.verdict)):
-        return Judgement(Verdict.INCONCLUSIVE, Reason.TOO_NOISY, *figures)
-    reason = Reason.INTERVALS_SEPARATE if found.is_change else Reason.WITHIN_MARGIN
-    return Judgement(found, reason, *figures)
+    return as_judgement(cost) if cost else Judgement(Verdict.INCONCLUSIVE, Reason.TOO_NOISY)

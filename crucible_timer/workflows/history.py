@@ -14,6 +14,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.git import try_git
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
+from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Environment, Side
 from crucible_timer.stats.abridged import abridged
 from crucible_timer.stats.run_plan import RunPlan
@@ -80,7 +81,7 @@ class RunOfCommits:
         def plan_for(case: Case) -> Plan:
             if held_back:
                 return FixedPlan(case.budget.rounds - held_back)
-            has_records = self.context.gpu is not None and case.method.clock != "host"
+            has_records = _has_records(self.context, case)
             count = len(self.commits)
             return RunPlan(case, count, self._in_full if has_records else range(count))
 
@@ -108,15 +109,19 @@ class RunOfCommits:
                 ratio_ci=judgement.ratio_ci,
                 card=self.context.card,
             )
-            for name, run in self._measurement.runs.items()
+            for run in self._measurement.runs.values()
             if isinstance(run.plan, RunPlan) and len(self.commits) > 1
-            for old, new, (_, _, judgement) in run.plan.proven_steps(run.results())
+            for old, new, name, judgement in run.plan.proven_steps(run.results())
             if self._resumed.isdisjoint((old, new))
         ]
 
     def close(self) -> None:
         """Call it once the results are stored."""
         self._measurement.close()
+
+
+def _has_records(context: Context, case: Case) -> bool:
+    return context.gpu is not None and case.method.clock != "host"
 
 
 def _depth(repo: Path, commit: str) -> int:

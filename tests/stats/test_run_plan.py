@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 
 from crucible_timer.model.case import Case, Method, Thresholds
-from crucible_timer.model.result import Measured
+from crucible_timer.model.result import Cost, Measured
 from crucible_timer.stats.abridged import abridged, judge_abridged
 from crucible_timer.stats.run_plan import RunPlan
 from crucible_timer.stats.steps import find_steps
+from crucible_timer.timing.probes import host_time
 from tests.present.records import SYNC, launch, profile
-from tests.stats.results import FAILED, result
+from tests.stats.results import FAILED, result, spread_evenly
 
 CASE = Case("benchmarks", "a", (), "1", Method("cuda"))
 OLD, NEW, WAITS = profile(launch()), profile(launch(code="new")), profile(launch(), SYNC)
@@ -31,7 +32,7 @@ def play(commits, in_full=()):
         counts = wanted
         results = [Measured(at(*one, count)) for one, count in zip(commits, counts, strict=True)]
         wanted = plan.rounds_wanted(results)
-    proven = [(old, new, pair.judgement.verdict) for old, new, pair in plan.proven_steps(results)]
+    proven = [(old, new, found.verdict) for old, new, _, found in plan.proven_steps(results)]
     return counts, proven
 
 
@@ -51,6 +52,15 @@ def play(commits, in_full=()):
 )
 def test_rounds_go_where_the_kernels_or_the_times_differ(commits, counts, proven):
     assert play(commits) == (counts, proven)
+
+
+def test_a_step_in_host_time_is_proved_by_the_same_rounds():
+    results = [
+        Measured(replace(at(100, OLD), costs=[Cost(host_time.KIND, tuple(spread_evenly(host_s)))]))
+        for host_s in (20e-6, 60e-6)
+    ]
+    ((_, _, name, found),) = RunPlan(CASE, 2, ()).proven_steps(results)
+    assert (name, found.verdict) == ("a [host_time]", "slower")
 
 
 def test_the_newest_commit_can_have_all_its_rounds():

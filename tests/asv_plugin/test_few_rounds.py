@@ -1,0 +1,41 @@
+"""A history in which most commits launch the same kernels, from `asv run` to the report."""
+
+import json
+
+from tests.projects import ONE, TWO, Project
+
+# In place of a GPU's record: one launch, whose code goes with the time that the commit states.
+AS_ON_A_GPU = """
+from crucible_timer.engine.case_state import CaseState
+from crucible_timer.model.record import Kernel, Profile, Record, Step, StepKind
+from crucible_timer.workflows import history
+
+def profile(state):
+    code = f"{state.timed[0].round.samples_s[0]:.1e}" if state.timed else ""
+    kernel = Kernel((1, 1, 1), (32, 1, 1), 0, 16, 0, 1, 1.0, code)
+    return Profile(Record((Step(StepKind.LAUNCH, "add", kernel=kernel),)), (1e-6,))
+
+CaseState.profile = property(profile)
+history._has_records = lambda context, case: True
+"""
+
+
+def test_rounds_go_where_the_kernels_changed_and_the_step_is_marked(tmp_path):
+    project = Project(tmp_path / "p", plugins=[".crucible_timer.asv_plugin", ".as_on_a_gpu"])
+    project.write({"as_on_a_gpu.py": AS_ON_A_GPU})
+    commits = [project.commit(seconds) for seconds in (2e-3, 2e-3, 2e-3, 3e-3, 3e-3, 3e-3)]
+    assert "its neighbours launch the same kernels" in project.asv("run", "ALL")
+    assert [len(project.cases(one)[ONE].rounds) for one in commits] == [2, 2, 8, 8, 2, 8]
+
+    project.crucible("report", "--output", tmp_path / "site")
+    changes = json.loads((tmp_path / "site/changes.json").read_text())["changes"]
+    assert {(c["name"], c["after"], c["state"], c["paired"]) for c in changes} == {
+        (name, commits[3], "open", "slower") for name in (ONE, TWO)
+    }
+    assert "2 unchanged" in project.crucible("compare", *commits[:2])
+    assert "2 slower" in project.crucible("compare", commits[0], commits[4], status=1)
+
+    project.asv("run", "--append-samples", "-a", "rounds=6", f"{commits[1]}^!")
+    assert project.cases(commits[1])[ONE].facts.labels == ["host clock"]
+    project.configure(plugins=[], environment_type="virtualenv", branches=["main"])
+    assert "6.00±0ms" in project.asv("compare", commits[0], commits[4], "--only-changed")
