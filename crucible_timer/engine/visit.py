@@ -26,7 +26,7 @@ from crucible_timer.timing.blocks import RoundInBlocks
 from crucible_timer.timing.card import describe_context
 from crucible_timer.timing.clocks import fresh_process_for
 from crucible_timer.timing.device import NoProfilerError
-from crucible_timer.timing.generators import seed_generators
+from crucible_timer.timing.generators import seed_generators, seed_on_import
 from crucible_timer.timing.probes import read_costs
 from crucible_timer.timing.probes.functions import profile_functions
 
@@ -182,6 +182,7 @@ class Visit:
         sampler.resolve_clock(self._method.clock)
         if is_seeded and not self._case.source:  # a script has made its inputs already
             seed_generators()
+            seed_on_import()
         self._ready = ready = self.held.enter_context(self._set_up)
         self._workload = self._plain_workload = ready.workload
         self._inputs = Inputs(ready.workload.calls[0], ready.inputs)

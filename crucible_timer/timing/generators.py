@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from crucible_timer.timing import sampler
+from crucible_timer.timing.on_import import on_import
 
 _entropy = random.Random(0)
 
@@ -20,6 +21,12 @@ def seed_generators() -> None:
         seed_numpy(numpy_random)
     if torch := sys.modules.get("torch"):
         torch.manual_seed(0)
+
+
+def seed_on_import() -> None:
+    """A module that is imported later would otherwise seed itself."""
+    on_import("numpy.random", seed_numpy)
+    on_import("torch", lambda module: module.manual_seed(0))
 
 
 def seed_numpy(numpy_random: Any) -> None:

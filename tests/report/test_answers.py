@@ -12,7 +12,13 @@ from tests.projects import Project
 
 RAMP = np.linspace(1, 2, 100)
 HALF = np.r_[RAMP[:50], np.zeros(50)]
-SUITE = "import kern\nclock, samples, number = 'host', 3, 1\ndef time_it(): return kern.ANSWER"
+SUITE = """
+import kern, numpy
+clock, samples, number = "host", 3, 1
+drawn = []
+def setup(): drawn.append(numpy.random.rand(9))  # the first use imports it, and it must be seeded
+def time_it(): return kern.ANSWER * drawn[0]
+"""
 
 
 def sketch(numbers):

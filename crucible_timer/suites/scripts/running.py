@@ -15,8 +15,7 @@ from crucible_timer.suites.scripts.as_main import run_as_main
 from crucible_timer.suites.scripts.programs import Program
 from crucible_timer.suites.scripts.session import Listener, Session
 from crucible_timer.suites.tracebacks import explain
-from crucible_timer.timing.generators import seed_generators, seed_numpy
-from crucible_timer.timing.on_import import on_import
+from crucible_timer.timing.generators import seed_generators, seed_on_import
 
 NEVER_BUILT = re.compile(r"tests?|bench\w*")
 _STAND_INS = "  A helper gives it the base's time or a stand-in, so it cannot assert on those"
@@ -38,9 +37,7 @@ def run_program(
     helpers.install(session)
     own_timers.install(session, timers)
     perf_report.install(session)
-    # A module that is imported later would otherwise seed itself.
-    on_import("numpy.random", seed_numpy)
-    on_import("torch", lambda module: module.manual_seed(0))
+    seed_on_import()
     (root / program.folder).mkdir(parents=True, exist_ok=True)
     os.environ["PWD"] = str(root / program.folder)
     with contextlib.suppress(Finished):
