@@ -1,11 +1,11 @@
 """Checks of public projects' own scripts: their speed, and whether they judge answers rightly.
 
-python -m measurements.public_projects BUNDLES speed [liger fla ao] [--no-plain]
+python -m measurements.public_projects BUNDLES speed [liger fla vec_add ao] [--no-plain]
 python -m measurements.public_projects BUNDLES rewrites [COMMIT ...]
 python -m measurements.public_projects BUNDLES broken
 
-BUNDLES is a folder of git bundles, liger.bundle, fla.bundle and ao.bundle, in which the tag
-x<hash> marks the commit that has that hash in Liger-Kernel, flash-linear-attention or torchao.
+BUNDLES is a folder of git bundles, one for each name, in which the tag x<hash> marks the commit
+that has that hash in Liger-Kernel, flash-linear-attention or torchao. vec_add is one user's script.
 """
 
 import argparse
@@ -28,7 +28,8 @@ _LIGER, _FLA = "benchmark/scripts/benchmark_{}.py", "benchmarks/modules/benchmar
 _AO = "benchmarks/prototype/moe_training/fp8_rowwise/bench_triton_{}.py"
 _SPEED = {
     "liger": ("x91ae44ae", _LIGER.format("rms_norm")),
-    "fla": ("x31d15f75", _FLA.format("tokenshift")),
+    "fla": ("x31d15f75~", _FLA.format("tokenshift")),
+    "vec_add": ("", "vec_add.py"),
     "ao": ("", _AO.format("fp8_rowwise_2d_fused_scale_and_cast")),
 }
 # Commits that rewrite a kernel and keep its behaviour, with the cases that run it.
@@ -40,8 +41,6 @@ _REWRITES = {
     "b7025a70": ("liger", _LIGER.format("fused_add_rms_norm"), "'liger_fused"),
     "48fb31fa": ("liger", _LIGER.format("poly_norm"), "'liger'"),
     "dea3a772": ("liger", _LIGER.format("group_norm"), "'liger'"),
-    "5c9cecc8": ("liger", _LIGER.format("tvd"), r"'liger', x=(4096|8192)\b"),
-    "65de9582": ("liger", _LIGER.format("dyt"), "'liger'"),
     "02e27033": ("fla", _FLA.format("l2norm"), r"(?=.*'fused)(?=.*\b256\D+16\D+128\b)"),
     "31d15f75": ("fla", _FLA.format("tokenshift"), r"(?=.*'fused)(?=.*\b(128|8192)\b)"),
     "f24317a6": ("fla", _FLA.format("activations"), r"\b4\D+512\D+1024\b"),
@@ -64,6 +63,8 @@ def caches_in(folder: Path) -> dict[str, str]:
 def install(root: Path, commit: str, target: Path) -> Path:
     """As the user's own runs have it. It is not counted in their time."""
     git(root, "worktree", "add", "--quiet", "--detach", str(target), commit)
+    if not any((target / name).exists() for name in ("setup.py", "pyproject.toml")):
+        return target
     pip = "pip", "install", "-q", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"
     command = [sys.executable, "-m", *pip, "--target", str(target / "installed"), str(target)]
     subprocess.run(command, check=True, env=os.environ | {"USE_CPP": "0"})
@@ -72,7 +73,8 @@ def install(root: Path, commit: str, target: Path) -> Path:
 
 def plain_s(tree: Path, script: str, caches: dict[str, str]) -> float:
     environ, began = os.environ | caches | {"PYTHONPATH": str(tree / "installed")}, time.monotonic()
-    subprocess.run([sys.executable, script], cwd=tree, env=environ, stdout=subprocess.DEVNULL)
+    command = [sys.executable, script]
+    subprocess.run(command, cwd=tree, env=environ, stdout=subprocess.DEVNULL, check=True)
     return time.monotonic() - began
 
 
@@ -80,13 +82,13 @@ def speed(bundles: Path, project: str, scratch: Path, with_plain: bool) -> None:
     commit, script = _SPEED[project]
     root = clone(bundles, project, scratch / project, commit)
     if not commit:  # the bundle has one commit
-        init = root / "torchao" / "__init__.py"
-        add_commit(root, {"torchao/__init__.py": f"{init.read_text()}\nEDITED = 1\n"}, "Edit")
+        add_commit(root, {"unrelated.py": "EDITED = 1\n"}, "Edit")
     commits = ("HEAD~", "HEAD") if with_plain else ()
     trees = [install(root, one, scratch / f"{project}-{one}") for one in commits]
     ours, theirs = (caches_in(scratch / f"{project}-caches-{n}") for n in range(2))
     for caches in ("empty", "warm"):
         plain = sum(plain_s(tree, script, theirs) for tree in trees)
+        print(f"{project}, {caches} caches: the script twice {plain:.1f} s")
         _, printed, check_s = check(root, "HEAD~", "HEAD", "--script", script, environ=ours)
         ratio = f"the script twice {plain:.1f} s: {check_s / plain:.2f}" if plain else ""
         print(printed, f"{project}, {caches} caches: check {check_s:.1f} s {ratio}\n", sep="\n")

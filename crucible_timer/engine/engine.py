@@ -96,10 +96,11 @@ class Engine:
     ) -> tuple[Answer, str]:
         """What the function returns in a worker, and what it printed."""
         job = functools.partial(worker.answer, question)
-        with contextlib.closing(self.start_worker(side, job)) as asked:
+        server = self.server_for(side.environment)
+        with contextlib.closing(server.fork(side.install(), job, with_learnt=False)) as asked:
             try:
                 while isinstance(answer := asked.receive(timeout_s), Imported):
-                    self.server_for(side.environment).learn(answer.modules)
+                    server.learn(answer.modules)
                 return answer.value, asked.output.take()
             except WorkerLostError as lost:
                 why = f"{lost}\n{asked.output.take()}".strip()

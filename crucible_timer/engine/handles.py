@@ -86,8 +86,11 @@ class Server:
         self._is_learning = True
         self._start()
 
-    def fork(self, site: Site, job: Job, is_server: bool = False) -> Worker:
-        while not self._can_serve(site):
+    def fork(
+        self, site: Site, job: Job, is_server: bool = False, with_learnt: bool = True
+    ) -> Worker:
+        """The modules that were learnt can take seconds to import, so one question does without."""
+        while not self._can_serve(site, with_learnt):
             self._start_with_less()
         return Worker(self._connection, Fork(site, pickle.dumps(job), is_server))
 
@@ -125,12 +128,12 @@ class Server:
                 start_new_session=True,  # Ctrl-C goes to the host, which stops the rest in order
             )
 
-    def _can_serve(self, site: Site) -> bool:
+    def _can_serve(self, site: Site, with_learnt: bool) -> bool:
         # A server speaks only when it is asked, so anything to read is its end.
         if self._loaded and (self._connection.closed or self._connection.poll()):
             self.close()
             self._start()
-        if not self._loaded or self._imported < len(self._learnt):
+        if not self._loaded or (with_learnt and self._imported < len(self._learnt)):
             missing, self._loaded = tuple(self._learnt)[self._imported :], None
             self._imported = len(self._learnt)
             with contextlib.suppress(WorkerLostError):

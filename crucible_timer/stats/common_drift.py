@@ -20,21 +20,29 @@ def without_common_drift(base: CaseResult, head: CaseResult) -> tuple[CaseResult
 
     The sides are left uncorrelated, so their errors still add in quadrature.
     """
-    count = len(base.rounds)
-    if not (base.status is head.status is Status.OK and MIN_ROUNDS <= count == len(head.rounds)):
+    is_ok = base.status is head.status is Status.OK
+    if not (is_ok and (levelled := without_drift(base.rounds, head.rounds))):
         return base, head
-    if not all_positive([*base.rounds, *head.rounds]):
-        return base, head
-    old, new = np.array(base.rounds), np.array(head.rounds)
+    return with_rounds(base, levelled[0]), with_rounds(head, levelled[1])
+
+
+def without_drift(
+    base: Sequence[float], head: Sequence[float]
+) -> tuple[list[float], list[float]] | None:
+    """The same for any readings. None where they show no drift."""
+    count = len(base)
+    if not (MIN_ROUNDS <= count == len(head) and all_positive([*base, *head])):
+        return None
+    old, new = np.array(base), np.array(head)
     levels, gaps = np.sqrt(old) * np.sqrt(new), np.sqrt(new) / np.sqrt(old)
     level = float(np.median(levels))
     # With no drift these two are equal.
     together = spread((levels / level).tolist())
     apart = spread((gaps / np.median(gaps)).tolist())
     if together**2 <= apart**2 * special.fdtri(count - 1, count - 1, 1 - _CHANCE) or not together:
-        return base, head
+        return None
     factors = (level / levels) ** (1 - apart / together)
-    return with_rounds(base, (old * factors).tolist()), with_rounds(head, (new * factors).tolist())
+    return (old * factors).tolist(), (new * factors).tolist()
 
 
 def with_rounds(result: CaseResult, rounds: Sequence[float]) -> CaseResult:

@@ -1,6 +1,7 @@
 """The verdict on what a call spends besides its clock's time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 from crucible_timer.model.amounts import SMALLEST
@@ -8,9 +9,11 @@ from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Verdict
 from crucible_timer.model.result import CaseResult, Cost
 from crucible_timer.model.verdicts import CostVerdict
+from crucible_timer.stats.common_drift import without_drift
 from crucible_timer.stats.interval import Estimate, estimate
 from crucible_timer.stats.verdict import all_positive, judge_estimates
 
+_HOST = "host_time"
 # Between separate runs, the host's speed moves with whatever else it is doing.
 _LEAST_UNPAIRED_RATIO = 2.0
 # How far a side's true host time may lie from what a few processes read, when they take turns.
@@ -21,16 +24,27 @@ _LOSS_WORTH_A_LOOK, _GAIN_WORTH_A_LOOK = 0.8, 1.25  # times min_effect
 def judge_costs(base: CaseResult, head: CaseResult, paired: bool = True) -> dict[str, CostVerdict]:
     """A verdict for each cost that both results have, by its name."""
     before = {cost.kind.name: cost for cost in base.costs}
-    return {
+    verdicts = {
         cost.kind.name: judge_cost(before[cost.kind.name], cost, paired)
         for cost in head.costs
         if cost.kind.name in before
     }
+    # A busy host can slow a few processes by half, so they convict only with a cause.
+    host, has_few = verdicts.get(_HOST), min(len(base.rounds), len(head.rounds)) < MIN_ROUNDS
+    if host and host.verdict != "same" and has_few and not _launch_otherwise(base, head):
+        verdicts[_HOST] = replace(host, verdict="inconclusive", ratio_ci=None)
+    return verdicts
+
+
+def _launch_otherwise(base: CaseResult, head: CaseResult) -> bool:
+    old, new = (one.profile and one.profile.record for one in (base, head))
+    return bool(old and new and [s.name for s in old.steps] != [s.name for s in new.steps])
 
 
 def judge_cost(base: Cost, head: Cost, paired: bool = True) -> CostVerdict:
     kind = head.kind
-    old, new = estimate(base.readings), estimate(head.readings)
+    levelled = without_drift(base.readings, head.readings) if paired and kind.sampled else None
+    old, new = map(estimate, levelled or (base.readings, head.readings))
     ratio = new.value / old.value if old.value > SMALLEST else None
     ratio_ci = None
     verdict: Literal["worse", "better", "same", "inconclusive"]

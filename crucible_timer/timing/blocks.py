@@ -23,8 +23,8 @@ from crucible_timer.timing.schedule import (
 from crucible_timer.timing.tiers import combine
 from crucible_timer.timing.workload import Workload
 
-# One block of a long kernel is already far steadier than two processes are.
-_GPU_BUDGET_PER_SAMPLE_S = 5e-3 / 30
+# One block of a long call is already far steadier than two processes are.
+_GPU_BUDGET_PER_SAMPLE_S = 12e-3 / 30
 _LONGEST_CALL_TO_WARM_AGAIN_S = 2e-3
 _GPU_WARMUPS = 4
 
@@ -57,7 +57,7 @@ class RoundInBlocks:
         self._blocks.append(block)
         self._spent_s += perf_counter() - began
         samples = self._samples()
-        if self._is_on_gpu and sum(samples) >= wanted * _GPU_BUDGET_PER_SAMPLE_S:
+        if self._is_on_gpu and self._spent_s >= wanted * _GPU_BUDGET_PER_SAMPLE_S:
             return False
         has_time = self._spent_s < round_budget_s(self._method)
         return has_time and len(block.samples_s) == count and len(samples) < wanted
