@@ -1,4 +1,4 @@
-"""The examples of docs/migrating.md, run as they stand."""
+"""The examples of docs/guides/migrating.md, run as they stand."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from crucible_timer.model.result import Status
 from tests.projects import Project
 
-PAGE = Path(__file__).parents[1] / "docs" / "migrating.md"
+PAGE = Path(__file__).parents[1] / "docs" / "guides" / "migrating.md"
 STOCK, MOVED, SCRIPT, PERF_REPORT = re.findall("```python\n(.*?)```", PAGE.read_text("utf-8"), re.S)
 
 
