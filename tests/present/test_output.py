@@ -113,9 +113,9 @@ def test_the_command_to_reproduce_has_every_flag_and_no_secret(tmp_path, monkeyp
 
 
 def test_the_published_schema_is_current_and_has_every_key(tmp_path):
-    schema = json.loads((Path(__file__).parents[2] / "docs/reference/verdicts.schema.json").read_text())
+    schema = json.loads((Path(__file__).parents[2] / "docs/verdicts.schema.json").read_text())
     current = json.loads(json.dumps(verdicts_schema()))
-    assert schema == current, "python -m crucible_timer.store.schema > docs/reference/verdicts.schema.json"
+    assert schema == current, "python -m crucible_timer.store.schema > docs/verdicts.schema.json"
     conclude(run(change(20)), tmp_path / "v.json", ["all"], False, tmp_path)
     document = json.loads((tmp_path / "v.json").read_text())
     assert document.keys() == schema["properties"].keys() - {"winner", "candidates"}
