@@ -116,11 +116,12 @@ class Project:
         return finish(self.start_asv(*args, **options), status)
 
     def crucible(self, *args, status=0, environ=None):
-        """The command, run in this process."""
+        """The command, run in this process. Lines stay whole, as paths would move the breaks."""
         printed = io.StringIO()
         with (
             mock.patch.dict(os.environ, environ or {}),
             mock.patch.object(sys, "argv", ["crucible-timer", *map(str, args)]),
+            mock.patch("crucible_timer.present.text._wrapped", lambda line: [line]),
             contextlib.chdir(self.root),
             contextlib.redirect_stdout(printed),
             contextlib.redirect_stderr(printed),

@@ -4,8 +4,9 @@ import lzma
 import numpy as np
 import pytest
 
-from crucible_timer.model.case import Budget, Thresholds
+from crucible_timer.model.case import Case, Method, Thresholds
 from crucible_timer.model.judgement import Verdict
+from crucible_timer.model.result import Measured
 from crucible_timer.stats.interval import summarize_round
 from crucible_timer.stats.sequence import PairedPlan
 from crucible_timer.stats.tails import summarize_rounds, summed_alike
@@ -25,15 +26,11 @@ def summed(samples):
 
 
 def check(base, head):
-    taken = 0
-
-    def samples_of(_):
-        return base[:taken], head[:taken]
-
-    plan = PairedPlan({"a": Budget()}, samples_of)
-    while wanted := plan.next_rounds(lambda name: list(map(summed, samples_of(name)))):
-        taken += wanted["a"]
-    return plan.judgements["a"]
+    plan = PairedPlan(Case("benchmarks", "a", (), "1", Method("cuda")))
+    while not plan.is_settled:
+        taken = base[: plan.rounds], head[: plan.rounds]
+        plan.look(*(Measured(summed(samples), samples) for samples in taken))
+    return plan.pair.judgement
 
 
 @pytest.mark.parametrize("nth", [3, 5, 10, 20, 30])

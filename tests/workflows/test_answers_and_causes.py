@@ -102,10 +102,25 @@ def time_it(n):
     )
 
 
+ENDLESS = """
+import signal
+
+class Endless(Suite):
+    rounds = max_rounds = 100
+    timeout = 400
+
+    def setup(self, n):
+        super().setup(n)
+        with open(%r, "a") as rounds:
+            if rounds.tell() > 100:  # half way, for the two sides
+                signal.pause()
+            rounds.write(".")
+"""
+
+
 def test_a_finding_is_shown_once_settled_and_outlives_ctrl_c(project, tmp_path):
-    endless = SCRIPTED + "\nclass Endless(Suite):\n    params, rounds, max_rounds = [1], 8, 1000\n"
-    endless += "    def time_kernel(self, n, loops):\n        return random.choice([1, 99])\n"
-    endless += "    samples, margin = 1, 0.001\n"
+    # Only one case can settle, or a second might do so before or after the signal.
+    endless = SCRIPTED.replace("[1, 2]", "[1]") + ENDLESS % str(tmp_path / "rounds")
     project.commit(1e-3, {"benchmarks/bench.py": endless})
     project.commit(2e-3)
     heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
