@@ -116,11 +116,11 @@ def test_a_probe_and_one_line_make_a_cost_that_is_stored_judged_and_shown(
     project.asv("run", "ALL")
     title = f"{ONE} [widgets]"
     for command in ("check", "compare"):
-        output, _, cases = run_json(project, command, base, head, own_process=True)
+        output, _, cases = run_json(project, command, base, head, own_process=command == "check")
         cost = cases[ONE]["costs"]["widgets"]
         assert (cost["verdict"], cost["base"], cost["head"]) == ("worse", 3, 6)
         assert "widgets  kernel n=1  +100.0%" in output and "3 → 6" in output
-    # These two never meet the probe: what is stored says all that they need.
+    # Like compare, these never meet the probe: what is stored says all that they need.
     comment = project.crucible("comment", tmp_path / "verdicts.json", "--dry-run")
     assert "**widgets** `kernel n=1` +100.0%" in comment and "`3 → 6`" in comment
     project.crucible("report", "--output", tmp_path / "site")

@@ -37,11 +37,11 @@ def sources(tmp_path_factory):
     git(clone, "add", "--all")
     git(clone, "commit", "-m", "Everything")
     run(sys.executable, "-m", "build", "--no-isolation", "-o", folder, clone, cwd=folder)
-    (wheel,), (sdist,) = folder.glob("*.whl"), folder.glob("*.tar.gz")
-    return {"wheel": wheel, "sdist": sdist, "git": f"git+{clone.as_uri()}"}
+    (wheel,) = folder.glob("*.whl")
+    return {"wheel": wheel, "git": f"git+{clone.as_uri()}"}
 
 
-def install(source, tmp_path):
+def install(source, tmp_path, *flags):
     host = tmp_path / "venv"
     venv.create(host, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": host}))
@@ -51,13 +51,14 @@ def install(source, tmp_path):
     ]
     (packages / "borrowed.pth").write_text("\n".join(borrowed))
     offline = ("--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed")
-    run(host / "bin/python", "-m", "pip", "install", *offline, source, cwd=tmp_path)
+    run(host / "bin/python", "-m", "pip", "install", *offline, *flags, source, cwd=tmp_path)
     return host, packages
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_every_file_is_shipped(sources, kind, tmp_path):
-    _, packages = install(sources[kind], tmp_path)
+    """The wheel is built from the sdist, so it has only what that has."""
+    _, packages = install(sources[kind], tmp_path, "--no-compile")
     shipped = {path.relative_to(packages) for path in packages.glob("crucible_timer/**/*")}
     assert {
         path.relative_to(ROOT)
@@ -68,7 +69,7 @@ def test_every_file_is_shipped(sources, kind, tmp_path):
 
 
 def test_the_installed_command_runs_the_demo_in_a_clone(sources, tmp_path):
-    """`make dist` runs it from the wheel and the sdist, away from any clone."""
+    """`make dist` runs it from the wheel, away from any clone."""
     host, _ = install(sources["wheel"], tmp_path)
     repo = tmp_path / "the demo"
     # In a clone, asv imports the plugin from there and not from where it is installed.

@@ -13,6 +13,8 @@ SUITE = """
 import ctypes, functools, os, subprocess, sys, time
 from asv_runner.benchmarks.mark import SkipNotImplemented, skip_for_params
 
+ON_THE_GPU = "cuda"  # named apart, or the server imports torch, and each fork takes far longer
+
 def note(event):
     with open(os.environ["EVENTS"], "a") as file:
         print(event, os.getpid(), file=file)
@@ -104,6 +106,7 @@ class SetsGlobal(_Base):
 class Copies:
     clock = "host"
     copies = 3
+    samples = 30
     rounds = 1
     number = 1
     def setup(self): self.calls = 0
@@ -123,7 +126,7 @@ class KeepsMemory(_Base):
 class SharesItsCache(_Base):
     def setup_cache(self): return 1
     def time_a_on_the_gpu(self, cache): pass
-    time_a_on_the_gpu.clock = "cuda"
+    time_a_on_the_gpu.clock = ON_THE_GPU
     def time_it(self, cache): pass
 
 class OddParams(_Base):
@@ -167,7 +170,7 @@ def time_clean(n):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("conventions")
-    project = Project(folder / "repo", SUITE, crucible={"rounds": 4})
+    project = Project(folder / "repo", SUITE, crucible={"rounds": 4, "samples": 3})
     files = {"benchmarks/sets.py": SETS_ON_IMPORT, "benchmarks/clean.py": SEES_NOTHING}
     commit = project.commit(1e-3, files)
     environ = {"EVENTS": str(folder / "events"), "CUDA_VISIBLE_DEVICES": ""}

@@ -144,9 +144,11 @@ def test_two_runs_take_turns_say_so_and_both_keep_their_results(project, tmp_pat
 
 
 def test_runs_on_two_cards_share_an_overlay_without_mixing_commits(project, tmp_path):
+    project.configure(crucible={"rounds": 2})
     older, newer = project.commit(1e-3), project.commit(2e-3)
-    with stalled(project, "round-1:2", "HEAD", CRUCIBLE_LOCK_DIR=str(tmp_path / "l")) as first:
-        project.asv("run", f"{older}^!")
+    other_card = {"CRUCIBLE_LOCK_DIR": str(tmp_path / "l")}
+    with stalled(project, "round-1:2", "HEAD", "-b", "time_", **other_card) as first:
+        project.asv("run", f"{older}^!", "-b", "time_")
         (tmp_path / "go").touch()
         finish(first)
     assert min(project.cases(newer)[ONE].rounds) > 1.9e-3
@@ -177,6 +179,7 @@ def test_a_full_disk_leaves_the_earlier_results_whole(project):
 
 def test_quick_keeps_the_full_results_of_stock_benchmarks_and_of_older_code(project):
     project.write({"benchmarks/wall.py": "def time_wall(): pass\nrounds = 1\nwarmup_time = 0"})
+    project.configure(crucible={"rounds": 2})
     commit = project.commit(1e-3)
     project.asv("run", "-b", "time_")
     before = project.cases(commit)

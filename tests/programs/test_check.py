@@ -77,9 +77,10 @@ def test_another_python_may_not_import_the_working_tree(folder):
 def test_a_script_with_its_own_timer_is_compared_as_a_program(folder):
     script = "import time\nbegan = time.perf_counter()\ntime.sleep(%s)\ntime.perf_counter() - began"
     folder.commit(
-        files={"bench.py": "import kernel\n" + script % "kernel.S", "kernel.py": "S = 0.02"}
+        files={"bench.py": "import kernel\n" + script % "kernel.S", "kernel.py": "S = 0.002"}
     )
-    folder.write({"kernel.py": "S = 0.3"})
+    folder.configure(crucible={"max_rounds": 8})  # the whole time's verdict is not waited for
+    folder.write({"kernel.py": "S = 0.15"})
     _, _, cases = run_json(folder, "check", "--script", "bench.py", status=1)
     assert cases["bench.py::timer 1 in module"]["verdict"] == "slower"
 

@@ -215,7 +215,7 @@ def test_a_test_that_now_skips_fails_unless_its_own_file_was_edited(folder, monk
 
 
 def test_a_script_or_a_timer_that_comes_to_nothing_is_not_lost_among_others(folder):
-    folder.configure(crucible={"timers": ["a.own", "a.typo"]})
+    folder.configure(crucible={"timers": ["a.own", "a.typo"], "samples": 3, "max_rounds": 8})
     folder.commit(files={"a.py": "def own(f): f()\nown(lambda: abs(1))", "b.py": ""})
     output = folder.crucible("check", "--script", "a.py", "--script", "b.py", status=3)
     assert "b.py has no case" in output

@@ -52,7 +52,7 @@ def test_a_history_of_scripts_is_stored_and_its_step_is_reported(folder):
 
 def test_a_sweep_needs_no_folder_of_benchmarks(folder):
     (commit,) = history(folder, 2, **FEW_ROUNDS)
-    folder.crucible_process("sweep", "ALL")
+    folder.crucible("sweep", "ALL")
     assert folder.cases(commit)[SMALL].value == pytest.approx(4e-3, rel=0.01)
     assert folder.cases(commit)[OWN].value == pytest.approx(6e-3, rel=0.01)
 

@@ -43,7 +43,9 @@ def test_the_suite_runs_at_the_root_and_its_vector_add_is_drawn(tmp_path):
     for folder in ("benchmarks", "kernels"):
         shutil.copytree(ROOT / folder, tmp_path / folder, dirs_exist_ok=True)
     commit = project.commit()
-    project.asv("run", "HEAD^!", "-a", "rounds=2", environ={"CUDA_VISIBLE_DEVICES": ""})
+    project.asv(
+        "run", "HEAD^!", "-a", "rounds=2", "-a", "repeat=3", environ={"CUDA_VISIBLE_DEVICES": ""}
+    )
 
     cases = project.cases(commit)
     assert {case.status for case in cases.values()} == {Status.OK, Status.SKIPPED}

@@ -62,7 +62,7 @@ def test_an_interrupted_sweep_goes_on_with_each_case_on_its_card(tmp_path, fake_
     assert "Idle cards: 1 of 3" in output
     assert cards_of(project, oldest) == cards_of(project, middle) == cards
     assert project.run_of(newest).path.read_bytes() == stored
-    assert "No commit is newer" in project.crucible_process("sweep", "NEW", environ=host)
+    assert "No commit is newer" in project.crucible("sweep", "NEW", environ=host)
 
     project.commit(1e-3)
     arguments = "sweep", "NEW", "--machine", "fake-a"

@@ -54,7 +54,7 @@ def run():
 
 
 def test_answers_are_compared_where_that_is_fair(project):
-    project.configure(crucible={"rounds": 1, "max_rounds": 1})
+    project.configure(crucible={"rounds": 1, "max_rounds": 1, "samples": 3})
     project.commit(files={"kern.py": OPERATIONS % 0, "benchmarks/bench.py": SUITE})
     project.commit(files={"kern.py": OPERATIONS % 1})
     arguments = "check", "HEAD~", "HEAD"

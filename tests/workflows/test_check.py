@@ -246,7 +246,7 @@ def test_a_clone_of_one_branch_is_not_checked_against_itself(project, tmp_path, 
 
 def test_a_base_that_cannot_import_a_benchmark_passes_only_if_the_head_added_it(project):
     new = "from kern import %s\nclock = 'host'\nnumber = 1\ndef time_new(loops): return 1e-3"
-    project.commit(1e-3)
+    project.commit(1e-3, {"benchmarks/bench.py": SCRIPTED.replace("[1, 2]", "[1]")})
     project.commit(files={"kern/fresh.py": "", "benchmarks/new.py": new % "fresh"})
     output, _, cases = run_json(project, "check", "HEAD~", "HEAD")
     assert cases["new.time_new"]["explanation"].startswith("not compared: it failed at the base")

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from crucible_timer.git import git
-from tests.projects import SCRIPTED, Project
+from tests.projects import SCRIPTED, UNLESS_WORSE, Project
 
 NO_WAY_IN = """
 import os
@@ -18,7 +18,8 @@ CHECK = f"{PYTHON} -m crucible_timer check -b 1"
 
 @pytest.fixture(params=["main worktree", "linked worktree"])
 def topic(request, tmp_path):
-    project = Project(tmp_path / "repo", NO_WAY_IN + SCRIPTED, crucible={"samples": 3})
+    brief = {"rounds": 1, "max_rounds": 1, **UNLESS_WORSE}
+    project = Project(tmp_path / "repo", NO_WAY_IN + SCRIPTED, crucible=brief)
     project.commit(1e-3)
     if request.param == "linked worktree":
         git(project.root, "worktree", "add", "-b", "topic", str(tmp_path / "linked"))
