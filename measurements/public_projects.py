@@ -73,6 +73,7 @@ def install(root: Path, commit: str, target: Path) -> Path:
 
 def plain_s(tree: Path, script: str, caches: dict[str, str]) -> float:
     environ, began = os.environ | caches | {"PYTHONPATH": str(tree / "installed")}, time.monotonic()
+    (tree.parent / "plots").mkdir(exist_ok=True)  # where vec_add saves its chart
     command = [sys.executable, script]
     subprocess.run(command, cwd=tree, env=environ, stdout=subprocess.DEVNULL, check=True)
     return time.monotonic() - began

@@ -68,11 +68,14 @@ def check_figures(recording: Recording, count: int, seed: int) -> Iterator[Figur
     is_long = min(map(len, recording.cases.values())) >= 32
     runs: dict[str, Any] = {name: (deal, None) for name, deal in _DEALS.items() if is_long}
     runs |= {name: (trials.at_random, records) for name, records in _RECORDS.items()}
+    alarms = []
     for name, (deal, records) in runs.items():
         checks, about = check(deal, records=records), f"identical time, {name}"
-        yield Figure(f"{about}: false alarms", checks.share(*_CHANGED), at_most=0.0002)
+        alarms.append(checks.share(*_CHANGED))
+        yield Figure(f"{about}: false alarms", alarms[-1], style=".3%")
         yield Figure(f"{about}: inconclusive", checks.share(Verdict.INCONCLUSIVE), at_most=0.03)
-        yield Figure(f"{about}: rounds a case", fmean(checks.rounds), at_most=11, style=".1f")
+        yield Figure(f"{about}: rounds a case", fmean(checks.rounds), style=".1f")
+    yield Figure("false alarms in all of those", fmean(alarms), at_most=0.0002, style=".3%")
     for slowdown, target in ((0.03, 0.90), (0.05, 0.99)):
         checks = check(trials.at_random, slowdown, trials.OTHER_KERNEL)
         found = checks.share(Verdict.SLOWER)

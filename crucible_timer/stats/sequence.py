@@ -199,10 +199,9 @@ class _Trial:
             judgement.verdict is Verdict.SAME and has_open_cost
         )
         if is_open or _on_the_edge(judgement, self.budget.thresholds):
-            whole_abbas = 2 * (max(self.budget.rounds, MIN_ROUNDS) // 4)
-            return min(
-                max(whole_abbas, MIN_ROUNDS - self.taken), self.budget.max_rounds - self.taken
-            )
+            # As many again, since each look costs a pass of new processes.
+            more = max(self.budget.rounds, MIN_ROUNDS - self.taken)
+            return min(more, self.budget.max_rounds - self.taken)
         return 0
 
 
