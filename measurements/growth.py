@@ -1,16 +1,21 @@
-"""Whether `asv run` keeps its memory flat over many commits, and its time linear in the cases.
+"""Whether `asv run` keeps its memory flat over many commits, and time is linear in the cases.
 
-python -m measurements.growth
+python -m measurements.growth [--script]
 
 It needs no GPU: the cases report a fixed time, so that what is left is the pipeline's own cost.
 """
 
+import json
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
+from crucible_timer.config import PLUGIN
+from crucible_timer.git import git
 from measurements.pipeline import asv
-from measurements.workload_repo import make_repo
+from measurements.planted_repo import check
+from measurements.workload_repo import add_commit, make_repo
 
 _COMMITS = 200
 _CASE_COUNTS = (20, 200, 2000)
@@ -51,8 +56,27 @@ def run(folder: Path, commits: int, cases: int) -> tuple[float, list[list[int]]]
     return seconds, [list(map(int, line.split())) for line in log.read_text().splitlines()]
 
 
+def check_of_a_script_s(root: Path, cases: int) -> float:
+    root.mkdir()
+    git(root, "init", "--initial-branch=main")
+    script = (
+        "import numpy, triton.testing\nx = numpy.ones(99)\n"
+        f"for n in range({cases}):\n    triton.testing.do_bench(lambda: x + n)\n"
+    )
+    config = {"version": 1, "repo": ".", "plugins": [PLUGIN], "environment_type": "overlay"}
+    config["crucible"] = {"rounds": 2, "max_rounds": 2, "samples": 1, "clock": "host"}
+    add_commit(root, {"bench.py": script, "asv.conf.json": json.dumps(config)}, "Add")
+    return check(root, "HEAD", "HEAD", "--script", "bench.py")[2]
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
+        if "--script" in sys.argv:
+            few, many = (check_of_a_script_s(Path(scratch, str(n)), n) for n in _CASE_COUNTS[1:])
+            print(
+                f"A check of 200 cases {few:.1f} s, of 2,000 {many:.1f} s: {many / few:.1f} times"
+            )
+            return
         print("| Cases | Seconds a commit | Milliseconds for each further case |\n|---:|---:|---:|")
         before = None
         for cases in _CASE_COUNTS:

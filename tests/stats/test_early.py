@@ -6,7 +6,8 @@ import pytest
 
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.result import Cost, Measured
-from crucible_timer.stats.sequence import PairedPlan
+from crucible_timer.stats.costs import judge_costs
+from crucible_timer.stats.sequence import AgainstBase, PairedPlan
 from crucible_timer.timing.probes import host_time
 from tests.present.records import SYNC, launch, profile
 from tests.stats.results import facts, of_rounds
@@ -63,3 +64,44 @@ def test_rounds_go_where_the_records_leave_a_doubt(options, rounds, reason):
 def test_an_early_interval_allows_for_what_processes_differ_by():
     low, high = settle(1.5, OTHER)[1].ratio_ci
     assert low < 1.5 / 1.05 and high > 1.5 * 1.05
+
+
+def with_host_times(seconds, seen=USUAL, level=1.0):
+    result = of_rounds([level * 1e-4] * len(seconds), facts())
+    return replace(result, costs=[Cost(host_time.KIND, tuple(seconds))], profile=seen)
+
+
+@pytest.mark.parametrize(
+    ("head", "is_enough"),
+    [
+        (with_host_times([2e-4], level=1.01), True),
+        (with_host_times([2e-4], level=1.06), False),
+        (with_host_times([2.3e-4]), False),
+        (with_host_times([2e-4], OTHER), False),
+        (with_host_times([2e-4], OTHER, level=3), False),  # one process may be the odd one
+    ],
+)
+def test_one_round_a_side_settles_only_what_is_unchanged_at_every_side(head, is_enough):
+    plan, same = AgainstBase(CASE, [True, True], early=True), with_host_times([2e-4])
+    results = [Measured(one) for one in (same, same, head)]
+    assert plan.glance(results) == is_enough
+    assert plan.judged(1, results).judgement.reason == ("same_work" if is_enough else "provisional")
+    assert AgainstBase(CASE, [True], early=False).glance is None
+
+
+def test_a_few_rounds_convict_the_host_only_with_other_launches():
+    def judged(rounds, seen):
+        sides = with_host_times([20e-6] * rounds), with_host_times([35e-6] * rounds, seen)
+        return judge_costs(*sides)["host_time"].verdict
+
+    twice = profile(launch(), launch())
+    assert (judged(2, USUAL), judged(2, twice)) == ("inconclusive", "worse")
+    assert judged(8, USUAL) == "worse"
+
+
+def test_a_drift_of_the_host_hides_no_change():
+    base = [200e-6 * (1 + 0.15 * number) for number in range(8)]
+    head = [1.2 * one * (1 + 0.01 * (number % 3)) for number, one in enumerate(base)]
+    sides = with_host_times(base), with_host_times(head)
+    assert judge_costs(*sides)["host_time"].verdict == "worse"
+    assert judge_costs(*sides, paired=False)["host_time"].verdict == "inconclusive"

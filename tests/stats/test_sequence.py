@@ -51,7 +51,7 @@ def plan_for(budget):
 def test_only_undecided_cases_get_more_rounds_and_only_up_to_the_limit():
     judgements, calls = check({"same": (QUIET, QUIET), "noisy": (NOISY, NOISY[::-1])})
     assert [one.verdict for one in judgements.values()] == [Verdict.SAME, Verdict.INCONCLUSIVE]
-    assert calls == [{"same": 8, "noisy": 8}] + [{"noisy": 4}] * 4
+    assert calls == [{"same": 8, "noisy": 8}] + [{"noisy": 8}] * 2
 
 
 @pytest.mark.parametrize("max_rounds", [8, 24])
@@ -107,7 +107,7 @@ def test_a_case_with_one_process_in_eight_far_slower_is_not_called_the_same(dire
 
 def test_one_hiccup_costs_rounds_but_not_the_verdict():
     judgements, calls = check({"a": (QUIET, slowed(QUIET, {3}, 50))})
-    assert (judgements["a"].verdict, [call["a"] for call in calls]) == (Verdict.SAME, [8, 4, 4])
+    assert (judgements["a"].verdict, [call["a"] for call in calls]) == (Verdict.SAME, [8, 8])
 
 
 def test_a_change_seen_after_many_rounds_gets_more_fresh_ones():
@@ -122,7 +122,7 @@ def test_a_change_that_is_likely_at_the_last_look_gets_the_fresh_rounds_too():
     assert judge(rounds[:24], head[:24]).reason is Reason.INTERVALS_OVERLAP
     judgements, calls = check({"a": (rounds, head)})
     assert judgements["a"].verdict is Verdict.SLOWER
-    assert [call["a"] for call in calls] == [8, 4, 4, 4, 4, 8]
+    assert [call["a"] for call in calls] == [8, 8, 8, 8]
 
 
 def test_a_case_on_the_edge_of_the_least_effect_is_looked_at_again():
