@@ -7,6 +7,10 @@ import runpy
 import sys
 import tempfile
 import threading
+from unittest import mock
+
+# Where a line breaks depends on the length of the temporary paths in it.
+whole_lines = mock.patch("crucible_timer.present.text._wrapped", lambda line: [line])
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -68,6 +72,7 @@ def _main(module, args, folder, environ, output):
     sys.argv = [module, *args]
     sys.path.insert(0, "")
     try:
-        runpy.run_module(module, run_name="__main__")
+        with whole_lines:
+            runpy.run_module(module, run_name="__main__")
     finally:
         atexit._run_exitfuncs()

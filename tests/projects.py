@@ -15,7 +15,7 @@ import pytest
 from crucible_timer.cli import main
 from crucible_timer.git import git
 from crucible_timer.store.runs import find_runs
-from tests.forked import Forked
+from tests.forked import Forked, whole_lines
 
 PYPROJECT = """
 [build-system]
@@ -116,12 +116,12 @@ class Project:
         return finish(self.start_asv(*args, **options), status)
 
     def crucible(self, *args, status=0, environ=None):
-        """The command, run in this process. Lines stay whole, as paths would move the breaks."""
+        """The command, run in this process."""
         printed = io.StringIO()
         with (
             mock.patch.dict(os.environ, environ or {}),
             mock.patch.object(sys, "argv", ["crucible-timer", *map(str, args)]),
-            mock.patch("crucible_timer.present.text._wrapped", lambda line: [line]),
+            whole_lines,
             contextlib.chdir(self.root),
             contextlib.redirect_stdout(printed),
             contextlib.redirect_stderr(printed),
