@@ -31,7 +31,8 @@ from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status
 from crucible_timer.redaction import redact
 from crucible_timer.sides import guard, redirects
-from crucible_timer.suites.suite import SKIPS, Entry, Ready, Suite, Wanted, WrongAnswerError
+from crucible_timer.suites.benchmarks import SKIPS
+from crucible_timer.suites.suite import Entry, Ready, Suite, Wanted, WrongAnswerError
 from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing import cupti, driver, sampler, telemetry, tuning
 from crucible_timer.timing.clocks import fresh_process_for

@@ -9,19 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from asv_runner.benchmarks.mark import SkipNotImplemented
-
 from crucible_timer import suites
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import ABSENT
 from crucible_timer.model.round import Note
-from crucible_timer.timing.workload import NoGpuError, Workload
+from crucible_timer.timing.workload import Workload
 
 if TYPE_CHECKING:
     from crucible_timer.config import Config
 
-SKIPS = (SkipNotImplemented, NoGpuError)
 # A benchmark as benchmarks.json describes it.
 Entry = dict[str, Any]
 

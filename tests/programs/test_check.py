@@ -75,7 +75,10 @@ def test_another_python_may_not_import_the_working_tree(folder):
 
 
 def test_a_script_with_its_own_timer_is_compared_as_a_program(folder):
-    script = "import time\nbegan = time.perf_counter()\ntime.sleep(%s)\ntime.perf_counter() - began"
+    # Had NumPy been imported for it, what a script sets for NumPy's threads would come too late.
+    script = "import os, sys, time\n"
+    script += "assert 'CRUCIBLE_RUN' not in os.environ or 'numpy' not in sys.modules\n"
+    script += "began = time.perf_counter()\ntime.sleep(%s)\ntime.perf_counter() - began"
     folder.commit(
         files={"bench.py": "import kernel\n" + script % "kernel.S", "kernel.py": "S = 0.002"}
     )

@@ -8,19 +8,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from asv_runner.benchmarks.mark import SkipNotImplemented
+
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.suites.benchmarks import listing, loading
 from crucible_timer.suites.benchmarks.helpers import HelperFinder
 from crucible_timer.suites.benchmarks.opening_imports import run_opening_imports
 from crucible_timer.suites.copies import Copies
-from crucible_timer.suites.suite import SKIPS, Ending, Entry, Ready, Suite, Visitor
+from crucible_timer.suites.suite import Ending, Entry, Ready, Suite, Visitor
 from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing.state import global_state
+from crucible_timer.timing.workload import NoGpuError
 
 if TYPE_CHECKING:
     from crucible_timer.config import Config
 
+SKIPS = (SkipNotImplemented, NoGpuError)
 _ASV_BENCHMARK = re.compile(rb"^\s*def (time|timeraw|track|mem|peakmem)_", re.MULTILINE)
 _IMPORTING = "importing the benchmark's module (import kernels in setup instead)"
 
