@@ -11,7 +11,7 @@ OLDEST = $(VENV)/oldest
 OLDEST_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)
 TEST_TOOLS = hatchling hypothesis import-linter markdown-it-py pip playwright pytest pytest-timeout pytest-xdist pyyaml
 
-QUICK_TESTS = $(addprefix tests/,engine forge stats store timing workflows/test_table.py workflows/test_check.py)
+QUICK_TESTS = $(addprefix tests/,engine comments stats store timing workflows/test_table.py workflows/test_check.py)
 
 .PHONY: demo test quick lint dist oldest
 

@@ -10,8 +10,8 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Round
 from crucible_timer.options import check_option
-from crucible_timer.timing.audit import audit_call
 from crucible_timer.timing.sampler import resolve_clock, take_interleaved
+from crucible_timer.timing.sampling.audit import audit_call
 from crucible_timer.timing.summaries import FEWEST_SAMPLES, Comparison, Timing
 from crucible_timer.timing.workload import Workload
 

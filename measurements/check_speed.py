@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from crucible_timer.engine.capacity import WORKERS_VARIABLE
+from crucible_timer.engine.workers.capacity import WORKERS_VARIABLE
 from crucible_timer.git import git
 from measurements.planted_repo import check, make_repo, sources
 from measurements.workload_repo import add_commit

@@ -26,7 +26,7 @@ from crucible_timer.git import git
 from crucible_timer.report import ReportSetup, analyse
 from crucible_timer.store.details import read_details
 from crucible_timer.store.runs import Run, find_runs
-from crucible_timer.timing.card import describe_context
+from crucible_timer.timing.context import describe_context
 from measurements.workload_repo import CPU_WORKLOADS, make_repo
 
 # Each line of the log names the phase that has just ended.

@@ -27,7 +27,7 @@ from pathlib import Path
 from typing import Any
 
 from crucible_timer.git import git
-from crucible_timer.model.program import Run, Variant
+from crucible_timer.model.program import ProgramRun, Variant
 
 _OUT = Path(os.environ.get("OUT") or tempfile.mkdtemp()).absolute()
 _OPS = "src/liger_kernel/ops"
@@ -119,7 +119,7 @@ _FAULTS = (
 )
 # The command line, which also keeps every run of the program for a replay.
 _KEEPING_RUNS = """import pickle, runpy, sys
-from crucible_timer.engine.program_runs import ProgramRuns
+from crucible_timer.engine.programs.program_runs import ProgramRuns
 kept, take = sys.argv.pop(1), ProgramRuns.take
 def take_and_keep(self, *arguments):
     try:
@@ -137,7 +137,7 @@ runpy.run_module("crucible_timer", run_name="__main__")
 def smoke(folder: Path) -> None:
     import torch
 
-    from crucible_timer.timing.launch_log import LaunchLog
+    from crucible_timer.timing.cuda.launch_log import LaunchLog
 
     raw: list[tuple[int, int, Variant]] = []
 
@@ -156,7 +156,7 @@ def smoke(folder: Path) -> None:
     (folder / "kernels.py").write_text(_KERNELS)
     (folder / "replay.py").write_text(_GRAPH)
     sys.path.insert(0, str(folder))
-    log = Telling(run := Run(), surveys=True)
+    log = Telling(run := ProgramRun(), surveys=True)
     x, weight = torch.randn(2, 2048, 2048, device="cuda")
     with log.paused():
         __import__("kernels").step(x, weight)

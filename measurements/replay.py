@@ -17,7 +17,7 @@ import numpy as np
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.stats.steps import Kind
+from crucible_timer.stats.history.steps import Kind
 from measurements import replay_trials as trials
 from measurements.replay_rounds import EVENT_TICK_S, RECORDINGS, Recording, load, synthetic
 

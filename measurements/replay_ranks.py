@@ -16,7 +16,7 @@ from crucible_timer.model.case import Case, Method
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.result import Measured
 from crucible_timer.stats.interval import Floats
-from crucible_timer.stats.ranking import AmongAll, in_order
+from crucible_timer.stats.paired.ranking_plan import AmongAll, in_order
 from measurements.replay import Figure
 from measurements.replay_rounds import RECORDINGS, Recording, load
 from measurements.replay_trials import OTHER_KERNEL, at_random, paired_checks, record_of

@@ -10,7 +10,7 @@ import numpy as np
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.record import Profile, Record
-from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import Floats, estimate
 from crucible_timer.stats.tails import summarize_rounds
@@ -27,7 +27,7 @@ class Recording:
 
     name: str
     cases: dict[str, Floats]
-    facts: Facts
+    facts: Metadata
 
     def result(self, rounds: Sequence[float] | Floats, record: Record | None = None) -> CaseResult:
         """What a run stores for these rounds."""
@@ -83,5 +83,5 @@ def synthetic(seed: int = 0, count: int = 2_000) -> list[Recording]:
     return [Recording(shape, cases[shape], _facts(shape, shape, EVENT_TICK_S)) for shape in cases]
 
 
-def _facts(gpu: str, card: str, tick_s: float) -> Facts:
-    return Facts(Context(gpu=gpu, card=card), Sampling("cuda"), tick_s=tick_s)
+def _facts(gpu: str, card: str, tick_s: float) -> Metadata:
+    return Metadata(Context(gpu=gpu, card=card), Sampling("cuda"), tick_s=tick_s)

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from crucible_timer.model.case import Thresholds
-from crucible_timer.stats.columns import Columns
+from crucible_timer.stats.history.columns import Columns
+from crucible_timer.stats.history.steps import find_steps, find_steps_in_columns
 from crucible_timer.stats.interval import estimate
-from crucible_timer.stats.steps import find_steps, find_steps_in_columns
 from measurements.replay_rounds import RECORDINGS, load
 
 HISTORIES, COMMITS, STEPS = 200, 2_000, 5

@@ -12,11 +12,11 @@ from crucible_timer.model.case import Budget, Case, Method, Thresholds
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.record import Kernel, Record, Step, StepKind
 from crucible_timer.model.result import Measured
-from crucible_timer.stats import steps
 from crucible_timer.stats.cases import judge_results
+from crucible_timer.stats.history import steps
+from crucible_timer.stats.history.series import Indices
 from crucible_timer.stats.interval import Floats, estimate
-from crucible_timer.stats.sequence import PairedPlan
-from crucible_timer.stats.series import Indices
+from crucible_timer.stats.paired.check_plan import PairedPlan
 from measurements.replay_rounds import Recording
 
 ROUNDS = Budget().rounds
@@ -150,7 +150,7 @@ def across_cards(one: Recording, other: Recording, generator: Generator, trials:
 
 def histories(
     recording: Recording, generator: Generator, trials: int, shape: Shape
-) -> Iterator[tuple[int, list[steps.Step]]]:
+) -> Iterator[tuple[int, list[steps.HistoryStep]]]:
     """For each case of each trial: the commit at which the shape starts, and what was found."""
     for rounds in recording.cases.values():
         for _ in range(trials):

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crucible_timer.model.case import case_name
-from crucible_timer.model.result import Cost, Facts, Sampling
+from crucible_timer.model.result import Cost, Metadata, Sampling
 from crucible_timer.model.round import Telemetry
 from crucible_timer.model.side import Context
 from crucible_timer.store.details import CaseDetails, details_path, write_details
@@ -140,7 +140,7 @@ def _write_details(
 ) -> None:
     cases = {}
     for name, value, (size, _) in zip(NAMES, rounds.mean(axis=1).tolist(), itertools.cycle(PARAMS)):
-        facts = Facts(
+        facts = Metadata(
             CONTEXT,
             Sampling("cuda"),
             tick_s=32e-9,

@@ -8,8 +8,8 @@ from unittest import mock
 import numpy as np
 
 from crucible_timer.model.case import Thresholds
-from crucible_timer.stats.columns import Columns
-from crucible_timer.stats.steps import find_steps_in_columns
+from crucible_timer.stats.history.columns import Columns
+from crucible_timer.stats.history.steps import find_steps_in_columns
 
 HISTORIES = 500
 STATED_REACH = 0.02
@@ -34,7 +34,9 @@ def main() -> None:
         for noise in (0.02, 0.05, 0.10, 0.20):
             cells = []
             for step in (1.0, 1.43):
-                with mock.patch("crucible_timer.stats.changes.find_shift", return_value=None):
+                with mock.patch(
+                    "crucible_timer.stats.history.stretches.find_shift", return_value=None
+                ):
                     without = share_marked(commits, noise, step)
                 cells.append(f"{without:6.1%} {share_marked(commits, noise, step):6.1%}")
             print(f"{commits:7}{noise:7.0%}  " + "     ".join(cells))

@@ -110,7 +110,7 @@ def _report() -> None:
 
 def main() -> None:
     """With BY_FUNCTION set, the workers are sampled, which slows them a little."""
-    from crucible_timer.workflows.project import Project
+    from crucible_timer.workflows.projects.project import Project
 
     select = Project.select
 

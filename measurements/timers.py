@@ -18,7 +18,7 @@ from typing import Any
 from triton.runtime.cache import triton_key
 
 import crucible_timer
-from crucible_timer.timing.card import describe_context
+from crucible_timer.timing.context import describe_context
 from measurements.timers_each import TIMERS, Reading, audits, read_all
 from measurements.workloads import CASES
 

@@ -16,7 +16,8 @@ from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit
 from crucible_timer.stats.interval import summarize_round
 from crucible_timer.timing import sampler
-from crucible_timer.timing.audit import audit_call
+from crucible_timer.timing.cuda import runtime
+from crucible_timer.timing.sampling.audit import audit_call
 from crucible_timer.timing.workload import Workload
 from measurements.workloads import CASES, Call
 
@@ -31,7 +32,7 @@ class Reading(NamedTuple):
 
 def _ready(name: str) -> Call:
     """Compiled and loaded, so that no timer is charged for that."""
-    sampler.release_memory()
+    runtime.release_memory()
     call = CASES[name]()
     call()
     torch.cuda.synchronize()

@@ -17,8 +17,8 @@ _CONTEXT.set_forkserver_preload(
     [
         __name__,
         "asv.commands.run",
-        "crucible_timer.asv_plugin.continuous",
-        "crucible_timer.asv_plugin.publishing",
+        "crucible_timer.asv_plugin.commands.continuous",
+        "crucible_timer.asv_plugin.commands.publish",
         "crucible_timer.report",
     ]
 )

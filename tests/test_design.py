@@ -1,11 +1,13 @@
 """The layout's rules: which way imports point, and how little an addition has to touch."""
 
+import graphlib
 import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import grimp
 import pytest
 
 from tests.projects import ONE, SCRIPTED, UNLESS_WORSE, Project
@@ -93,6 +95,12 @@ def test_imports_follow_the_contracts_in_pyproject():
     command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and "3 kept, 0 broken" in done.stdout, done.stdout + done.stderr
+
+
+def test_no_files_import_each_other_even_late_or_for_types():
+    graph = grimp.build_graph("crucible_timer", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports) > 100
 
 
 def test_check_changes_nothing_in_asv(tmp_path):

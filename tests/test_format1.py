@@ -10,7 +10,7 @@ from crucible_timer.model.result import Status
 from crucible_timer.store.confirmations import read_confirmations
 from crucible_timer.store.details import read_details
 from crucible_timer.store.runs import find_runs
-from tests.forge.samples import run_cli
+from tests.comments.samples import run_cli
 from tests.projects import ONE
 
 SAMPLES = Path(__file__).parent / "fixtures" / "format1"

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from crucible_timer import asv_plugin
+from crucible_timer.asv_plugin import opening
 from crucible_timer.cli.opening import open_project
 from tests.projects import Project
 from tests.scripts.folders import FEW_ROUNDS, Folder
@@ -33,7 +33,7 @@ def test_the_overlay_is_the_one_that_asv_would_open(tmp_path):
     project = Project(tmp_path, repo_subdir="kern", install_timeout=7)
     project.commit(1)
     found = []
-    for opener in (open_project, asv_plugin.open_project):
+    for opener in (open_project, opening.open_project):
         with opener(tmp_path / "asv.conf.json") as opened:
             (overlay,) = opened.environments
             recipe = replace(overlay.recipe, parse_command=None, install_commands=())

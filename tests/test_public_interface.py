@@ -17,7 +17,7 @@ from crucible_timer.library import Comparison, Timing
 from crucible_timer.model.judgement import Judgement, Verdict
 from crucible_timer.options import OPTION_NAMES
 from crucible_timer.pytest_plugin import SpeedAssertions
-from tests.forge.samples import run_cli
+from tests.comments.samples import run_cli
 
 # An argument in brackets is optional.
 COMMANDS = {

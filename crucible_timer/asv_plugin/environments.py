@@ -12,17 +12,17 @@ from filelock import FileLock, Timeout
 
 from crucible_timer import cache_dir
 from crucible_timer.asv_plugin.conf import config_of
-from crucible_timer.asv_plugin.overlay import OverlayType, ending_the_run, spec_of
-from crucible_timer.asv_plugin.remarks import say
+from crucible_timer.asv_plugin.overlay_type import OverlayType, ending_the_run, spec_of
+from crucible_timer.asv_plugin.results.remarks import say
 from crucible_timer.asv_plugin.tied import tied_children
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError
 from crucible_timer.model.side import Interpreter, Site
-from crucible_timer.sides.caches import prepare_caches
+from crucible_timer.sides.build.targets import KEPT_AT_LEAST
 from crucible_timer.sides.checkout import check_out
-from crucible_timer.sides.guard import remove_locks
+from crucible_timer.sides.environments.guard import remove_locks
+from crucible_timer.sides.isolation.compile_caches import prepare_caches
 from crucible_timer.sides.side import BuildError, BuildTimeoutError, Environment
-from crucible_timer.sides.targets import KEPT_AT_LEAST
 
 # Asking the environment works for every type, however it is activated.
 _SHOW_PYTHON = "import json, os, sys; print('\\n' + json.dumps([sys.executable, dict(os.environ)]))"

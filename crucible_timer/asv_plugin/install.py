@@ -1,17 +1,34 @@
 """Putting the plugin's parts in place, once, and checking the config before any command runs."""
 
 import functools
+import importlib.metadata
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
-from crucible_timer.asv_plugin import require_supported_asv
+from packaging.specifiers import SpecifierSet
+
 from crucible_timer.asv_plugin.conf import name_default_branch, naming_a_broken_pyproject
 from crucible_timer.config import load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError, forget_calling_repository
 from crucible_timer.sides.side import MissingToolsError
+
+SUPPORTED = {"asv": ">=0.6.6,<0.7", "asv_runner": ">=0.3.2,<0.4"}
+
+
+def require_supported_asv() -> None:
+    for name, versions in SUPPORTED.items():
+        try:
+            found = importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            found = None
+        if not found or not SpecifierSet(versions).contains(found, prereleases=True):
+            raise CrucibleError(
+                f"crucible-timer needs {name}{versions}, but finds {found or 'none'}; "
+                f"run `pip install '{name}{versions}'`"
+            )
 
 
 @functools.cache
@@ -25,35 +42,31 @@ def install() -> None:
     except CrucibleError as error:
         raise util.UserError(str(error)) from None
 
-    from crucible_timer.asv_plugin import (
-        comparing,
+    from crucible_timer.asv_plugin import dates, environments, printing, registration
+    from crucible_timer.asv_plugin.commands import (
+        compare,
         continuous,
-        dates,
-        discovery,
-        environments,
-        machine,
-        printing,
+        discover,
         proving,
-        publishing,
-        remarks,
-        running,
+        publish,
+        run,
         skipping,
-        storage,
     )
+    from crucible_timer.asv_plugin.results import remarks, storage
 
     for part in (
         printing,
         dates,
-        discovery,
+        discover,
         environments,
-        machine,
+        registration,
         storage,
-        running,
+        run,
         skipping,
         proving,
         remarks,
-        publishing,
-        comparing,
+        publish,
+        compare,
         continuous,
     ):
         part.install()

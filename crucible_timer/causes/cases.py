@@ -6,7 +6,7 @@ from crucible_timer.causes import find_causes
 from crucible_timer.model.amounts import SMALLEST
 from crucible_timer.model.verdicts import Cause, CostVerdict, JudgedPair
 from crucible_timer.phrases import some_of
-from crucible_timer.timing.gpu_case import HOST_TIME
+from crucible_timer.timing.sampling.gpu_case import HOST_TIME
 
 _HOSTS_KINDS = ("host", "sync", "recompile")
 

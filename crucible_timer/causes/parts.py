@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from statistics import median
 
-from crucible_timer.model.program import Part, Run, Variant
+from crucible_timer.model.program import Part, ProgramRun, Variant
 from crucible_timer.model.record import Profile, Record, Step, StepKind
 
-Sides = Sequence[Sequence[Run]]  # each side's rounds, the base's first
+Sides = Sequence[Sequence[ProgramRun]]  # each side's rounds, the base's first
 
 _LEAST_SHARE_OF_A_SIZE = 0.001  # of the program's GPU time, for it to split a kernel
 
@@ -54,15 +54,15 @@ def parts_of(sides: Sides, margin: float, to_store: bool = False) -> list[Part]:
     return parts
 
 
-def count_of(run: Run, variants: Iterable[Variant]) -> int:
+def count_of(run: ProgramRun, variants: Iterable[Variant]) -> int:
     return sum(run.launches[one] for one in variants)
 
 
-def seconds_of(run: Run, variants: Iterable[Variant]) -> float:
+def seconds_of(run: ProgramRun, variants: Iterable[Variant]) -> float:
     return sum(run.nanoseconds[one] for one in variants) / 1e9
 
 
-def profiles_of(part: Part, sides: Sides, surveys: Sequence[Run]) -> list[Profile]:
+def profiles_of(part: Part, sides: Sides, surveys: Sequence[ProgramRun]) -> list[Profile]:
     """A step for each size of each kernel, and one for the launches that another side lacks."""
     profiles = []
     for side, (rounds, survey) in enumerate(zip(sides, surveys, strict=True)):
@@ -91,7 +91,7 @@ def profiles_of(part: Part, sides: Sides, surveys: Sequence[Run]) -> list[Profil
     return profiles
 
 
-def lines_by_variant(survey: Run) -> dict[Variant, Counter[str]]:
+def lines_by_variant(survey: ProgramRun) -> dict[Variant, Counter[str]]:
     lines: dict[Variant, Counter[str]] = defaultdict(Counter)
     for (variant, where), count in survey.lines.items():
         lines[variant][where] = count
@@ -113,25 +113,25 @@ def _number(where: str) -> int:
     return int(where.rpartition(":")[2] or 0)
 
 
-def _step(variant: Variant, survey: Run, where: str) -> Step:
+def _step(variant: Variant, survey: ProgramRun, where: str) -> Step:
     if variant.kind is StepKind.LAUNCH:
         return Step(variant.kind, variant.name, kernel=survey.kernels.get(variant), where=where)
     name = variant.name.removeprefix("copy ")
     return Step(variant.kind, name, bytes=sum(variant.size), where=where)
 
 
-def _by_name(rounds: Sequence[Run]) -> dict[str, list[Variant]]:
+def _by_name(rounds: Sequence[ProgramRun]) -> dict[str, list[Variant]]:
     names = defaultdict(list)
     for variant in dict.fromkeys(variant for run in rounds for variant in run.launches):
         names[variant.name].append(variant)
     return names
 
 
-def _usual(rounds: Sequence[Run], variant: Variant) -> float:
+def _usual(rounds: Sequence[ProgramRun], variant: Variant) -> float:
     return median(run.launches[variant] for run in rounds)
 
 
-def _counts_by_name(rounds: Sequence[Run], variants: Iterable[Variant]) -> dict[str, float]:
+def _counts_by_name(rounds: Sequence[ProgramRun], variants: Iterable[Variant]) -> dict[str, float]:
     counts: dict[str, float] = defaultdict(float)
     for variant in variants:
         counts[variant.name] += _usual(rounds, variant)

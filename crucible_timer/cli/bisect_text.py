@@ -10,8 +10,8 @@ from crucible_timer.present import text
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.terminal import left_out_note, table
 from crucible_timer.stats.gates import exit_code
-from crucible_timer.workflows.bisect import Bisection, Cause, shortened
-from crucible_timer.workflows.search import rising
+from crucible_timer.workflows.bisecting.bisect import Bisection, Culprit, shortened
+from crucible_timer.workflows.bisecting.narrowing import rising
 
 _LISTED_SUSPECTS = 20
 
@@ -42,7 +42,7 @@ def describe(bisection: Bisection) -> tuple[list[str], Exit]:
     return lines, Exit.NOTHING_SLOWER
 
 
-def _is_shown(cause: Cause) -> bool:
+def _is_shown(cause: Culprit) -> bool:
     return cause.step is not None and cause.step.verdict is Verdict.SLOWER
 
 
@@ -54,7 +54,7 @@ def _named(name: str, package: str | None) -> str:
     return f"{package} {name}" if package else name[:8]
 
 
-def _place(causes: Sequence[Cause], package: str | None) -> list[str]:
+def _place(causes: Sequence[Culprit], package: str | None) -> list[str]:
     suspects, step, noun = causes[0].suspects, causes[0].step, _noun(package)
     last = suspects[-1]
     good, bad = shortened(causes[0].last_good, package), shortened(last.name, package)
@@ -84,11 +84,11 @@ def _place(causes: Sequence[Cause], package: str | None) -> list[str]:
     return lines
 
 
-def _shares(causes: Sequence[Cause]) -> list[str]:
+def _shares(causes: Sequence[Culprit]) -> list[str]:
     return [text.remark(f"{c.name}: {_share(c.step or c.overall, c.overall)}") for c in causes]
 
 
-def _reasons(causes: Sequence[Cause]) -> list[str]:
+def _reasons(causes: Sequence[Culprit]) -> list[str]:
     """What changed at the step itself, which may be less than between GOOD and BAD."""
     findings = findings_of([c.verdict for c in causes if c.verdict and _is_shown(c)])
     return [

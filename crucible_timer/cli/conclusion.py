@@ -20,7 +20,7 @@ from crucible_timer.present.text import show
 from crucible_timer.redaction import redact
 from crucible_timer.stats.gates import exit_of
 from crucible_timer.store.verdicts import verdicts_as_json
-from crucible_timer.workflows.added import marking_added
+from crucible_timer.workflows.paired.added import marking_added
 
 
 def gates_given(fail_on: str | None) -> tuple[str, ...]:
@@ -52,8 +52,8 @@ def conclude(
         findings = findings_of(verdicts.cases)
         _write(json_file, verdicts_as_json(verdicts, findings, status, summary, ranking))
     if markdown_file:
-        from crucible_timer.forge.ranking import render_ranking
-        from crucible_timer.forge.table import render_table
+        from crucible_timer.comments.ranking import render_ranking
+        from crucible_timer.comments.table import render_table
 
         _write(markdown_file, (render_ranking(ranking) if ranking else "") + render_table(verdicts))
     return status

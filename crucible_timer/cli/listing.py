@@ -9,8 +9,8 @@ from crucible_timer.git import is_bare, resolve_commit
 from crucible_timer.model.verdicts import Exit
 from crucible_timer.phrases import printable
 from crucible_timer.present.text import remark, say, show, wrapped
-from crucible_timer.workflows.listing import list_cases, nearest_labels
-from crucible_timer.workflows.project import Project
+from crucible_timer.workflows.paired.listing import list_cases, nearest_labels
+from crucible_timer.workflows.projects.project import Project
 
 
 def show_labels(

@@ -14,8 +14,12 @@ from crucible_timer.config import (
 )
 from crucible_timer.git import repository_root
 from crucible_timer.options import check_option
-from crucible_timer.workflows.overlay_project import OverlayProject, implied_config, needs_asv
-from crucible_timer.workflows.project import Project, opened
+from crucible_timer.workflows.projects.overlay_project import (
+    OverlayProject,
+    implied_config,
+    needs_asv,
+)
+from crucible_timer.workflows.projects.project import Project, opened
 
 
 def open_project(
@@ -39,9 +43,9 @@ def open_project(
         check_option("tolerance", tolerance, "--tolerance")
         config = config.with_settings(tolerance=tolerance)
     if needs_asv(config):
-        from crucible_timer import asv_plugin
+        from crucible_timer.asv_plugin import opening
 
-        return asv_plugin.open_project(config)
+        return opening.open_project(config)
     return opened(config, OverlayProject)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from crucible_timer.engine.capacity import sounds_crowded
 from crucible_timer.engine.case_state import CaseState
-from crucible_timer.engine.messages import Stopped, Timed
 from crucible_timer.engine.side_state import SideState
+from crucible_timer.engine.workers.capacity import sounds_crowded
+from crucible_timer.engine.workers.messages import Stopped, Timed
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.model.round import Audit, Tier

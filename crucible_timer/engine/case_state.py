@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crucible_timer.engine.messages import Answered, SetUp, Stopped, Surveyed, Timed
+from crucible_timer.engine.workers.messages import Answered, SetUp, Stopped, Surveyed, Timed
 from crucible_timer.model.answer import Answer
 from crucible_timer.model.case import VALUE, Case, Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS
@@ -14,20 +14,20 @@ from crucible_timer.model.record import Function, Profile
 from crucible_timer.model.result import (
     CaseResult,
     Cost,
-    Facts,
     Measured,
+    Metadata,
     Sampling,
     Status,
 )
 from crucible_timer.model.round import Note, Telemetry
 from crucible_timer.model.side import Context
+from crucible_timer.stats.history.sketches import input_kinds, sketch_of
 from crucible_timer.stats.interval import estimate
-from crucible_timer.stats.sketches import input_kinds, sketch_of
 from crucible_timer.stats.tails import UNEVEN, summarize_rounds
-from crucible_timer.timing.card import with_clock_setting
-from crucible_timer.timing.gpu_case import WARM_L2
-from crucible_timer.timing.plausibility import bandwidth_note
-from crucible_timer.timing.tiers import combine
+from crucible_timer.timing.context import with_clock_setting
+from crucible_timer.timing.sampling.gpu_case import WARM_L2
+from crucible_timer.timing.sampling.plausibility import bandwidth_note
+from crucible_timer.timing.sampling.tiers import combine
 
 _FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
 _WILD_ROUNDS = Note("wild_rounds", "the value discounts rounds that read far from the rest")
@@ -96,7 +96,7 @@ class CaseState:
             Cost(kind, tuple(some[kind] for some in readings if kind in some)) for kind in kinds
         )
 
-    def _facts(self, context: Context) -> Facts:
+    def _facts(self, context: Context) -> Metadata:
         case, method = self.case, self.case.method
         rounds = [timed.round for timed in self.timed]
         on_gpu = method.clock != "host" and context.card is not None
@@ -113,7 +113,7 @@ class CaseState:
         )
         why = self.stopped.why if self.stopped else None
         if not rounds:
-            return Facts(context, sampling, why=why)
+            return Metadata(context, sampling, why=why)
         by_arrays = self.surveyed.bytes_moved if self.surveyed else None
         tier, telemetry = combine(rounds)
         # The sampling already says whether L2 was warm.
@@ -123,7 +123,7 @@ class CaseState:
             headline = self.crash.partition("\n")[0]
             text = f"measured alone, after failing beside others: {headline:.120}"
             notes.append(Note("failed_in_company", text))
-        return Facts(
+        return Metadata(
             with_clock_setting(context, rounds),
             sampling,
             tier=tier,
@@ -186,7 +186,7 @@ def _spanning(old: Telemetry | None, new: Telemetry | None) -> Telemetry | None:
 
 
 def _estimated(
-    rounds: tuple[float, ...], version: str | None, facts: Facts, costs: Sequence[Cost]
+    rounds: tuple[float, ...], version: str | None, facts: Metadata, costs: Sequence[Cost]
 ) -> CaseResult:
     found = estimate(rounds, facts.tick_s)
     outdated = _FEW_ROUNDS.code, _WILD_ROUNDS.code

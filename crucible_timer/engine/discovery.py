@@ -6,23 +6,23 @@ import logging
 import math
 from collections.abc import Sequence
 
-from crucible_timer.engine import worker
-from crucible_timer.engine.capacity import MOST_OF_UNKNOWN_SIZE, CrowdedError, most_workers
 from crucible_timer.engine.case_run import FixedPlan
 from crucible_timer.engine.engine import Engine
-from crucible_timer.engine.handles import WorkerLostError
+from crucible_timer.engine.gpu_lock import take_turn
 from crucible_timer.engine.lane import Lane, advance
-from crucible_timer.engine.program_runs import ProgramRuns
-from crucible_timer.engine.scripts import say_what_is_missing
+from crucible_timer.engine.programs.program_runs import ProgramRuns
+from crucible_timer.engine.script_runs import say_what_is_missing
 from crucible_timer.engine.side_state import SideState, source_of
-from crucible_timer.engine.turns import take_turn
+from crucible_timer.engine.workers import worker
+from crucible_timer.engine.workers.capacity import MOST_OF_UNKNOWN_SIZE, CrowdedError, most_workers
+from crucible_timer.engine.workers.handles import WorkerLostError
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
+from crucible_timer.model.program import PROGRAM_SUITE
 from crucible_timer.sides.side import BuildError, Environment, Side
-from crucible_timer.suites import programs
-from crucible_timer.suites.programs.suite import ProgramSuite
+from crucible_timer.suites.programs.command_suite import ProgramSuite
 from crucible_timer.suites.scripts import ScriptSuite
-from crucible_timer.suites.scripts.cases import entries_of
+from crucible_timer.suites.scripts.script_cases import entries_of
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry, Suite, Wanted
 
@@ -137,7 +137,7 @@ def _run_scripts(engine: Engine, name: str, suite: ScriptSuite, side: Side) -> l
     for own, runs in listings.items():
         entry = suite.own_entry(own.source)
         entries += [entry | found for found in entries_of(list(runs.calls.values()))]
-        whole = engine.suites.get(programs.NAME)
+        whole = engine.suites.get(PROGRAM_SUITE)
         if runs.times_more and not runs.failure and isinstance(whole, ProgramSuite):
             entries += _program_entries(engine, whole.own_entry(own.source), side, None)
         if runs.failure:

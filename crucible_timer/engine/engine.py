@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from crucible_timer.config import Config
-from crucible_timer.engine import worker
-from crucible_timer.engine.handles import Server, Worker, WorkerLostError
-from crucible_timer.engine.imports import guess_libraries
-from crucible_timer.engine.messages import Imported, Job
+from crucible_timer.engine.workers import worker
+from crucible_timer.engine.workers.handles import Server, Worker, WorkerLostError
+from crucible_timer.engine.workers.imports import guess_libraries
+from crucible_timer.engine.workers.messages import Imported, Job
 from crucible_timer.model.side import Context, Site
+from crucible_timer.sides.build.targets import hold_at_least
 from crucible_timer.sides.side import Environment, Side, build_together
-from crucible_timer.sides.targets import hold_at_least
 from crucible_timer.suites.suite import suites_of
-from crucible_timer.timing import driver, tuning
-from crucible_timer.timing.card import describe_context
+from crucible_timer.timing import tuning
+from crucible_timer.timing.context import describe_context
+from crucible_timer.timing.cuda import driver
 
 Answer = TypeVar("Answer")
 _ANSWER_TIMEOUT_S = 300

@@ -6,7 +6,7 @@ import pickle
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from crucible_timer.engine.messages import Timed
+from crucible_timer.engine.workers.messages import Timed
 from crucible_timer.files import write_atomically
 from crucible_timer.model.case import Budget, Case
 

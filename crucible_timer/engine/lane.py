@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from crucible_timer.engine.capacity import CrowdedError, sounds_crowded, timeout_among
-from crucible_timer.engine.handles import Worker, WorkerLostError
-from crucible_timer.engine.messages import (
+from crucible_timer.engine.side_state import SideState, source_of
+from crucible_timer.engine.workers.capacity import CrowdedError, sounds_crowded, timeout_among
+from crucible_timer.engine.workers.handles import Worker, WorkerLostError
+from crucible_timer.engine.workers.messages import (
     Assignment,
     Began,
     Found,
@@ -18,8 +19,7 @@ from crucible_timer.engine.messages import (
     Stopped,
     WantsGpu,
 )
-from crucible_timer.engine.side_state import SideState, source_of
-from crucible_timer.engine.visit import Visit
+from crucible_timer.engine.workers.visit import Visit
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
 from crucible_timer.model.case import Case

@@ -7,28 +7,28 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from crucible_timer.engine import scripts
-from crucible_timer.engine.capacity import CrowdedError, most_workers
+from crucible_timer.engine import script_runs
 from crucible_timer.engine.case_run import CaseRun, Plan
 from crucible_timer.engine.engine import Engine
+from crucible_timer.engine.gpu_lock import Turn
 from crucible_timer.engine.instructions import instruction_mixes, with_mixes
 from crucible_timer.engine.journal import Journal
 from crucible_timer.engine.lane import Lane, advance
 from crucible_timer.engine.meeting import Meeting
-from crucible_timer.engine.messages import Stopped
 from crucible_timer.engine.passes import Place, places_for, places_to_list
-from crucible_timer.engine.program_runs import ProgramRuns
+from crucible_timer.engine.programs.program_runs import ProgramRuns
 from crucible_timer.engine.side_state import SideState, Source, source_of
-from crucible_timer.engine.turns import Turn
+from crucible_timer.engine.workers.capacity import CrowdedError, most_workers
+from crucible_timer.engine.workers.messages import Stopped
 from crucible_timer.files import temporary_folder
 from crucible_timer.model.case import Case
+from crucible_timer.model.program import PROGRAM_SUITE
 from crucible_timer.model.progress import Progress
 from crucible_timer.model.record import MachineCode
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.sides.side import Side
-from crucible_timer.suites import programs
 from crucible_timer.suites.scripts import ScriptSuite
-from crucible_timer.suites.scripts.cases import is_chosen
+from crucible_timer.suites.scripts.script_cases import is_chosen
 from crucible_timer.suites.suite import Wanted
 from crucible_timer.timing.clocks import fresh_process_for
 
@@ -67,7 +67,7 @@ class Measurement:
         self._scripts = {
             source_of(case): case
             for case in self._cases
-            if case.calls_matching is not None and case.suite != programs.NAME
+            if case.calls_matching is not None and case.suite != PROGRAM_SUITE
         }
         self._unlisted = dict(self._scripts)
         self.runs = {
@@ -90,7 +90,7 @@ class Measurement:
         sources = list(dict.fromkeys(map(source_of, self._cases)))
         for number, source in enumerate(sources):
             self._progress = Progress(source[1] or source[0], number, len(sources))
-            if source[0] == programs.NAME:
+            if source[0] == PROGRAM_SUITE:
                 self._take_program([case for case in self._cases if source_of(case) == source])
                 continue
             try:
@@ -103,14 +103,16 @@ class Measurement:
                     side.stop_servers()
             self._finish(source)
             own = self._scripts.get(source)
-            if own and (whole := scripts.as_program(own, self.sides, bool(self._runs_of(source)))):
+            if own and (
+                whole := script_runs.as_program(own, self.sides, bool(self._runs_of(source)))
+            ):
                 self._take_program([whole])
         head = self.sides[-1]
         if self._scripts and not head.build_error:
             suite = self._engine.suites["scripts"]
             assert isinstance(suite, ScriptSuite)
             heads = {own: head.runs[source] for source, own in self._scripts.items()}
-            scripts.say_what_is_missing(suite, heads)
+            script_runs.say_what_is_missing(suite, heads)
         self._disassemble()
 
     def results(self, side: int = 0) -> dict[str, Measured]:
@@ -184,7 +186,9 @@ class Measurement:
                 lane.side.runs[source].death = lane.death
             for name, case in () if own else lane.left.items():
                 state = self.runs[name].states[lane.index]
-                state.stopped = state.stopped or scripts.why_unreached(lane.side, case, lane.death)
+                state.stopped = state.stopped or script_runs.why_unreached(
+                    lane.side, case, lane.death
+                )
 
     def _walk(self, lanes: Sequence[Lane]) -> None:
         """The lanes meet by name. One that is behind goes first, until it has caught up."""
@@ -252,7 +256,7 @@ class Measurement:
         runs = self._runs_of(source_of(own))
         for run in runs:
             del self.runs[run.case.name]
-        scripts.settle_listing(own, runs, self.sides)
+        script_runs.settle_listing(own, runs, self.sides)
         self.runs |= {
             run.case.name: run
             for run in runs
@@ -262,7 +266,7 @@ class Measurement:
     def _finish(self, source: Source) -> None:
         runs = self._runs_of(source)
         if own := self._scripts.get(source):
-            failures = scripts.failures_of(own, self.sides, has_cases=bool(runs))
+            failures = script_runs.failures_of(own, self.sides, has_cases=bool(runs))
             if failures:
                 runs.append(run := self._run_of(replace(own, calls_matching=None)))
                 for index, state in enumerate(run.states):
@@ -271,7 +275,7 @@ class Measurement:
                         status, failures.get(index, ScriptSuite.RUNS_TO_ITS_END)
                     )
         for run in runs:
-            scripts.blame_crashes(run, self.sides)
+            script_runs.blame_crashes(run, self.sides)
             self._look(run)
 
     def _fill_setup_caches(self) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from crucible_timer.engine.case_run import CaseRun
+from crucible_timer.engine.gpu_lock import Turn
 from crucible_timer.engine.inductor import share_inductor_choices
 from crucible_timer.engine.instructions import uses_tensor_cores
 from crucible_timer.engine.lane import Lane, Order, give_orders
-from crucible_timer.engine.messages import Timed
-from crucible_timer.engine.turns import Turn
-from crucible_timer.engine.visit import Visit
+from crucible_timer.engine.workers.messages import Timed
+from crucible_timer.engine.workers.visit import Visit
 from crucible_timer.model.answer import Answer
 from crucible_timer.model.verdicts import AnswerVerdict
 from crucible_timer.stats import answers

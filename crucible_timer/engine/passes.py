@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from crucible_timer.engine.capacity import MOST_OF_UNKNOWN_SIZE, workers_that_fit
 from crucible_timer.engine.case_run import CaseRun
+from crucible_timer.engine.workers.capacity import MOST_OF_UNKNOWN_SIZE, workers_that_fit
 from crucible_timer.processes import free_host_bytes
 from crucible_timer.timing.clocks import fresh_process_for
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crucible_timer.engine import worker
 from crucible_timer.engine.engine import Engine
-from crucible_timer.engine.handles import Worker, WorkerLostError
-from crucible_timer.engine.messages import Fork, Loaded, Stopped
+from crucible_timer.engine.workers import worker
+from crucible_timer.engine.workers.handles import Worker, WorkerLostError
+from crucible_timer.engine.workers.messages import Fork, Loaded, Stopped
 from crucible_timer.files import temporary_folder
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status

@@ -71,7 +71,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class AnswerComparison:
     """The head's outputs against the base's, and each side's against its own next call."""
 
     differences: Mapping[str, Difference]

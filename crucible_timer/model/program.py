@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from crucible_timer.model.record import Kernel, StepKind
 
+PROGRAM_SUITE, PROGRAM_VERSION = "programs", "program"
 # Copies and memsets go by these names, beside the kernels' own.
 COPY_IN, COPY_OUT, COPY, MEMSET = "copy to the GPU", "copy to the host", "copy on the GPU", "memset"
 
@@ -37,7 +38,7 @@ SYNC = Variant("synchronize", ())
 
 
 @dataclass
-class Run:
+class ProgramRun:
     """One process's part of a run, or the sum of them all."""
 
     wall_s: float = 0.0
@@ -54,7 +55,7 @@ class Run:
     lines: Counter[tuple[Variant, str]] = field(default_factory=Counter)
     writes_files: bool = False  # in its copy of the commit
 
-    def add(self, other: "Run") -> None:
+    def add(self, other: "ProgramRun") -> None:
         for name in ("launches", "nanoseconds", "successions", "gaps", "lines"):
             getattr(self, name).update(getattr(other, name))
         for name, seconds in other.calls_s.items():

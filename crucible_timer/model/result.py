@@ -36,7 +36,7 @@ class Sampling:
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class Metadata:
     """What the details file adds to asv's own columns."""
 
     context: Context
@@ -108,7 +108,7 @@ class CaseResult:
     ci: tuple[float, float] | None = None  # 99%
     rounds: Sequence[float] = ()  # one number a round; empty for a case with no clock
     version: str | None = None  # of the benchmark's code
-    facts: Facts | None = None  # None where there is no details file
+    facts: Metadata | None = None  # None where there is no details file
     costs: Sequence[Cost] = ()  # what else a call spends
     profile: Profile | None = None
     answer: str = ""  # a sketch of what the call returned

@@ -15,7 +15,7 @@ from crucible_timer.present.rows import other_changes, row_of
 from crucible_timer.present.words import tally
 from crucible_timer.redaction import redact
 from crucible_timer.stats.gates import exit_of, gates_in
-from crucible_timer.stats.ranking import overall_change
+from crucible_timer.stats.paired.ranking_plan import overall_change
 
 _CHANGE = "time (99% interval)"
 RANKING_HEADER = ("place", _CHANGE, "candidate", "cases")

@@ -17,7 +17,7 @@ from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.gates import looks_worse
 from crucible_timer.stats.likeness import environment_changes
 from crucible_timer.stats.tradeoffs import given_the_answer
-from crucible_timer.timing.plausibility import bandwidth_note
+from crucible_timer.timing.sampling.plausibility import bandwidth_note
 
 _UNKNOWN, _USUAL = AnswerVerdict(), Thresholds()
 

@@ -1,8 +1,8 @@
 """History in, pages out."""
 
-from crucible_timer.report.analysis import Analysis, analyse
-from crucible_timer.report.changes import Change, State
+from crucible_timer.report.analysis.analyse import Analysis, analyse
+from crucible_timer.report.analysis.changes import Change, State
+from crucible_timer.report.pages.site import write_report
 from crucible_timer.report.setup import ReportSetup
-from crucible_timer.report.site import write_report
 
 __all__ = ["Analysis", "Change", "ReportSetup", "State", "analyse", "write_report"]

@@ -13,8 +13,8 @@ from crucible_timer.git import find_commit, is_ignored, main_branch, repository_
 from crucible_timer.scaffold import ci
 from crucible_timer.scaffold.asv_config import completed_config, find_existing, new_config
 from crucible_timer.scaffold.layout import Layout, find_layout, finds_every_package
-from crucible_timer.scaffold.programs import find_programs
 from crucible_timer.scaffold.rendering import render_template
+from crucible_timer.scaffold.script_search import find_programs
 from crucible_timer.suites.benchmarks import has_benchmarks
 
 _MOST_NAMED = 5

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from crucible_timer.files import temporary_folder
 from crucible_timer.git import OUR_NAME, PLAIN_INDEX, git, repository_root
-from crucible_timer.sides.build_key import differ_only_in_documents
+from crucible_timer.sides.build.key import differ_only_in_documents
 from crucible_timer.sides.checkout import list_tree
 from crucible_timer.sides.snapshot import open_store, writing_to
 

@@ -22,7 +22,7 @@ from crucible_timer.git import (
     try_git,
 )
 from crucible_timer.sides.checkout import SUBMODULE_MODE
-from crucible_timer.sides.local_files import LITTER, too_large_to_copy
+from crucible_timer.sides.isolation.local_files import LITTER, too_large_to_copy
 
 _KEPT_S = 2 * DAY_S  # git renews the time of each object that a snapshot writes again
 NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be removed by itself

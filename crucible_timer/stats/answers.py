@@ -9,7 +9,7 @@ from crucible_timer.model.answer import (
     NO_GRADIENT,
     RESULT,
     Answer,
-    Comparison,
+    AnswerComparison,
     Difference,
     Outline,
 )
@@ -82,7 +82,7 @@ def how_inputs_differ(base: Answer, head: Answer) -> str:
 
 
 def judge_comparison(
-    base: Answer, head: Answer, found: Comparison, tolerances: Mapping[str, float]
+    base: Answer, head: Answer, found: AnswerComparison, tolerances: Mapping[str, float]
 ) -> AnswerVerdict:
     verdicts = [
         _judge_array(place, base, head, found, tolerances[place])
@@ -120,7 +120,7 @@ def _change_of_outline(base: Answer, head: Answer) -> str | None:
 
 
 def _judge_array(
-    place: str, base: Answer, head: Answer, found: Comparison, tolerance: float
+    place: str, base: Answer, head: Answer, found: AnswerComparison, tolerance: float
 ) -> AnswerVerdict:
     difference, shape = found.differences[place], base.outputs[place].shape
     own, heads_own = found.base_spread.get(place), found.head_spread.get(place)

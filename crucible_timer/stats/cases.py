@@ -8,8 +8,8 @@ from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdic
 from crucible_timer.model.result import ABSENT, CaseResult, Status
 from crucible_timer.model.round import Tier
 from crucible_timer.stats import likeness
-from crucible_timer.stats.doubts import doubt_stored
 from crucible_timer.stats.interval import Estimate, estimate
+from crucible_timer.stats.paired.confirmation import doubt_stored
 from crucible_timer.stats.values import judge_exact
 from crucible_timer.stats.verdict import all_positive, judge_estimates, separate, too_little
 

@@ -9,8 +9,8 @@ from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Verdict
 from crucible_timer.model.result import CaseResult, Cost
 from crucible_timer.model.verdicts import CostVerdict
-from crucible_timer.stats.common_drift import without_drift
 from crucible_timer.stats.interval import Estimate, estimate
+from crucible_timer.stats.paired.common_drift import without_drift
 from crucible_timer.stats.verdict import all_positive, judge_estimates
 
 _HOST = "host_time"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from crucible_timer.model.judgement import Reason
-from crucible_timer.model.result import Facts
+from crucible_timer.model.result import Metadata
 
 
 class Allowance(NamedTuple):
@@ -25,7 +25,7 @@ BETWEEN_RUNS = Allowance(0.10)
 _BRAKED_SWING = 4.0
 
 
-def clock_swing(base: Facts | None, head: Facts | None) -> float | None:
+def clock_swing(base: Metadata | None, head: Metadata | None) -> float | None:
     """The largest ratio that the card's clocks alone could make. None where they were not read."""
     if not (base and base.telemetry and head and head.telemetry):
         return None
@@ -37,7 +37,7 @@ def clock_swing(base: Facts | None, head: Facts | None) -> float | None:
     return max(swing, _BRAKED_SWING if braked else 1.0)
 
 
-def between_cards(facts: Facts) -> Allowance:
+def between_cards(facts: Metadata) -> Allowance:
     return Allowance(CARDS_RELATIVE, _EVENT_FLOOR_S if facts.sampling.clock == "cuda" else 0.0)
 
 
@@ -46,7 +46,7 @@ def differ(one: object, other: object) -> bool:
     return one is not None and other is not None and one != other
 
 
-def why_incomparable(base: Facts, head: Facts) -> Reason | None:
+def why_incomparable(base: Metadata, head: Metadata) -> Reason | None:
     if base.sampling.clock != head.sampling.clock:
         return Reason.CLOCK_CHANGED
     if differ(base.context.gpu, head.context.gpu):
@@ -56,18 +56,18 @@ def why_incomparable(base: Facts, head: Facts) -> Reason | None:
     return None
 
 
-def is_edited_to_other_inputs(base: Facts, head: Facts) -> bool:
+def is_edited_to_other_inputs(base: Metadata, head: Metadata) -> bool:
     """Whether an edit of the script gave the case other arrays, whatever it calls them."""
     before, after = (sorted(kind for _, kind in one.inputs) or None for one in (base, head))
     return differ(base.script, head.script) and differ(before, after)
 
 
-def has_reshaped_input(base: Facts, head: Facts) -> bool:
+def has_reshaped_input(base: Metadata, head: Metadata) -> bool:
     after = dict(head.inputs)
     return any(differ(kind, after.get(place)) for place, kind in base.inputs)
 
 
-def environment_changes(base: Facts, head: Facts) -> list[str]:
+def environment_changes(base: Metadata, head: Metadata) -> list[str]:
     """What changed that can move a reading, such as "torch 2.10.0 → 2.11.0"."""
     before, after = environment(base), environment(head)
     return [
@@ -77,7 +77,7 @@ def environment_changes(base: Facts, head: Facts) -> list[str]:
     ]
 
 
-def environment(facts: Facts) -> dict[str, str | None]:
+def environment(facts: Metadata) -> dict[str, str | None]:
     context = facts.context
     parts = {"driver": context.driver, "CPU": context.cpu, **context.versions}
     if facts.sampling.clock != "host":  # the GPU's clocks leave the host's time out

@@ -10,8 +10,8 @@ from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.result import CaseResult, RawSamples, Status
 from crucible_timer.model.round import Note
-from crucible_timer.stats.common_drift import with_rounds
 from crucible_timer.stats.interval import estimate, summarize_round
+from crucible_timer.stats.paired.common_drift import with_rounds
 from crucible_timer.stats.verdict import all_positive, judge_estimates
 
 UNEVEN = Note(

@@ -23,7 +23,7 @@ _LAST_DATE_MS = 253_402_300_799_000  # the end of the year 9999
 Axes = tuple[tuple[str, ...], ...]
 
 
-class Row(NamedTuple):
+class StoredRow(NamedTuple):
     """One benchmark. Each column has an entry for each case, as it was stored."""
 
     benchmark: str
@@ -43,7 +43,7 @@ class AsvFile:
     machine: str
     env_name: str
     params: dict[str, str]  # of the machine and the environment
-    rows: list[Row]
+    rows: list[StoredRow]
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _columns_of_format_1(document: _Document, name: str, stored: Any) -> dict[st
     }
 
 
-def _row(name: str, columns: dict[str, Any], room: int) -> Row:
+def _row(name: str, columns: dict[str, Any], room: int) -> StoredRow:
     axes = tuple([tuple(map(str, axis)) for axis in columns.get("params") or ()])
     count = math.prod(map(len, axes))
     if max([count, *map(len, axes)]) > room:
@@ -140,7 +140,7 @@ def _row(name: str, columns: dict[str, Any], room: int) -> Row:
         filled.append(column)
     version, started_at = columns.get("version"), columns.get("started_at")
     is_dated = isinstance(started_at, int | float) and 0 <= started_at <= _LAST_DATE_MS
-    return Row(
+    return StoredRow(
         name,
         axes,
         None if version is None else str(version),

@@ -13,7 +13,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_json, read_text, write_atomically
 from crucible_timer.model.codec import decode, encode, to_document
 from crucible_timer.model.record import Profile
-from crucible_timer.model.result import Cost, CostKind, Facts, RawSamples, Sampling
+from crucible_timer.model.result import Cost, CostKind, Metadata, RawSamples, Sampling
 from crucible_timer.model.side import Context
 from crucible_timer.store.documents import naming_damage, parse_document
 from crucible_timer.store.records import read_record, write_record
@@ -23,7 +23,7 @@ SUFFIX = ".crucible.json.gz"
 CURE = "delete it to go on without its facts, or measure that commit again"
 
 # A long history has the same facts for most results, and the report tells them apart by identity.
-_shared_facts: dict[tuple[str, bytes], Facts] = {}
+_shared_facts: dict[tuple[str, bytes], Metadata] = {}
 _MOST_SHARED_FACTS = 8192
 
 
@@ -32,7 +32,7 @@ class CaseDetails:
     # asv can rewrite its file without the plugin. The details hold only while these two match it.
     version: str | None
     value: float | None  # None where the case failed or was skipped
-    facts: Facts
+    facts: Metadata
     samples: RawSamples = ()
     costs: Sequence[Cost] = ()
     profile: Profile | None = None  # read only with the samples
@@ -135,7 +135,7 @@ def _case(
         entry["sampling"] = file.samplings[entry["sampling"]]
         if len(_shared_facts) >= _MOST_SHARED_FACTS:
             _shared_facts.clear()
-        facts = _shared_facts[key] = decode(entry, Facts)
+        facts = _shared_facts[key] = decode(entry, Metadata)
     if costs:
         indexed = decode(costs, list[tuple[int, tuple[float, ...]]])
         costs = tuple(Cost(file.cost_kinds[kind], readings) for kind, readings in indexed)

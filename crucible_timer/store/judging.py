@@ -4,7 +4,7 @@ import re
 
 from crucible_timer.config import Settings
 from crucible_timer.model.case import Benchmark, Thresholds
-from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.model.side import Context
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.store.runs import Run
@@ -38,8 +38,8 @@ def worth(result: CaseResult) -> int:
     return 1 if weakness_of(result) else 2
 
 
-def stock_facts(run: Run) -> Facts:
+def stock_facts(run: Run) -> Metadata:
     """So that a new GPU or library in stock results, too, is not blamed on a commit."""
     apart = ("machine", "ram", "gpu")
     versions = {key: value for key, value in run.params.items() if key not in apart}
-    return Facts(Context(gpu=run.params.get("gpu"), versions=versions), Sampling("asv"))
+    return Metadata(Context(gpu=run.params.get("gpu"), versions=versions), Sampling("asv"))

@@ -13,7 +13,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.amounts import LARGEST, SMALLEST
 from crucible_timer.model.case import Benchmark
 from crucible_timer.model.result import CaseResult, Cost, Status
-from crucible_timer.store.asv_file import Axes, Row, cases_of, read_asv_file
+from crucible_timer.store.asv_file import Axes, StoredRow, cases_of, read_asv_file
 from crucible_timer.store.catalog import CATALOG_NAME, Catalog, read_catalog
 from crucible_timer.store.details import CaseDetails, read_details
 
@@ -99,7 +99,7 @@ def _holds(path: Path, commit: str) -> bool:
 
 
 def _cases(
-    row: Row, benchmark: Benchmark | None, details: Mapping[str, CaseDetails]
+    row: StoredRow, benchmark: Benchmark | None, details: Mapping[str, CaseDetails]
 ) -> Iterator[tuple[str, CaseResult]]:
     cases = cases_of(row.benchmark, row.axes)
     version = row.version

@@ -13,8 +13,8 @@ from typing import IO, TYPE_CHECKING, Self
 
 from crucible_timer.files import remove_path, write_atomically
 from crucible_timer.git import GitError, repository_root
-from crucible_timer.sides import links
 from crucible_timer.sides.checkout import check_out, commit_hash, stamps_in, write_files
+from crucible_timer.sides.isolation import links
 from crucible_timer.sides.side import Side
 
 if TYPE_CHECKING:

@@ -18,10 +18,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from crucible_timer.engine.turns import take_turn
+from crucible_timer.engine.gpu_lock import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.sides.side import Environment, Side
-from crucible_timer.sweep.messages import (
+from crucible_timer.sweep.requests import (
     Describe,
     Discover,
     Done,
@@ -32,10 +32,10 @@ from crucible_timer.sweep.messages import (
     Trouble,
 )
 from crucible_timer.sweep.shipment import unpack_project
-from crucible_timer.timing.card import describe_context, hardware_name
+from crucible_timer.timing.context import describe_context, hardware_name
+from crucible_timer.workflows.commit_run import RunOfCommits, build_ahead
 from crucible_timer.workflows.confirm import try_claims
-from crucible_timer.workflows.history import RunOfCommits, build_ahead
-from crucible_timer.workflows.project import Project
+from crucible_timer.workflows.projects.project import Project
 
 
 def serve(worker: Connection, scratch: Path) -> NoReturn:

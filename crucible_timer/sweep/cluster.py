@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from distributed.comm import get_address_host_port, inproc
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.timing import driver
+from crucible_timer.timing.cuda import driver
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _LOOPBACK = "127.0.0.1"

@@ -9,8 +9,8 @@ from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.phrases import some_of
 from crucible_timer.store.confirmations import Confirmation
-from crucible_timer.sweep.messages import Done, Lost, Measure, Trouble
 from crucible_timer.sweep.plan import Schedule
+from crucible_timer.sweep.requests import Done, Lost, Measure, Trouble
 from crucible_timer.sweep.roster import Roster
 
 # A commit and an environment's name.
@@ -21,7 +21,7 @@ _MOST_LOSSES = 3
 
 
 @dataclass
-class Outcome:
+class SweepOutcome:
     stored: Counter[Status] = field(default_factory=Counter)
     unmeasured: set[str] = field(default_factory=set)  # commits that lack some result
 
@@ -47,9 +47,9 @@ class Dispatcher:
         self._incomplete = plan.unstored
         self._losses: Counter[tuple[int, str]] = Counter()
         self._statuses: dict[int, dict[str, Status]] = {}
-        self._outcome = Outcome()
+        self._outcome = SweepOutcome()
 
-    def run(self) -> Outcome:
+    def run(self) -> SweepOutcome:
         try:
             while self._plan.unstored:
                 self._hand_out()

@@ -9,11 +9,11 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.store.runs import read_run, results_files
-from crucible_timer.sweep.messages import Station
 from crucible_timer.sweep.plan import Share
+from crucible_timer.sweep.requests import Station
 
 
-class Earlier:
+class AlreadyStored:
     def __init__(
         self,
         results_dir: Path,

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.sweep.crew import Crew, Member, Reply
-from crucible_timer.sweep.messages import Station
+from crucible_timer.sweep.requests import Station
+from crucible_timer.sweep.workers import Crew, Member, Reply
 
 _POLL_S = 0.5
 _STRAGGLERS_S = 60  # for the other workers to be ready, once one is

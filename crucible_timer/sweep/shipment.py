@@ -10,7 +10,7 @@ from typing import Any
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import create_refs, find_commit, git, git_bytes, git_path, tags
-from crucible_timer.workflows.project import Project
+from crucible_timer.workflows.projects.project import Project
 
 # Opens the project of a config, given the working tree of which its repository is a copy.
 Opener = Callable[[Path | None, Path | None], AbstractContextManager[Project]]

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from crucible_timer.timing import sampler
+from crucible_timer.timing.cuda import runtime
 from crucible_timer.timing.on_import import on_import
 
 _entropy = random.Random(0)
@@ -60,5 +60,5 @@ def _generators() -> Iterator[tuple[Callable[[], Any], Callable[[Any], object]]]
         yield numpy_random.get_state, numpy_random.set_state
     if torch := sys.modules.get("torch"):
         yield torch.get_rng_state, torch.set_rng_state
-        if sampler.torch_uses_cuda():
+        if runtime.torch_uses_cuda():
             yield torch.cuda.get_rng_state, torch.cuda.set_rng_state

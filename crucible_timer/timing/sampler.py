@@ -8,8 +8,8 @@ from pathlib import Path
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Round
-from crucible_timer.timing import driver
 from crucible_timer.timing.clocks import AUTO, TakeSamples, clock_named
+from crucible_timer.timing.cuda import driver
 from crucible_timer.timing.device import Device
 from crucible_timer.timing.workload import CannotTimeError, NoGpuError, Workload
 
@@ -62,14 +62,9 @@ def clock_for(workload: Workload, method: Method) -> tuple[str, bool]:
 
 
 def open_device() -> Device:
-    from crucible_timer.timing.cuda_device import current_device
+    from crucible_timer.timing.cuda.torch_device import current_device
 
     return current_device()
-
-
-def timed_device_index() -> int:
-    """The device that a GPU clock would time now. Does not start CUDA."""
-    return sys.modules["torch"].cuda.current_device() if torch_uses_cuda() else 0
 
 
 def take_round(workload: Workload, method: Method, audit: Audit | None = None) -> Round:
@@ -91,38 +86,5 @@ def prepare(workloads: Sequence[Workload], method: Method, audits: Sequence[Audi
 
 def profiler_has_run() -> bool:
     """True after an audit or a `cupti` round. Only the host's time to launch is affected."""
-    trace = sys.modules.get(f"{__package__}.trace")
+    trace = sys.modules.get(f"{__package__}.cuda.trace")
     return trace is not None and trace.has_run
-
-
-def torch_uses_cuda() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and torch.cuda.is_initialized()
-
-
-def memory_stats() -> dict[str, int]:
-    """torch's figures for its GPU allocator. A pluggable allocator has none."""
-    try:
-        return sys.modules["torch"].cuda.memory_stats()
-    except RuntimeError:
-        return {}
-
-
-def has_lacked_memory() -> bool:
-    """Whether torch has raised for want of GPU memory in this process, even if that was caught."""
-    return torch_uses_cuda() and bool(memory_stats().get("num_ooms"))
-
-
-def drain() -> None:
-    """Wait for all queued GPU work, on every card. Raises CUDA's error if there is one."""
-    if torch_uses_cuda():
-        for index in driver.devices_in_use() or [timed_device_index()]:
-            sys.modules["torch"].cuda.synchronize(index)
-    else:
-        driver.synchronize_current_context()
-
-
-def release_memory() -> None:
-    """Give back what the last case used, so that it does not shape the next one's allocations."""
-    if torch_uses_cuda():
-        sys.modules["torch"].cuda.empty_cache()

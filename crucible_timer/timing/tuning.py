@@ -14,8 +14,8 @@ from typing import Any
 
 from crucible_timer.model.record import Tuning
 from crucible_timer.model.round import Note
-from crucible_timer.timing import cupti, driver, sampler
-from crucible_timer.timing.machine_code import code_in
+from crucible_timer.timing.cuda import cupti, driver, runtime
+from crucible_timer.timing.cuda.machine_code import code_in
 from crucible_timer.timing.on_import import on_import
 from crucible_timer.timing.source_lines import users_file
 from crucible_timer.timing.triton_key import (
@@ -105,12 +105,12 @@ def _shared_choice(
         code, problem = _identity(tuner, list(launches.values()))
     except UnknownValueError:
         code, problem = _compiled_identity(tuner, list(launches.values()), folder)
-    card = driver.device_name(sampler.timed_device_index()) if sampler.torch_uses_cuda() else None
+    card = driver.device_name(runtime.timed_device_index()) if runtime.torch_uses_cuda() else None
     among = digest(list(launches))
     file = folder / digest([code, among, problem, card, sys.modules["triton"].__version__])
     if not file.exists():
         _compile_together(tuner, list(launches.values()), folder, file.name)
-        sampler.drain()
+        runtime.drain()
         take_card()
     if not file.exists():  # the other side may have had the card first
         with _unnoticed():

@@ -14,9 +14,9 @@ from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.sides.side import Environment
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.stats.interval import estimate
-from crucible_timer.stats.sequence import Sensitivity, sensitivity
-from crucible_timer.workflows.pairing import Pairing
-from crucible_timer.workflows.project import Project
+from crucible_timer.stats.paired.check_plan import Sensitivity, sensitivity
+from crucible_timer.workflows.paired.pairing import Pairing
+from crucible_timer.workflows.projects.project import Project
 
 
 @dataclass(frozen=True)

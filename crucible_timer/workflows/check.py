@@ -20,16 +20,22 @@ from crucible_timer.present.progress import Stopwatch
 from crucible_timer.present.text import say
 from crucible_timer.present.words import tally
 from crucible_timer.sides.side import Environment
-from crucible_timer.timing import driver
-from crucible_timer.workflows.environments import Variations, merged, pair_in
-from crucible_timer.workflows.limit import with_limit
-from crucible_timer.workflows.listing import nearest_labels
-from crucible_timer.workflows.pairing import Interrupted, OnProgress, Outcome, Pairing, no_gpu
-from crucible_timer.workflows.project import Project
+from crucible_timer.timing.cuda import driver
+from crucible_timer.workflows.paired.limit import with_limit
+from crucible_timer.workflows.paired.listing import nearest_labels
+from crucible_timer.workflows.paired.pairing import (
+    Interrupted,
+    OnProgress,
+    Outcome,
+    Pairing,
+    no_gpu,
+)
+from crucible_timer.workflows.paired.varied_sides import Variations, merged, pair_in
+from crucible_timer.workflows.projects.project import Project
 
 
 @dataclass
-class Earlier:
+class WatchState:
     """What one check of a watch leaves for the next."""
 
     files: dict[str, set[str]] = field(default_factory=dict)  # that each case's call runs
@@ -69,12 +75,12 @@ def run_check(
     require_gpu: bool = False,
     outputs: Sequence[Path] = (),
     full: bool = False,
-    earlier: Earlier | None = None,
+    earlier: WatchState | None = None,
     variations: Variations | None = None,
 ) -> Verdicts:
     """`outputs` are absolute paths that the caller writes, which are no edits of the project."""
     started, repo, stopwatch = timestamp(), project.repo, Stopwatch()
-    earlier = earlier or Earlier()
+    earlier = earlier or WatchState()
     if head is None and is_bare(repo):
         raise CrucibleError(
             f'{project.config.path}: "repo" has no working tree here; give both BASE and HEAD'

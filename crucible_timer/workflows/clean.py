@@ -9,7 +9,7 @@ from crucible_timer.cache_dir import cache_home, cache_of, marked_in, unused
 from crucible_timer.config import find_config, load_config
 from crucible_timer.files import remove_abandoned_folders, remove_path
 from crucible_timer.git import git_path, repository_root
-from crucible_timer.sides import guard
+from crucible_timer.sides.environments import guard
 
 _BESIDE_ENVIRONMENTS = ("copies", "tuning")
 

@@ -12,21 +12,21 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.git import resolve_commit
 from crucible_timer.model.case import Case
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
-from crucible_timer.model.result import CaseResult, Facts, Status
+from crucible_timer.model.result import CaseResult, Metadata, Status
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.phrases import counted
-from crucible_timer.report.answers import ANSWER
+from crucible_timer.report.results.answer_series import ANSWER
 from crucible_timer.sides.side import Environment
+from crucible_timer.stats.history.run_plan import as_judgement
 from crucible_timer.stats.likeness import why_incomparable
-from crucible_timer.stats.run_plan import as_judgement
 from crucible_timer.store.confirmations import Confirmation, append_confirmations
 from crucible_timer.store.runs import results_files
-from crucible_timer.timing.card import describe_context
-from crucible_timer.workflows.pairing import Pairing
-from crucible_timer.workflows.project import Project
+from crucible_timer.timing.context import describe_context
+from crucible_timer.workflows.paired.pairing import Pairing
+from crucible_timer.workflows.projects.project import Project
 
 
-class Pair(NamedTuple):
+class CommitPair(NamedTuple):
     before: str
     after: str
     env_name: str
@@ -36,7 +36,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Claim:
+class ClaimedStep:
     """A step of one series."""
 
     name: str
@@ -44,7 +44,7 @@ class Claim:
     cost: str | None  # None for what the benchmark itself measures
     version: str | None
     is_worse: bool
-    facts: Facts | None  # of the stored result after it
+    facts: Metadata | None  # of the stored result after it
     machine_dir: Path
 
 
@@ -52,7 +52,7 @@ class Claim:
 class Attempt:
     """What became of the claims that share two commits and an environment."""
 
-    pair: Pair
+    pair: CommitPair
     verdicts: list[CaseVerdict] = field(default_factory=list)
     outcomes: list[tuple[Path, Confirmation]] = field(default_factory=list)  # with their machines
     passed_over: list[tuple[str, str]] = field(default_factory=list)  # a claim's name, and why
@@ -93,7 +93,7 @@ def run_confirm(project: Project, machine: str | None) -> Iterator[Attempt]:
 
 def untried_claims(
     config: Config, machine_dir: Path, env_names: Collection[str], cases: Iterable[Case]
-) -> dict[Pair, list[Claim]]:
+) -> dict[CommitPair, list[ClaimedStep]]:
     """This machine's steps in these cases that await their proof, also from an interrupted run."""
     if len(results_files(machine_dir)) < 2:
         return {}
@@ -109,7 +109,11 @@ def untried_claims(
 
 
 def try_claims(
-    project: Project, env: Environment, cases: Iterable[Case], pair: Pair, claims: Sequence[Claim]
+    project: Project,
+    env: Environment,
+    cases: Iterable[Case],
+    pair: CommitPair,
+    claims: Sequence[ClaimedStep],
 ) -> Attempt:
     """Measure the two commits side by side. Nothing is stored."""
     pairing, attempt = Pairing(project, cases), Attempt(pair)
@@ -144,12 +148,14 @@ def try_claims(
     return attempt
 
 
-def _claims(analysis: report.Analysis, changes: Iterable[report.Change]) -> dict[Pair, list[Claim]]:
+def _claims(
+    analysis: report.Analysis, changes: Iterable[report.Change]
+) -> dict[CommitPair, list[ClaimedStep]]:
     groups = defaultdict(list)
     for change in changes:
         cost, row = change.series.cost, change.series.rows[change.step.after]
-        groups[Pair(change.before.hash, change.after.hash, change.env_name)].append(
-            Claim(
+        groups[CommitPair(change.before.hash, change.after.hash, change.env_name)].append(
+            ClaimedStep(
                 *(change.name, change.case, cost.name if cost else None, change.version),
                 *(change.step.worse, analysis.history.points.condition(row).facts),
                 change.machine_dir,
@@ -158,7 +164,9 @@ def _claims(analysis: report.Analysis, changes: Iterable[report.Change]) -> dict
     return groups
 
 
-def _confirm(project: Project, gpu: str | None, pair: Pair, claims: Sequence[Claim]) -> Attempt:
+def _confirm(
+    project: Project, gpu: str | None, pair: CommitPair, claims: Sequence[ClaimedStep]
+) -> Attempt:
     elsewhere: Mapping[str, str] = {
         claim.name: f"measure it on {claim.facts.context.gpu or 'a machine with no GPU'}"
         for claim in claims
@@ -180,7 +188,7 @@ def _confirm(project: Project, gpu: str | None, pair: Pair, claims: Sequence[Cla
     return attempt
 
 
-def _how_unlike(claim: Claim, fresh: CaseResult) -> str | None:
+def _how_unlike(claim: ClaimedStep, fresh: CaseResult) -> str | None:
     """A cost's series has no sampling settings."""
     if claim.cost or not (claim.facts and fresh.facts and fresh.status is Status.OK):
         return None
@@ -188,7 +196,7 @@ def _how_unlike(claim: Claim, fresh: CaseResult) -> str | None:
     return reason.words if reason else None
 
 
-def _judge(claim: Claim, of_time: Judgement, verdict: CaseVerdict) -> Judgement:
+def _judge(claim: ClaimedStep, of_time: Judgement, verdict: CaseVerdict) -> Judgement:
     if not (claim.cost and of_time.verdict.is_compared):
         return of_time
     if claim.cost == ANSWER.name and verdict.answer == "changed":

@@ -12,7 +12,7 @@ from crucible_timer.config import CONFIG_NAMES, load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.report import Change, ReportSetup, State, analyse
 from crucible_timer.scaffold.demo import write_demo
-from crucible_timer.timing.card import describe_context
+from crucible_timer.timing.context import describe_context
 from crucible_timer.timing.sampler import why_no_gpu
 
 

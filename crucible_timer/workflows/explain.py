@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from crucible_timer.engine.case_run import FixedPlan
 from crucible_timer.engine.case_state import CaseState
+from crucible_timer.engine.gpu_lock import take_turn
 from crucible_timer.engine.measurement import Measurement
-from crucible_timer.engine.turns import take_turn
 from crucible_timer.git import is_bare, resolve_commit
 from crucible_timer.present.text import say
 from crucible_timer.present.words import name_in
 from crucible_timer.sides.side import Side
-from crucible_timer.workflows.project import Project
+from crucible_timer.workflows.projects.project import Project
 
 
 def run_explain(project: Project, patterns: Sequence[str]) -> dict[str, CaseState]:

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Round, Telemetry, Tier
 from crucible_timer.stats.interval import summarize_round
-from crucible_timer.timing import driver, sampler, telemetry
-from crucible_timer.timing.audit import audit_call
-from crucible_timer.timing.bandwidth import copy_workload
-from crucible_timer.timing.card import describe_context
-from crucible_timer.timing.clock_lock import locked_clock
-from crucible_timer.timing.driver import Attribute
-from crucible_timer.timing.gpu_round import keep_busy
-from crucible_timer.timing.tiers import combine
+from crucible_timer.timing import sampler
+from crucible_timer.timing.context import describe_context
+from crucible_timer.timing.cuda import driver, telemetry
+from crucible_timer.timing.cuda.bandwidth import copy_workload
+from crucible_timer.timing.cuda.clock_lock import locked_clock
+from crucible_timer.timing.cuda.driver import Attribute
+from crucible_timer.timing.sampling.audit import audit_call
+from crucible_timer.timing.sampling.gpu_round import keep_busy
+from crucible_timer.timing.sampling.tiers import combine
 from crucible_timer.timing.workload import CannotTimeError, Workload
 
 FORMAT = 1

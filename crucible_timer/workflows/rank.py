@@ -15,13 +15,13 @@ from crucible_timer.present.ranking import candidate_of
 from crucible_timer.present.text import say
 from crucible_timer.sides.candidates import PatchError, commit_of
 from crucible_timer.sides.side import Side
-from crucible_timer.stats.ranking import in_order
-from crucible_timer.timing import driver
-from crucible_timer.workflows.added import marking_added
+from crucible_timer.stats.paired.ranking_plan import in_order
+from crucible_timer.timing.cuda import driver
 from crucible_timer.workflows.check import main_branch_of
-from crucible_timer.workflows.listing import nearest_labels
-from crucible_timer.workflows.pairing import Pairing, no_gpu
-from crucible_timer.workflows.project import Project
+from crucible_timer.workflows.paired.added import marking_added
+from crucible_timer.workflows.paired.listing import nearest_labels
+from crucible_timer.workflows.paired.pairing import Pairing, no_gpu
+from crucible_timer.workflows.projects.project import Project
 
 
 @dataclass

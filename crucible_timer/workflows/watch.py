@@ -10,17 +10,17 @@ from pathlib import Path
 
 import watchfiles
 
-from crucible_timer.engine.handles import while_waiting
+from crucible_timer.engine.workers.handles import while_waiting
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import changed_paths
 from crucible_timer.model.ranking import Candidate
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
 from crucible_timer.present.ranking import candidate_of, reading_line
 from crucible_timer.present.text import say
-from crucible_timer.stats.ranking import overall_change
-from crucible_timer.workflows.added import marking_added
-from crucible_timer.workflows.check import Earlier
-from crucible_timer.workflows.project import Project
+from crucible_timer.stats.paired.ranking_plan import overall_change
+from crucible_timer.workflows.check import WatchState
+from crucible_timer.workflows.paired.added import marking_added
+from crucible_timer.workflows.projects.project import Project
 from crucible_timer.workflows.saves import Saves
 
 _QUIET_MS = 30  # an editor writes a file in several steps
@@ -34,13 +34,13 @@ class _SavedAgainError(Exception):
 
 def watch(
     project: Project,
-    check: Callable[[Earlier], Verdicts],
+    check: Callable[[WatchState], Verdicts],
     outputs: Sequence[Path],
     fail_on: Collection[str],
 ) -> Iterator[Verdicts]:
     """The verdicts of each check, until an interrupt. An error waits for the next save."""
     project.engine.keeps_bases = True
-    earlier, saves = Earlier(), Saves(project.repo)
+    earlier, saves = WatchState(), Saves(project.repo)
     with contextlib.closing(_Tree(project, outputs)) as tree:
         while True:
             readings = None

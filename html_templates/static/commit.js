@@ -1,4 +1,4 @@
-// A commit's table of cases. The names are the rows of `Cell` in report/neighbours.py.
+// A commit's table of cases. The names are the rows of `Cell` in report/analysis/neighbours.py.
 "use strict";
 
 const CELL = ["series", "condition", "conditionBefore", "valueBefore", "value", "outcome", "low", "high"];

@@ -8,7 +8,7 @@ function decodeBase64(text) {
   return Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
 }
 
-/** The reverse of `pack` in report/formats.py. */
+/** The reverse of `pack` in report/pages/formats.py. */
 async function unpack(packed) {
   const stream = new Response(decodeBase64(packed.slice(1))).body.pipeThrough(new DecompressionStream("deflate"));
   const bySignificance = new Uint8Array(await new Response(stream).arrayBuffer());

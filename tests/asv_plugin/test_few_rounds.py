@@ -8,7 +8,7 @@ from tests.projects import ONE, TWO, Project
 AS_ON_A_GPU = """
 from crucible_timer.engine.case_state import CaseState
 from crucible_timer.model.record import Kernel, Profile, Record, Step, StepKind
-from crucible_timer.workflows import history
+from crucible_timer.workflows import commit_run
 
 def profile(state):
     code = f"{state.timed[0].round.samples_s[0]:.1e}" if state.timed else ""
@@ -16,7 +16,7 @@ def profile(state):
     return Profile(Record((Step(StepKind.LAUNCH, "add", kernel=kernel),)), (1e-6,))
 
 CaseState.profile = property(profile)
-history._has_records = lambda context, case: True
+commit_run._has_records = lambda context, case: True
 """
 
 

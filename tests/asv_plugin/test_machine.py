@@ -1,7 +1,7 @@
 import pytest
 
 from crucible_timer.model.side import Context
-from crucible_timer.timing.card import describe_context, hardware_name
+from crucible_timer.timing.context import describe_context, hardware_name
 from tests.projects import Project
 
 

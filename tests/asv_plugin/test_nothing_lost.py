@@ -12,7 +12,7 @@ import pytest
 from crucible_timer.model.result import Status
 from crucible_timer.store.details import details_path, read_details
 from crucible_timer.store.runs import find_runs
-from crucible_timer.workflows.history import MOST_IN_A_RUN
+from crucible_timer.workflows.commit_run import MOST_IN_A_RUN
 from tests.projects import ONE, SCRIPTED, TWO, Project, finish
 
 # The call numbered STALL_AT takes a lock, starts a child that shares it, and waits to be let go.

@@ -14,7 +14,7 @@ from asv.environment import ExistingEnvironment
 from asv.results import Results
 from asv_runner.benchmarks.time import TimeBenchmark
 
-from crucible_timer.asv_plugin import SUPPORTED, require_supported_asv
+from crucible_timer.asv_plugin.install import SUPPORTED, require_supported_asv
 from crucible_timer.errors import CrucibleError
 
 ARGUMENTS = {

@@ -10,11 +10,11 @@ import torch
 
 from crucible_timer.engine import meeting
 from crucible_timer.engine.case_run import CaseRun
-from crucible_timer.engine.turns import Turn
-from crucible_timer.engine.visit import Visit
+from crucible_timer.engine.gpu_lock import Turn
+from crucible_timer.engine.workers.visit import Visit
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.side import Context, Site
-from crucible_timer.stats.sketches import how_sketches_differ, sketch_of
+from crucible_timer.stats.history.sketches import how_sketches_differ, sketch_of
 from crucible_timer.suites.suite import Ready
 from crucible_timer.timing.answers import inputs
 from crucible_timer.timing.workload import Workload

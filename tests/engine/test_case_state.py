@@ -1,7 +1,7 @@
 import pytest
 
 from crucible_timer.engine.case_state import CaseState, appended
-from crucible_timer.engine.messages import Timed
+from crucible_timer.engine.workers.messages import Timed
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.round import Round, Telemetry
 from crucible_timer.model.side import Context

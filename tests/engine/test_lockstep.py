@@ -5,12 +5,12 @@ import itertools
 
 import pytest
 
-from crucible_timer.asv_plugin import open_project
-from crucible_timer.engine.capacity import most_workers, workers_that_fit
+from crucible_timer.asv_plugin.opening import open_project
 from crucible_timer.engine.case_run import CaseRun, FixedPlan
+from crucible_timer.engine.gpu_lock import Turn
 from crucible_timer.engine.measurement import Measurement
-from crucible_timer.engine.messages import Footprint, Surveyed, Timed
-from crucible_timer.engine.turns import Turn
+from crucible_timer.engine.workers.capacity import most_workers, workers_that_fit
+from crucible_timer.engine.workers.messages import Footprint, Surveyed, Timed
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.round import Audit, Round, Tier
 from crucible_timer.model.side import Context

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from crucible_timer.engine.handles import Server, WorkerLostError
-from crucible_timer.engine.imports import guess_libraries
+from crucible_timer.engine.workers.handles import Server, WorkerLostError
+from crucible_timer.engine.workers.imports import guess_libraries
 from crucible_timer.model.progress import Progress
 from crucible_timer.model.side import Interpreter, Site
 from crucible_timer.present.progress import show_progress

@@ -1,6 +1,6 @@
 import pytest
 
-from crucible_timer.forge.body import render
+from crucible_timer.comments.body import render
 from crucible_timer.model.verdicts import AnswerVerdict, Verdicts
 from crucible_timer.present.headline import headline
 from crucible_timer.present.terminal import describe

@@ -1,6 +1,6 @@
 import re
 
-from crucible_timer.forge.body import render
+from crucible_timer.comments.body import render
 from crucible_timer.model.verdicts import AnswerVerdict, Verdicts
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.terminal import describe

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from crucible_timer.cli.conclusion import conclude
-from crucible_timer.forge.body import render
-from crucible_timer.forge.table import render_table
+from crucible_timer.comments.body import render
+from crucible_timer.comments.table import render_table
 from crucible_timer.model.record import Argument
 from crucible_timer.model.verdicts import AnswerVerdict, Verdicts
 from crucible_timer.present import text
@@ -15,8 +15,8 @@ from crucible_timer.present.records import describe_profile
 from crucible_timer.present.terminal import describe
 from crucible_timer.stats.gates import exit_of
 from crucible_timer.store.schema import verdicts_schema
-from crucible_timer.timing.gpu_case import HOST_TIME
 from crucible_timer.timing.probes import peak_memory
+from crucible_timer.timing.sampling.gpu_case import HOST_TIME
 from tests.present.records import POINTER, SYNC, launch, measured, profile, verdict
 
 SAME, AGREES = profile(launch()), AnswerVerdict("same")

@@ -6,20 +6,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from crucible_timer.engine.messages import Stopped
-from crucible_timer.engine.program_runs import ProgramRuns
+from crucible_timer.engine.programs.program_runs import ProgramRuns
+from crucible_timer.engine.workers.messages import Stopped
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.judgement import Reason, Verdict
-from crucible_timer.model.program import Run, Variant
+from crucible_timer.model.program import ProgramRun, Variant
 from crucible_timer.model.record import Kernel
 from crucible_timer.model.result import Status
 from crucible_timer.model.side import Context, Site
-from crucible_timer.stats.sequence import AgainstBase
+from crucible_timer.stats.paired.check_plan import AgainstBase
 
 
 def run_of(launches, rng, noise=0.005, steps=10):
     """A launch is a name, microseconds, and optionally its blocks and a word for its code."""
-    run, speeds = Run(wall_s=rng.gauss(10, 0.1)), {}
+    run, speeds = ProgramRun(wall_s=rng.gauss(10, 0.1)), {}
     for name, us, blocks, code in ((*one, *(1, "code")[len(one) - 2 :]) for one in launches):
         variant = Variant(name, (blocks, 1, 1, 128, 1, 1))
         run.launches[variant] += steps
@@ -103,7 +103,7 @@ def test_a_server_is_compared_by_time_per_launch():
 
 
 def test_a_head_whose_launches_are_not_seen_has_not_gained():
-    pairs = check(MANY[:2], lambda _: Run(wall_s=10.0, gaps={"all launches"}))
+    pairs = check(MANY[:2], lambda _: ProgramRun(wall_s=10.0, gaps={"all launches"}))
     assert {name: pair.judgement.verdict for name, pair in pairs.items()} == {"": Verdict.FAILED}
 
 

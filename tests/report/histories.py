@@ -10,7 +10,7 @@ import numpy as np
 
 from crucible_timer.config import Settings
 from crucible_timer.model.case import case_name
-from crucible_timer.model.result import Facts, Sampling
+from crucible_timer.model.result import Metadata, Sampling
 from crucible_timer.model.side import Context
 from crucible_timer.report import analyse, write_report
 from crucible_timer.report.setup import ReportSetup
@@ -26,7 +26,7 @@ DAY_S = 86_400
 
 
 def facts(context=CARD, sampling=None, **more):
-    return Facts(context, sampling or Sampling("cuda"), **more)
+    return Metadata(context, sampling or Sampling("cuda"), **more)
 
 
 def on(**changes):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from crucible_timer.model.answer import Answer, Array
-from crucible_timer.stats.sketches import sketch_of
+from crucible_timer.stats.history.sketches import sketch_of
 from tests.projects import Project
 
 RAMP = np.linspace(1, 2, 100)

@@ -13,7 +13,7 @@ import pytest
 from asv.commands import publish as asv_publish
 from asv.results import Results
 
-from crucible_timer.asv_plugin.publishing import NAVIGATION_ANCHOR
+from crucible_timer.asv_plugin.commands.publish import NAVIGATION_ANCHOR
 from crucible_timer.config import PLUGIN
 from tests.report.histories import ADD
 

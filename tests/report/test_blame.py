@@ -8,8 +8,8 @@ import pytest
 from crucible_timer.config import Accepted, load_config, parse_settings
 from crucible_timer.model.result import Cost
 from crucible_timer.report import ReportSetup, analyse
-from crucible_timer.report.neighbours import OUTCOMES, Cell, Neighbours
-from crucible_timer.report.next_steps import NextSteps
+from crucible_timer.report.analysis.neighbours import OUTCOMES, NeighbourField, Neighbours
+from crucible_timer.report.pages.next_steps import NextSteps
 from crucible_timer.timing.probes import peak_memory
 from tests.present.records import launch, profile
 from tests.report.histories import ADD, facts, measure_apart, on
@@ -150,11 +150,11 @@ def test_a_step_that_only_the_history_shows_has_no_interval_that_spans_zero(stor
     analysis = stored.analyse()
     (change,) = analysis.changes
     cell = Neighbours(analysis).cells(change.series.track)[:, change.step.after]
-    assert OUTCOMES[int(cell[Cell.OUTCOME])] == (
+    assert OUTCOMES[int(cell[NeighbourField.OUTCOME])] == (
         "slower",
         "by the history around these two results",
     )
-    assert np.isnan(cell[Cell.RATIO_LOW])
+    assert np.isnan(cell[NeighbourField.RATIO_LOW])
 
 
 def test_the_list_of_commits_marks_a_failure_and_a_new_driver(stored):

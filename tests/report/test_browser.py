@@ -16,7 +16,7 @@ from crucible_timer.config import Accepted
 from crucible_timer.model.result import Cost, Sampling
 from crucible_timer.phrases import format_value
 from crucible_timer.report import analyse, write_report
-from crucible_timer.report.pages import benchmark_url
+from crucible_timer.report.pages.shared import benchmark_url
 from crucible_timer.report.setup import ReportSetup
 from crucible_timer.store.details import details_path
 from crucible_timer.timing.probes import peak_memory
@@ -71,7 +71,7 @@ def stored(tmp_path_factory):
         stored.stock(number, RATE, 50.0, unit="Hz", file=f"box/rate-{number}.json")
     stored.stock(9, "mem.peakmem_a", 3 * 2**20, unit="bytes", file="box/stock.json")
     project = ReportSetup(stored.results, name=HOSTILE, commit_url="https://example.invalid/c/")
-    with mock.patch("crucible_timer.report.benchmark_page.COMMITS_IN_A_PART", 4):
+    with mock.patch("crucible_timer.report.pages.benchmark_page.COMMITS_IN_A_PART", 4):
         write_report(analyse(project), stored.folder / "some" / "prefix")
     return stored
 

@@ -8,7 +8,7 @@ import pytest
 
 from crucible_timer.model.result import Cost
 from crucible_timer.model.round import Tier
-from crucible_timer.report.cost_levels import cost_levels
+from crucible_timer.report.results.cost_levels import cost_levels
 from crucible_timer.stats.interval import estimate
 from crucible_timer.store.confirmations import Confirmation, append_confirmations
 from crucible_timer.timing.probes import host_time, launches, peak_memory

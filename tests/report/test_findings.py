@@ -14,7 +14,7 @@ import pytest
 from crucible_timer.config import Accepted, parse_settings
 from crucible_timer.patterns import compile_patterns
 from crucible_timer.report import write_report
-from crucible_timer.report.neighbours import Cell, Neighbours
+from crucible_timer.report.analysis.neighbours import NeighbourField, Neighbours
 from tests.present.records import launch, profile
 from tests.report.histories import ADD, CARD, facts, on
 from tests.report.test_site import contents
@@ -175,9 +175,11 @@ def test_the_numbers_of_any_history_agree(stored, seed):
     analysis = stored.analyse()
     for track in {series.track for series in analysis.history.series}:
         cells = Neighbours(analysis).cells(track)
-        ratios = cells[Cell.VALUE] / cells[Cell.VALUE_BEFORE]
-        has_interval = np.isfinite(cells[Cell.RATIO_LOW])
-        is_inside = (cells[Cell.RATIO_LOW] < ratios) & (ratios < cells[Cell.RATIO_HIGH])
+        ratios = cells[NeighbourField.VALUE] / cells[NeighbourField.VALUE_BEFORE]
+        has_interval = np.isfinite(cells[NeighbourField.RATIO_LOW])
+        is_inside = (cells[NeighbourField.RATIO_LOW] < ratios) & (
+            ratios < cells[NeighbourField.RATIO_HIGH]
+        )
         assert has_interval.any() and (is_inside == has_interval).all()
 
 

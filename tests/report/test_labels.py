@@ -3,7 +3,7 @@
 from asv import results
 from asv.commands import show
 
-from crucible_timer.asv_plugin import remarks
+from crucible_timer.asv_plugin.results import remarks
 
 NAME = "benchmark.scripts.benchmark_norm.run_speed_benchmark"
 PARAMS, KEYS = [["metric_name='speed'"], ["x=1024", "x=4096"]], ["metric_name", "x"]

@@ -4,14 +4,14 @@ import math
 
 import pytest
 
-from crucible_timer.report.neighbours import OUTCOMES, Cell, Neighbours
+from crucible_timer.report.analysis.neighbours import OUTCOMES, NeighbourField, Neighbours
 
 
 def column(stored, **options):
     analysis = stored.analyse(**options)
     cells = Neighbours(analysis).cells(analysis.history.series[0].track)
-    ratios = cells[Cell.VALUE] / cells[Cell.VALUE_BEFORE]
-    return [OUTCOMES[int(number)][0] for number in cells[Cell.OUTCOME]], ratios.tolist()
+    ratios = cells[NeighbourField.VALUE] / cells[NeighbourField.VALUE_BEFORE]
+    return [OUTCOMES[int(number)][0] for number in cells[NeighbourField.OUTCOME]], ratios.tolist()
 
 
 def test_each_result_is_held_against_the_one_before_it(stored):
@@ -22,7 +22,7 @@ def test_each_result_is_held_against_the_one_before_it(stored):
 
 
 def test_older_pairs_keep_their_steps_and_their_breaks(stored, monkeypatch):
-    monkeypatch.setattr("crucible_timer.report.neighbours.MOST_PAIRS_JUDGED", 2)
+    monkeypatch.setattr("crucible_timer.report.analysis.neighbours.MOST_PAIRS_JUDGED", 2)
     stored.measure_all([1.0, 1.0, 1.2])
     stored.declare(version="v2")
     for number in (3, 4, 5):

@@ -12,7 +12,7 @@ from crucible_timer.stats.tails import UNEVEN, summarize_rounds
 from crucible_timer.store.catalog import read_catalog
 from crucible_timer.store.details import CaseDetails, write_details
 from crucible_timer.store.runs import find_runs
-from crucible_timer.workflows.stored import judge_runs
+from crucible_timer.workflows.compare import judge_runs
 from tests.report.histories import ADD, facts, on
 
 STEADY = facts(telemetry=Telemetry(1980, 1980, 0.0))

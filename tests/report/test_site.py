@@ -185,7 +185,7 @@ def test_the_badge_says_it_in_words(stored, levels, text):
 def test_past_the_limit_the_samples_that_matter_are_kept(stored, monkeypatch):
     stored.measure_all(STEP)
     one = next(stored.publish().glob("data/samples/*")).stat().st_size
-    monkeypatch.setattr("crucible_timer.report.sample_files.MOST_SAMPLE_BYTES", 1.5 * one)
+    monkeypatch.setattr("crucible_timer.report.pages.sample_files.MOST_SAMPLE_BYTES", 1.5 * one)
     kept = {path.name[:12] for path in stored.publish().glob("data/samples/*")}
     assert kept == {stored.hash(number)[:12] for number in (2, 3, 4, 5)}
 

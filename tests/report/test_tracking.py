@@ -256,8 +256,8 @@ def test_a_history_shared_among_processes_reads_the_same(tmp_path, monkeypatch):
     stored = Stored(tmp_path)
     stored.measure_all(STEP)
     alone = (stored.publish() / "changes.json").read_text()
-    monkeypatch.setattr("crucible_timer.report.reading._FILES_IN_A_BATCH", 1)
-    monkeypatch.setattr("crucible_timer.report.points.Points.is_large", True)
+    monkeypatch.setattr("crucible_timer.report.results.reading._FILES_IN_A_BATCH", 1)
+    monkeypatch.setattr("crucible_timer.report.results.points.Points.is_large", True)
     assert (stored.publish() / "changes.json").read_text() == alone
     assert stored.hash(3) in alone
 

@@ -13,8 +13,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from crucible_timer.scaffold.ci import GITLAB_JOBS, CiValues, ci_files, gitlab_pipeline
-from tests.forge.fakes import FakeGitHub
-from tests.forge.samples import case, verdicts
+from tests.comments.fakes import FakeGitHub
+from tests.comments.samples import case, verdicts
 from tests.scaffold.runner import extended
 
 ROOT = Path(__file__).parents[2]

@@ -11,8 +11,8 @@ import pytest
 
 from crucible_timer.git import git
 from crucible_timer.scaffold.rendering import render_template
-from tests.forge.fakes import NUMBER, TOKEN, FakeGitHub, FakeGitLab
-from tests.forge.samples import run_cli
+from tests.comments.fakes import NUMBER, TOKEN, FakeGitHub, FakeGitLab
+from tests.comments.samples import run_cli
 from tests.projects import Project
 from tests.scaffold.runner import Runner
 

@@ -12,7 +12,7 @@ from crucible_timer.config import PLUGIN, load_config
 from crucible_timer.git import git
 from crucible_timer.scaffold import ci
 from crucible_timer.scaffold.config_edit import add_to_list
-from tests.forge.samples import run_cli
+from tests.comments.samples import run_cli
 from tests.projects import PYPROJECT, Project
 
 SUITE = "def time_sum():\n    sum(range(9))\n"

@@ -5,13 +5,13 @@ import os
 import textwrap
 import traceback
 
-from crucible_timer.engine.visit import Visit
+from crucible_timer.engine.workers.visit import Visit
 from crucible_timer.git import git
 from crucible_timer.model.case import Case, Method
-from crucible_timer.suites.scripts.cases import entries_of
 from crucible_timer.suites.scripts.listener import CaseListener
-from crucible_timer.suites.scripts.programs import Program
 from crucible_timer.suites.scripts.running import run_program
+from crucible_timer.suites.scripts.script import Program
+from crucible_timer.suites.scripts.script_cases import entries_of
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Wanted
 from tests.projects import UNLESS_WORSE, Project

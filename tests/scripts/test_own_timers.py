@@ -65,7 +65,7 @@ def test_an_own_helper_that_returns_the_output_returns_each_calls_own(tmp_path):
 AROUND = """
 import copy, time, timeit, torch
 from triton.testing import do_bench
-from crucible_timer.engine.visit import Visit
+from crucible_timer.engine.workers.visit import Visit
 
 calls, cases = [], []
 survey = Visit.set_up_to_survey

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crucible_timer.asv_plugin import open_project
+from crucible_timer.asv_plugin.opening import open_project
 from tests.projects import Project
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from crucible_timer.sides.caches import prepare_caches
-from crucible_timer.sides.targets import KEPT_AT_LEAST
+from crucible_timer.sides.build.targets import KEPT_AT_LEAST
+from crucible_timer.sides.isolation.compile_caches import prepare_caches
 
 KEYED_BY_NAME = """
     import kern, os

@@ -7,7 +7,7 @@ import pytest
 from crucible_timer.config import load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import git
-from crucible_timer.sides import links, local_files
+from crucible_timer.sides.isolation import links, local_files
 from crucible_timer.sides.side import BuildError, Side
 from crucible_timer.sides.snapshot import snapshot_working_tree
 from crucible_timer.suites import copies

@@ -10,7 +10,7 @@ from tests.workflows.suites import run_json
 
 PROTECTED = """
 import os, pathlib, shutil, subprocess, sys
-from crucible_timer.sides.redirects import protect_users_files
+from crucible_timer.sides.isolation.redirects import protect_users_files
 mine, copy = root.parent / "my files", root.parent / "copy"
 protect_users_files(copy)
 """

@@ -1,7 +1,7 @@
 from filelock import FileLock
 
-from crucible_timer.sides import targets
-from crucible_timer.sides.unbuilt import Unbuilt
+from crucible_timer.sides.build import targets
+from crucible_timer.sides.build.unbuilt import Unbuilt
 
 
 def test_a_build_stays_while_it_is_used_or_is_one_of_many_sides(tmp_path, monkeypatch):

@@ -75,7 +75,7 @@ TUNED_ONCE = ["tuned_unchanged", "tuned_with_python"]
 WITHOUT_A_GPU = """
 import json, os, types, triton
 from crucible_timer.timing import tuning
-from crucible_timer.timing.machine_code import code_in
+from crucible_timer.timing.cuda.machine_code import code_in
 triton.runtime.driver.set_active(types.SimpleNamespace(
     get_current_device=lambda: 0,
     get_current_stream=lambda device: 0,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.model.round import Tier
 from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import estimate
@@ -14,7 +14,7 @@ FAILED, SKIPPED, INVALID = (CaseResult(s) for s in (Status.FAILED, Status.SKIPPE
 def facts(card="A", gpu="H200", driver="580", cpu="X", tier=Tier.B, versions=None, **sampling):
     versions = {"torch": "2.11", "triton": "3.6", "python": "3.12", **(versions or {})}
     context = Context(gpu, card, driver, versions, cpu=cpu)
-    return Facts(context, Sampling(**{"clock": "cuda", **sampling}), tier=tier)
+    return Metadata(context, Sampling(**{"clock": "cuda", **sampling}), tier=tier)
 
 
 def spread_evenly(level, noise=0.002, count=8):

@@ -7,7 +7,7 @@ import pytest
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.result import Cost, Measured
 from crucible_timer.stats.costs import judge_costs
-from crucible_timer.stats.sequence import AgainstBase, PairedPlan
+from crucible_timer.stats.paired.check_plan import AgainstBase, PairedPlan
 from crucible_timer.timing.probes import host_time
 from tests.present.records import SYNC, launch, profile
 from tests.stats.results import facts, of_rounds

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from crucible_timer.cli.conclusion import conclude
-from crucible_timer.forge.body import render
+from crucible_timer.comments.body import render
 from crucible_timer.model.case import VALUE, CaseName, Thresholds
 from crucible_timer.model.result import ABSENT, CaseResult, Cost, Status
 from crucible_timer.model.round import Tier

@@ -4,7 +4,7 @@ import pytest
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, JudgedPair
-from crucible_timer.stats.ranking import in_order, overall_change, shared_levels
+from crucible_timer.stats.paired.ranking_plan import in_order, overall_change, shared_levels
 from measurements.replay_ranks import LADDER, replayed_rank
 from measurements.replay_rounds import synthetic
 

@@ -9,7 +9,7 @@ import pytest
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.stats.steps import find_steps
+from crucible_timer.stats.history.steps import find_steps
 from measurements import replay, replay_trials
 from measurements.replay_rounds import RECORDINGS, load, synthetic
 

@@ -6,9 +6,9 @@ import pytest
 
 from crucible_timer.model.case import Case, Method, Thresholds
 from crucible_timer.model.result import Cost, Measured
-from crucible_timer.stats.abridged import abridged, judge_abridged
-from crucible_timer.stats.run_plan import RunPlan
-from crucible_timer.stats.steps import find_steps
+from crucible_timer.stats.history.abridged import abridged, judge_abridged
+from crucible_timer.stats.history.run_plan import RunPlan
+from crucible_timer.stats.history.steps import find_steps
 from crucible_timer.timing.probes import host_time
 from tests.present.records import SYNC, launch, profile
 from tests.stats.results import FAILED, result, spread_evenly

@@ -9,8 +9,8 @@ from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.result import Measured
 from crucible_timer.model.round import Tier
 from crucible_timer.stats.cases import judge_results
-from crucible_timer.stats.common_drift import without_common_drift
-from crucible_timer.stats.sequence import PairedPlan, sensitivity
+from crucible_timer.stats.paired.check_plan import PairedPlan, sensitivity
+from crucible_timer.stats.paired.common_drift import without_common_drift
 from crucible_timer.stats.verdict import judge
 from tests.stats.results import FAILED, SKIPPED, of_rounds, result, spread_evenly, stock
 

@@ -11,8 +11,8 @@ from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.model.round import Tier
 from crucible_timer.stats.cases import judge_results
-from crucible_timer.stats.columns import Columns
-from crucible_timer.stats.steps import Kind, find_steps, find_steps_in_columns
+from crucible_timer.stats.history.columns import Columns
+from crucible_timer.stats.history.steps import Kind, find_steps, find_steps_in_columns
 from tests.stats.results import FAILED, SKIPPED, US, facts, noisy, of_rounds, result, stock
 
 DRIFT = [100 * 1.002**commit for commit in range(1, 51)]

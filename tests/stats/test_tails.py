@@ -8,7 +8,7 @@ from crucible_timer.model.case import Case, Method, Thresholds
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.result import Measured
 from crucible_timer.stats.interval import summarize_round
-from crucible_timer.stats.sequence import PairedPlan
+from crucible_timer.stats.paired.check_plan import PairedPlan
 from crucible_timer.stats.tails import summarize_rounds, summed_alike
 from measurements.replay_rounds import RECORDINGS
 from tests.stats.results import of_rounds

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.model.round import Note, Telemetry, Tier
 from crucible_timer.model.side import Context
 from crucible_timer.store.catalog import read_catalog
@@ -36,13 +36,13 @@ def test_the_stored_samples_of_format_1_still_read():
     assert (run.commit[:8], run.machine, run.env_name) == ("0a1b2c3d", "box", "overlay")
     context = Context("GPU", "GPU-1", "580.1", {"torch": "2.11.0"}, 4.8e12, "CPU")
     notes, telemetry = (Note("shared", "the card is shared"),), Telemetry(1965, 1980, 0.1, ("hw",))
-    known = Facts(
+    known = Metadata(
         context, Sampling("cuda"), Tier.A, 32e-9, 2.4e-6, None, notes, 12.0, 1.0, telemetry
     )
     assert run.cases == {
         "a.time_a(1)": CaseResult(Status.OK, 2e-6, (1e-6, 3e-6), (1e-6, 3e-6), "v1", known),
         "a.time_a(2)": CaseResult(
-            Status.FAILED, version="v1", facts=Facts(context, Sampling("cuda"), why="It raised")
+            Status.FAILED, version="v1", facts=Metadata(context, Sampling("cuda"), why="It raised")
         ),
     }
     assert read_details(SAMPLE)["a.time_a(1)"].samples == [[1e-6, 1e-6], [3e-6, 3e-6]]
@@ -178,7 +178,7 @@ def test_a_round_that_is_no_time_makes_the_result_invalid(stored, bad):
 
 def test_a_record_is_stored_once_and_a_result_stands_without_it(tmp_path):
     seen = profile(launch())
-    details = {"a": CaseDetails("v", 1.0, Facts(Context(), Sampling("cuda")), profile=seen)}
+    details = {"a": CaseDetails("v", 1.0, Metadata(Context(), Sampling("cuda")), profile=seen)}
     for commit in ("one", "two"):
         write_details(tmp_path / f"{commit}.json", details)
     (record,) = (tmp_path / "records").iterdir()

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from crucible_timer.asv_plugin import open_project
+from crucible_timer.asv_plugin.opening import open_project
 from crucible_timer.errors import CrucibleError
 from crucible_timer.sweep.cluster import open_cluster
-from crucible_timer.sweep.run import sweep
+from crucible_timer.sweep.sweeping import sweep
 from tests.projects import Project, finish
 from tests.sweep.clusters import CASES, SUITE, card, cards_of, wait_for
 

@@ -130,7 +130,7 @@ def test_without_dask_the_extra_is_named():
 
 DIES_AT_A_COMMIT = """
 import os
-from crucible_timer.sides.overlay import Overlay
+from crucible_timer.sides.environments.overlay import Overlay
 
 install = Overlay.install
 

@@ -5,7 +5,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crucible_timer.sweep.commits import coarse_to_fine, in_runs
+from crucible_timer.sweep.commit_order import coarse_to_fine, in_runs
 from crucible_timer.sweep.plan import Schedule, Share
 from measurements.sweep_scaling import Costs, simulate
 

@@ -1,7 +1,9 @@
 import pytest
 
-from crucible_timer.timing import audit, driver, gpu_round, sample, sampler, schedule, telemetry
+from crucible_timer.timing import sampler
 from crucible_timer.timing.clocks import host
+from crucible_timer.timing.cuda import driver, telemetry
+from crucible_timer.timing.sampling import audit, gpu_round, sample, schedule
 from tests.timing.fakes import FakeDevice, FakeNvml, VirtualTime
 
 

@@ -5,8 +5,8 @@ from pytest import approx
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit
-from crucible_timer.timing.audit import audit_call
 from crucible_timer.timing.device import Activity, NoProfilerError, split_at_markers
+from crucible_timer.timing.sampling.audit import audit_call
 from crucible_timer.timing.workload import CannotTimeError, Workload
 from tests.timing.fakes import US
 from tests.timing.timed import codes, timed, us

@@ -9,14 +9,15 @@ import pytest
 from pytest import approx
 
 from crucible_timer import judge
-from crucible_timer.model.result import Facts, Sampling
+from crucible_timer.model.result import Metadata, Sampling
 from crucible_timer.model.round import Round
 from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import summarize_round
 from crucible_timer.stats.likeness import environment_changes
-from crucible_timer.timing import driver, sampler, telemetry
-from crucible_timer.timing.card import describe_context, with_clock_setting
-from crucible_timer.timing.tick import common_step_ns
+from crucible_timer.timing import sampler
+from crucible_timer.timing.context import describe_context, with_clock_setting
+from crucible_timer.timing.cuda import driver, runtime, telemetry
+from crucible_timer.timing.cuda.tick import common_step_ns
 from crucible_timer.timing.workload import CannotTimeError, NoGpuError
 from crucible_timer.workflows.probe import run_probe
 from tests.timing.fakes import FLOOR_S, US
@@ -63,7 +64,7 @@ class TestPinnedClocks:
             vars(nvml).update(state)
             telemetry.monitor_of.cache_clear()
             one = timed(lambda: device.launch(US), audited=False)
-            return Facts(with_clock_setting(Context(), [one]), Sampling("cuda"), tier=one.tier)
+            return Metadata(with_clock_setting(Context(), [one]), Sampling("cuda"), tier=one.tier)
 
         return of_a_new_process
 
@@ -72,7 +73,7 @@ class TestPinnedClocks:
         assert (free.tier, low.tier) == ("B", "A")
         assert environment_changes(free, low) == ["SM clock unpinned → 1200 MHz"]
         assert environment_changes(low, high) == ["SM clock 1200 MHz → 1410 MHz"]
-        assert environment_changes(Facts(Context(), Sampling("cuda")), low) == []
+        assert environment_changes(Metadata(Context(), Sampling("cuda")), low) == []
 
     def test_a_card_that_starts_idle_is_unpinned(self, facts, time):
         found = facts(clock=lambda: 345 if time.now < 0.1 else 1980)
@@ -140,10 +141,10 @@ class TestOtherDevices:
         drained = []
         cuda = SimpleNamespace(is_initialized=lambda: False, synchronize=drained.append)
         monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
-        assert sampler.timed_device_index() == 0
+        assert runtime.timed_device_index() == 0
         cuda.is_initialized, cuda.current_device = lambda: True, lambda: 2
-        sampler.drain()
-        assert (sampler.timed_device_index(), drained) == (2, [1, 2])
+        runtime.drain()
+        assert (runtime.timed_device_index(), drained) == (2, [1, 2])
 
     @pytest.mark.parametrize("has_profiler", [True, False])
     @pytest.mark.parametrize("cards", [[1], [0, 1]])

@@ -1,7 +1,7 @@
 import torch
 
-from crucible_timer.timing import driver
-from crucible_timer.timing.flush import L2Flush
+from crucible_timer.timing.cuda import driver
+from crucible_timer.timing.cuda.flush import L2Flush
 
 L2_BYTES = 1 << 20
 

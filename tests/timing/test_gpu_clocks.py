@@ -5,9 +5,9 @@ from pytest import approx
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit
-from crucible_timer.timing.gate import LONGEST_GATE_S
-from crucible_timer.timing.sample import take_sample
 from crucible_timer.timing.sampler import take_interleaved, take_round
+from crucible_timer.timing.sampling.gate import LONGEST_GATE_S
+from crucible_timer.timing.sampling.sample import take_sample
 from crucible_timer.timing.workload import CannotTimeError, Workload
 from tests.timing.fakes import FLOOR_S, US
 from tests.timing.timed import codes, timed, us

@@ -100,11 +100,16 @@ def test_the_workers_side_needs_only_the_standard_library():
 import sys
 before = set(sys.modules)
 import crucible_timer
-from crucible_timer.timing import audit, card, plausibility, sampler, state, tiers, workload
+from crucible_timer.timing import sampler, state, workload
+from crucible_timer.timing.cuda import runtime
+from crucible_timer.timing.sampling import audit
+from crucible_timer.timing import context
+from crucible_timer.timing.sampling import plausibility
+from crucible_timer.timing.sampling import tiers
 from crucible_timer.model.case import Method
 work, method = workload.Workload([list]), Method("host", quick=True)
 sampler.take_round(work, method, audit.audit_call(work, method))
-sampler.drain(), sampler.release_memory(), state.global_state(), card.describe_context()
+runtime.drain(), runtime.release_memory(), state.global_state(), context.describe_context()
 loaded = {name.split(".")[0] for name in set(sys.modules) - before}
 print(*(loaded - sys.stdlib_module_names) & {"torch", "numpy", "scipy", "asv", "triton", "typer"})
 """

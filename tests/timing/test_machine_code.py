@@ -8,8 +8,8 @@ import pytest
 
 from crucible_timer.engine.instructions import instruction_mixes
 from crucible_timer.model.record import MachineCode
-from crucible_timer.timing.machine_code import Modules, code_in
-from crucible_timer.timing.symbols import parameter_types, readable_name
+from crucible_timer.timing.cuda.machine_code import Modules, code_in
+from crucible_timer.timing.cuda.symbols import parameter_types, readable_name
 
 KERNEL = """%s
 import triton, triton.language as tl

@@ -13,11 +13,12 @@ import pytest
 import crucible_timer
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Tier
-from crucible_timer.timing import driver, sampler
-from crucible_timer.timing.audit import audit_call
-from crucible_timer.timing.card import describe_context
-from crucible_timer.timing.plausibility import bandwidth_note
-from crucible_timer.timing.tiers import combine
+from crucible_timer.timing import sampler
+from crucible_timer.timing.context import describe_context
+from crucible_timer.timing.cuda import driver
+from crucible_timer.timing.sampling.audit import audit_call
+from crucible_timer.timing.sampling.plausibility import bandwidth_note
+from crucible_timer.timing.sampling.tiers import combine
 from crucible_timer.timing.workload import CannotTimeError, Workload
 from tests.timing.timed import codes, timed, us
 
@@ -282,7 +283,9 @@ def test_a_slow_call_is_cut_short(spin):
 def test_an_illegal_address_raises_cudas_message_and_state_is_stable():
     assert "illegal memory access" in python("""
 import ctypes, torch
-from crucible_timer.timing import sampler, state, audit
+from crucible_timer.timing import sampler, state
+from crucible_timer.timing.cuda import runtime
+from crucible_timer.timing.sampling import audit
 from crucible_timer.model.case import Method
 from crucible_timer.timing.workload import Workload
 before = state.global_state()
@@ -299,7 +302,7 @@ try:
     sampler.take_round(Workload([wild.neg_]), Method("cuda"))
 except RuntimeError:
     try:
-        sampler.drain()
+        runtime.drain()
     except RuntimeError as error:
         print(error)
 """)
@@ -372,7 +375,7 @@ def test_the_card_is_named_as_torch_sees_it_and_can_be_hidden(torch):
     assert context.card == f"GPU-{torch.cuda.get_device_properties(0).uuid}"
     assert context.driver
     code = (
-        "import sys; from crucible_timer.timing.card import describe_context as d; "
+        "import sys; from crucible_timer.timing.context import describe_context as d; "
         "print(d().card, 'torch' in sys.modules)"
     )
     assert python(code, CUDA_VISIBLE_DEVICES=context.card) == f"{context.card} False"

@@ -6,9 +6,10 @@ import time
 
 import pytest
 
-from crucible_timer.timing import driver, sampler, telemetry
-from crucible_timer.timing.card import describe_context, with_clock_setting
-from crucible_timer.timing.tick import tick_of
+from crucible_timer.timing import sampler
+from crucible_timer.timing.context import describe_context, with_clock_setting
+from crucible_timer.timing.cuda import driver, runtime, telemetry
+from crucible_timer.timing.cuda.tick import tick_of
 from tests.timing.timed import codes, timed, us
 
 pytestmark = pytest.mark.gpu
@@ -45,7 +46,7 @@ def test_the_clocks_setting_reads_the_same_after_rest_and_after_load(torch):
         lambda: [(square @ square).shape for _ in range(200)],
     ) * 2:
         before()
-        sampler.drain()
+        runtime.drain()
         telemetry.monitor_of.cache_clear()  # as in a new worker
         one = timed(lambda: torch.cuda._sleep(LIGHT_CYCLES), audited=False)
         settings.append(with_clock_setting(context, [one]).versions.get("SM clock"))
@@ -55,7 +56,7 @@ def test_the_clocks_setting_reads_the_same_after_rest_and_after_load(torch):
 
 
 def test_the_timed_device_is_the_one_described(torch):
-    index = sampler.timed_device_index()
+    index = runtime.timed_device_index()
     context = describe_context(index)
     print(f"cuda:{index} is {context.gpu}, {context.card}; in use: {driver.devices_in_use()}")
     assert (index, context.card) == (torch.cuda.current_device(), sampler.open_device().uuid)

@@ -7,10 +7,10 @@ from typer.testing import CliRunner
 
 from crucible_timer.cli import build_app
 from crucible_timer.errors import CrucibleError
-from crucible_timer.timing import driver
-from crucible_timer.timing.clock_lock import locked_clock
-from crucible_timer.timing.driver import Attribute
-from crucible_timer.timing.telemetry import Monitor
+from crucible_timer.timing.cuda import driver
+from crucible_timer.timing.cuda.clock_lock import locked_clock
+from crucible_timer.timing.cuda.driver import Attribute
+from crucible_timer.timing.cuda.telemetry import Monitor
 from crucible_timer.timing.workload import Workload
 from crucible_timer.workflows import probe
 from tests.timing.fakes import FLOOR_S

@@ -6,10 +6,10 @@ import pytest
 import crucible_timer
 from crucible_timer.model.round import Round, Telemetry, Tier
 from crucible_timer.model.side import Context
-from crucible_timer.timing import telemetry
-from crucible_timer.timing.cycle_counter import clock_between_mhz
-from crucible_timer.timing.plausibility import bandwidth_note
-from crucible_timer.timing.tiers import combine
+from crucible_timer.timing.cuda import telemetry
+from crucible_timer.timing.cuda.cycle_counter import clock_between_mhz
+from crucible_timer.timing.sampling.plausibility import bandwidth_note
+from crucible_timer.timing.sampling.tiers import combine
 from tests.timing.fakes import US, FakeCounter
 from tests.timing.timed import codes, timed
 

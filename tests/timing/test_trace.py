@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import torch
 
-from crucible_timer.timing import trace
+from crucible_timer.timing.cuda import trace
 
 
 def test_the_events_of_this_torch_can_be_read():

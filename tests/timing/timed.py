@@ -3,8 +3,8 @@
 import statistics
 
 from crucible_timer.model.case import Method
-from crucible_timer.timing.audit import audit_call
 from crucible_timer.timing.sampler import take_round
+from crucible_timer.timing.sampling.audit import audit_call
 from crucible_timer.timing.workload import Workload
 
 

@@ -12,9 +12,9 @@ from crucible_timer.model.verdicts import CaseVerdict, Summary
 from crucible_timer.stats.interval import Estimate
 from crucible_timer.stats.values import judge_exact
 from crucible_timer.stats.verdict import judge_estimates
-from crucible_timer.workflows.bisect import Bisection, Cause
-from crucible_timer.workflows.lines import Suspect
-from crucible_timer.workflows.search import search
+from crucible_timer.workflows.bisecting.bisect import Bisection, Culprit
+from crucible_timer.workflows.bisecting.lines import Suspect
+from crucible_timer.workflows.bisecting.narrowing import search
 from tests.projects import ONE, SCRIPTED
 from tests.workflows.suites import BROKEN, UNBUILDABLE
 
@@ -81,7 +81,7 @@ def answer(line, last_steps):
     overall = measured(line[last])
     (found,) = search(last, {"a": overall}, judge)
     suspects = tuple(Suspect(f"c{n}", "", None) for n in range(found.before + 1, found.after + 1))
-    cause = Cause("a", overall, f"c{found.before}", suspects, found.step, found.gradual)
+    cause = Culprit("a", overall, f"c{found.before}", suspects, found.step, found.gradual)
     ends = [CaseVerdict("a", Verdict.SLOWER, head=Summary(line[last]))]
     return "\n".join(describe(Bisection("c0", f"c{last}", ends, [cause], 0))[0])
 
@@ -116,7 +116,9 @@ def test_an_exact_value_is_followed_whichever_way_is_worse(good, bad):
 
     overall = judge(0, 8, "a")
     (found,) = search(8, overall, judge)
-    cause = Cause("a", overall["a"], f"c{found.before}", (Suspect(f"c{found.after}"),), found.step)
+    cause = Culprit(
+        "a", overall["a"], f"c{found.before}", (Suspect(f"c{found.after}"),), found.step
+    )
     ends = [CaseVerdict("a", Verdict.SLOWER, head=Summary(bad))]
     said = "\n".join(describe(Bisection("c0", "c8", ends, [cause], 0))[0])
     assert found.before == 5 and "First slow commit: c6" in said and "the rest" not in said

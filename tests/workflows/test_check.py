@@ -10,7 +10,7 @@ import pytest
 
 from crucible_timer.git import git
 from crucible_timer.store.verdicts import read_verdicts
-from crucible_timer.timing.driver import is_installed
+from crucible_timer.timing.cuda.driver import is_installed
 from tests.projects import ONE, SCRIPTED, TWO, UNLESS_WORSE, Project, finish
 from tests.workflows.suites import (
     BROKEN,

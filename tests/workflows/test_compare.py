@@ -177,9 +177,9 @@ def test_the_seams_in_asv_are_where_we_expect_them():
     from asv.commands import make_argparser
     from asv.commands.run import Run
 
-    from crucible_timer.asv_plugin import comparing, continuous
+    from crucible_timer.asv_plugin.commands import compare, continuous
 
-    table = inspect.signature(comparing._stock_print_table).parameters
+    table = inspect.signature(compare._stock_print_table).parameters
     assert list(table)[:3] == ["conf", "hash_1", "hash_2"]
     ours = {"resultset_1", "resultset_2", "machine", "env_names", "commit_names"}
     assert ours | set(continuous._TABLE_OPTIONS) <= table.keys()

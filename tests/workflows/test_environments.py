@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from crucible_timer.forge.body import render
+from crucible_timer.comments.body import render
 from crucible_timer.store.verdicts import read_verdicts
 from tests.projects import Project
 from tests.sides.backend import write_wheel

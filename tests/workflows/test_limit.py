@@ -7,7 +7,7 @@ from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.side import Context
 from crucible_timer.model.verdicts import CaseVerdict, Summary
 from crucible_timer.present.rows import row_of
-from crucible_timer.workflows.limit import with_limit
+from crucible_timer.workflows.paired.limit import with_limit
 
 HEAD = Summary(1e-3, clock="cuda", card="GPU-1", bytes_moved=1e9)
 

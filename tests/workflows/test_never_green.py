@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from crucible_timer.engine.turns import take_turn
+from crucible_timer.engine.gpu_lock import take_turn
 from crucible_timer.model.side import Context
 from crucible_timer.processes import heeding_interrupts
 from tests.projects import ONE, SCRIPTED, UNLESS_WORSE
@@ -131,7 +131,7 @@ def test_a_rerun_that_fails_keeps_the_stored_result(project):
 
 def test_who_has_the_card_is_named():
     waits = (
-        "import os, sys; from crucible_timer.engine.turns import Turn, Context; "
+        "import os, sys; from crucible_timer.engine.gpu_lock import Turn, Context; "
         "Turn(lambda text: (print(text, flush=True), os._exit(0))).include([Context(card='GPU-1')])"
     )
     with take_turn(Context(card="GPU-0"), print) as turn:

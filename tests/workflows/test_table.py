@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
-from crucible_timer.model.result import CaseResult, Facts, Sampling, Status
+from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.model.side import Context
 from crucible_timer.model.verdicts import JudgedPair, worst_first
 from crucible_timer.present.terminal import table
@@ -11,7 +11,7 @@ from crucible_timer.present.verdicts import case_verdict
 
 
 def case(name, verdict, ratio=None, ratio_ci=None, why=None, cpu_timing=False):
-    facts = Facts(Context(), Sampling("cuda", cpu_timing), why=why)
+    facts = Metadata(Context(), Sampling("cuda", cpu_timing), why=why)
     status = {Verdict.FAILED: Status.FAILED, Verdict.SKIPPED: Status.SKIPPED}.get(
         verdict, Status.OK
     )

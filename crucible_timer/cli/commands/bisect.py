@@ -36,8 +36,8 @@ def command(
     from crucible_timer.cli.bisect_text import describe
     from crucible_timer.cli.opening import open_project
     from crucible_timer.present.text import show
-    from crucible_timer.workflows.bisect import run_bisect
-    from crucible_timer.workflows.lines import Commits, Releases
+    from crucible_timer.workflows.bisecting.bisect import run_bisect
+    from crucible_timer.workflows.bisecting.lines import Commits, Releases
 
     folder = Path.cwd()
     with open_project(config, script, pytest, timer, build, commands) as project:

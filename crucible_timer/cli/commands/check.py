@@ -106,13 +106,13 @@ def command(
             project.start_server()
         # Only now, so that the server imports torch meanwhile.
         from crucible_timer.cli.conclusion import conclude, gates_given
-        from crucible_timer.workflows.check import Earlier, run_check
-        from crucible_timer.workflows.environments import files_named
+        from crucible_timer.workflows.check import WatchState, run_check
+        from crucible_timer.workflows.paired.varied_sides import files_named
 
         outputs += files_named(variations)
         gates = gates_given(fail_on) or project.config.settings.fail_on
 
-        def check(earlier: Earlier | None = None) -> Verdicts:
+        def check(earlier: WatchState | None = None) -> Verdicts:
             for path in files:  # a watch goes on after a check that fails
                 remove_output(path)
             verdicts = run_check(

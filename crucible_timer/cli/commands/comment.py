@@ -21,10 +21,10 @@ def command(
     ] = False,
 ) -> None:
     """Post verdicts on a pull or merge request, as one comment that is kept up to date."""
-    from crucible_timer.forge.body import render
-    from crucible_timer.forge.github import add_to_step_summary
-    from crucible_timer.forge.posting import post
-    from crucible_timer.forge.tokens import hide_tokens
+    from crucible_timer.comments.body import render
+    from crucible_timer.comments.github import add_to_step_summary
+    from crucible_timer.comments.posting import post
+    from crucible_timer.comments.tokens import hide_tokens
     from crucible_timer.store.verdicts import read_verdicts
 
     run = read_verdicts(file, redact=hide_tokens)

@@ -35,7 +35,7 @@ def command(
     """
     from crucible_timer.cli.conclusion import conclude, gates_given
     from crucible_timer.config import load_config
-    from crucible_timer.workflows.stored import run_compare
+    from crucible_timer.workflows.compare import run_compare
 
     json_file, markdown = output_paths(json_file, markdown)
     gates = gates_given(fail_on) or load_config(config).settings.fail_on

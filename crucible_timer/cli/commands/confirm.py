@@ -16,7 +16,7 @@ def command(
     config: ConfigFile = None,
 ) -> None:
     """Measure the history's unproven steps paired, and store the outcome for the report."""
-    from crucible_timer.asv_plugin import open_project
+    from crucible_timer.asv_plugin.opening import open_project
     from crucible_timer.model.verdicts import CaseVerdict, worst_first
     from crucible_timer.phrases import counted
     from crucible_timer.present import text

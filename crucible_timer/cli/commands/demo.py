@@ -13,7 +13,7 @@ def command(
     ] = None,
 ) -> None:
     """Measure and publish a generated history."""
-    from crucible_timer.asv_plugin import require_supported_asv
+    from crucible_timer.asv_plugin.install import require_supported_asv
     from crucible_timer.phrases import format_change_interval, format_value
     from crucible_timer.present.words import verdict_word
     from crucible_timer.workflows.demo import run_demo

@@ -35,8 +35,8 @@ def command(
     """Measure a history on many GPUs."""
     if importlib.util.find_spec("distributed") is None:
         raise CrucibleError("sweep needs crucible-timer[cluster]; run `pip install distributed`")
-    from crucible_timer.asv_plugin import open_project
-    from crucible_timer.sweep.run import sweep
+    from crucible_timer.asv_plugin.opening import open_project
+    from crucible_timer.sweep.sweeping import sweep
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as when a CI job is cancelled
     try:

@@ -13,7 +13,7 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.suites.benchmarks import listing, loading
-from crucible_timer.suites.benchmarks.helpers import HelperFinder
+from crucible_timer.suites.benchmarks.local_imports import HelperFinder
 from crucible_timer.suites.benchmarks.opening_imports import run_opening_imports
 from crucible_timer.suites.copies import Copies
 from crucible_timer.suites.suite import Ending, Entry, Ready, Suite, Visitor

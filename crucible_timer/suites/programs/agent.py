@@ -13,11 +13,11 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from crucible_timer.model.program import Run
+from crucible_timer.model.program import ProgramRun
 from crucible_timer.timing.on_import import on_import
 
 if TYPE_CHECKING:
-    from crucible_timer.timing.launch_log import LaunchLog
+    from crucible_timer.timing.cuda.launch_log import LaunchLog
 
 VARIABLE = "CRUCIBLE_RUN"
 # The files of a run's folder. Each process has its own of the last two.
@@ -63,7 +63,10 @@ class _Agent:
             time_stray_calls(title, timers, self._root, self._note_call, has_waited)
 
     def _begin(self) -> None:
-        self._run, self._name = Run(), f"{self._folder}/{time.monotonic_ns():020}-{os.getpid()}"
+        self._run, self._name = (
+            ProgramRun(),
+            f"{self._folder}/{time.monotonic_ns():020}-{os.getpid()}",
+        )
         self._log: LaunchLog | None = None
         self._has_attached = self._has_reported = False
 
@@ -76,12 +79,12 @@ class _Agent:
 
     def _attach(self) -> None:
         """As late as can be, since a fork cannot use CUDA once the driver has started."""
-        if self._has_attached or not _timing("driver").is_installed():
+        if self._has_attached or not _timing("cuda.driver").is_installed():
             return
         self._has_attached = True
         _timing("source_lines").project_modules = self._provides
         try:
-            self._log = _timing("launch_log").LaunchLog(self._run, self._surveys)
+            self._log = _timing("cuda.launch_log").LaunchLog(self._run, self._surveys)
         except Exception as error:
             self._run.gaps.add(f"all launches, since {error}")
         self._promise_report()
@@ -112,7 +115,7 @@ class _Agent:
 
     def _note_memory(self) -> None:
         if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-            for index in _timing("driver").devices_in_use():
+            for index in _timing("cuda.driver").devices_in_use():
                 found = torch.cuda.memory_stats(index)
                 peak = found.get("requested_bytes.all.peak") or found.get(
                     "allocated_bytes.all.peak"

@@ -11,7 +11,7 @@ from typing import Self
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.redaction import redact
-from crucible_timer.suites.scripts.programs import Files, Program
+from crucible_timer.suites.scripts.script import Files, Program
 
 _WORD = re.compile(r""""[^"]*"|'[^']*'|[^\s=;&|<>()'":]+""")
 

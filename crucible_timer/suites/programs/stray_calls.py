@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from crucible_timer.model.case import case_name
-from crucible_timer.suites.scripts import helpers, own_timers
 from crucible_timer.suites.scripts.other_timing import Stopwatches
 from crucible_timer.suites.scripts.session import Call, CallName, Session
-from crucible_timer.timing import sampler
+from crucible_timer.suites.scripts.stand_ins import helpers, own_timers
+from crucible_timer.timing.cuda import runtime
 
 _SCRIPTS_PROCESS = "CRUCIBLE_SCRIPT_PROCESS"
 _WARMUPS, _CALLS = 2, 15  # fixed, so that every run makes the same launches
@@ -51,7 +51,7 @@ class _Listener:
         for _ in range(_WARMUPS + _CALLS):
             began = time.perf_counter()
             call.run()
-            sampler.drain()
+            runtime.drain()
             times.append(time.perf_counter() - began)
         seconds = statistics.median(times[_WARMUPS:])
         self._tell(case_name(name.benchmark.removeprefix(f"{self._title}."), name.values), seconds)

@@ -12,12 +12,12 @@ from crucible_timer.model.round import Note
 from crucible_timer.phrases import printable
 from crucible_timer.sides.snapshot import snapshot_working_tree
 from crucible_timer.suites.copies import Copies
-from crucible_timer.suites.scripts import helpers, own_timers
 from crucible_timer.suites.scripts.edits import Edit, digest_of, edit_of
 from crucible_timer.suites.scripts.listener import CaseListener
 from crucible_timer.suites.scripts.other_timing import OtherTiming
-from crucible_timer.suites.scripts.programs import Files, Program, dotted
 from crucible_timer.suites.scripts.running import run_program
+from crucible_timer.suites.scripts.script import Files, Program, dotted
+from crucible_timer.suites.scripts.stand_ins import helpers, own_timers
 from crucible_timer.suites.suite import Ending, Entry, Suite, Visitor
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from crucible_timer.git import changed_paths
-from crucible_timer.suites.scripts.programs import Files, Program
+from crucible_timer.suites.scripts.script import Files, Program
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from crucible_timer.model.case import Case, case_name
 from crucible_timer.model.round import Note
-from crucible_timer.suites.scripts.cases import case_of, is_chosen, is_in_part
 from crucible_timer.suites.scripts.other_timing import OtherTiming
 from crucible_timer.suites.scripts.running import Finished
+from crucible_timer.suites.scripts.script_cases import case_of, is_chosen, is_in_part
 from crucible_timer.suites.scripts.session import Call, CallName
 from crucible_timer.suites.suite import Ready, Visitor
 from crucible_timer.timing.generators import generators_kept

@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from crucible_timer.redaction import HIDDEN, redact, remember, secrets_among
-from crucible_timer.suites.scripts.programs import as_word
+from crucible_timer.suites.scripts.script import as_word
 from crucible_timer.suites.scripts.sites import site_of
 
 # They say how to time a call, and not what it is.

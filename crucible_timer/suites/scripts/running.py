@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
-from crucible_timer.sides.redirects import protect_users_files
+from crucible_timer.sides.isolation.redirects import protect_users_files
 from crucible_timer.suites.copies import spec_in
-from crucible_timer.suites.scripts import helpers, own_timers, perf_report
 from crucible_timer.suites.scripts.as_main import run_as_main
-from crucible_timer.suites.scripts.programs import Program
+from crucible_timer.suites.scripts.script import Program
 from crucible_timer.suites.scripts.session import Listener, Session
+from crucible_timer.suites.scripts.stand_ins import helpers, own_timers, perf_report
 from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing.generators import seed_generators, seed_on_import
 

@@ -25,7 +25,7 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     label: str = ""  # such as "fused" for `fused_ms = ...`
     loop_variables: tuple[str, ...] = ()  # the outermost first
     repeats: bool = True  # it is in a loop, or has no source to say otherwise
@@ -34,18 +34,18 @@ class Site(NamedTuple):
     drops_result: bool = False
 
 
-def site_of(frame: FrameType) -> Site:
+def site_of(frame: FrameType) -> CallSite:
     return _site(frame.f_code, frame.f_lasti)
 
 
 @functools.cache
-def _site(code: CodeType, offset: int) -> Site:
+def _site(code: CodeType, offset: int) -> CallSite:
     _, line, _, column = next(itertools.islice(code.co_positions(), offset // 2, None))
     tree = _parsed(code.co_filename)
     chain = list(_nodes_around(tree, (line, column))) if tree and line and column else []
     scopes = [at for at, node in enumerate(chain) if isinstance(node, _SCOPES)]
     if not chain:
-        return Site()
+        return CallSite()
     function = chain[scopes[-1]] if scopes else chain[0]
     chain = chain[scopes[-1] + 1 :] if scopes else chain
     labels = (_label(parent, child) for parent, child in itertools.pairwise(chain))
@@ -55,7 +55,7 @@ def _site(code: CodeType, offset: int) -> Site:
         for loop in (node.generators if isinstance(node, _COMPREHENSIONS) else [node])
         if isinstance(loop, ast.For | ast.comprehension)
     ]
-    return Site(
+    return CallSite(
         ".".join(filter(None, labels)),
         tuple(name for loop in loops for name in _variables(loop)),
         repeats=bool(loops) or any(isinstance(node, ast.While) for node in chain),

@@ -11,10 +11,10 @@ from typing import Any
 import pytest
 
 from crucible_timer.redaction import redact
-from crucible_timer.suites.scripts.helpers import replace
 from crucible_timer.suites.scripts.naming import simple_text, without_secrets
-from crucible_timer.suites.scripts.programs import as_word, dotted
+from crucible_timer.suites.scripts.script import as_word, dotted
 from crucible_timer.suites.scripts.session import Call, CallName, Session
+from crucible_timer.suites.scripts.stand_ins.helpers import replace
 from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing.on_import import catch_up, on_import
 

@@ -9,8 +9,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from crucible_timer.model.answer import RESULT, Answer, Array, Comparison, Difference, Outline
-from crucible_timer.timing import sampler
+from crucible_timer.model.answer import RESULT, Answer, AnswerComparison, Array, Difference, Outline
 from crucible_timer.timing.answers import loans, traffic
 from crucible_timer.timing.answers.arrays import (
     dtype_of,
@@ -24,6 +23,7 @@ from crucible_timer.timing.answers.difference import difference_between
 from crucible_timer.timing.answers.inputs import Inputs, copy_if_there_is_room
 from crucible_timer.timing.answers.places import values_in
 from crucible_timer.timing.answers.watching import dropped_result, watching_gradients
+from crucible_timer.timing.cuda import runtime
 from crucible_timer.timing.generators import generators_digest, seed_generators
 from crucible_timer.timing.workload import Workload
 
@@ -86,7 +86,7 @@ class Answerer:
             given[place] = given[place].clone() if is_tensor(given[place]) else given[place].copy()
         outputs, self._spread = self._call_twice(limits, {})
         self._lent = [outputs, given]
-        sampler.drain()
+        runtime.drain()
         return self.lend_again(folder, in_place)
 
     def lend_again(self, folder: Path, in_place: bool) -> Loan:
@@ -97,13 +97,15 @@ class Answerer:
         )
         return Loan(*lent, self._spread)  # type: ignore[call-arg, arg-type, misc]
 
-    def compare(self, limits: Mapping[str, float], loan: Loan, borrows_inputs: bool) -> Comparison:
+    def compare(
+        self, limits: Mapping[str, float], loan: Loan, borrows_inputs: bool
+    ) -> AnswerComparison:
         outputs, spread = self._call_twice(limits, loan.inputs if borrows_inputs else {})
         differences = {}
         for place in outputs.keys() & loan.outputs.keys():
             with loans.borrow(loan.outputs[place], outputs[place]) as base:
                 differences[place] = difference_between(base, outputs[place], limits[place])
-        return Comparison(differences, loan.spread, spread)
+        return AnswerComparison(differences, loan.spread, spread)
 
     def bytes_moved(self) -> int | None:
         """It makes further calls, so ask only once the answers have been compared."""
@@ -155,7 +157,7 @@ class Answerer:
         halved = outlines(floats)
         with contextlib.suppress(Exception):  # the call may check its inputs
             self._workload.calls[0]()
-        sampler.drain()
+        runtime.drain()
         after = outlines(floats)
         self._stale = [
             value
@@ -181,14 +183,14 @@ class Answerer:
         seed_generators()
 
     def _call(self) -> dict[str, Any]:
-        if sampler.torch_uses_cuda():
-            from crucible_timer.timing.card_memory import poison_free_blocks
+        if runtime.torch_uses_cuda():
+            from crucible_timer.timing.cuda.memory import poison_free_blocks
 
             poison_free_blocks()
         call = self._workload.calls[0]
         with watching_gradients(self._places) as gradients:
             made = dropped_result(call) if self._drops_its_result else values_in(call(), RESULT)
-        sampler.drain()
+        runtime.drain()
         now = self._find() if self._assigned else {}
         assigned = {place: now[place] for place in self._assigned if place in now}
         return {place: self._held[place] for place in self._written} | assigned | made | gradients

@@ -77,7 +77,7 @@ def _outline(value: Any) -> Outline:
         return Outline((), dtype_of(value), repr(value))
     row = flat(value)
     if is_tensor(row) and row.is_cuda:
-        from crucible_timer.timing.card_memory import checksums
+        from crucible_timer.timing.cuda.memory import checksums
 
         (digest,) = checksums([row.view(library_of(row).uint8)])
     else:

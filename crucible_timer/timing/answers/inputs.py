@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from crucible_timer.model.round import Note
 from crucible_timer.processes import free_host_bytes
-from crucible_timer.timing import sampler
 from crucible_timer.timing.answers.arrays import PIECE, flat, is_tensor, outlines
-from crucible_timer.timing.answers.places import Reached, arrays_reached
+from crucible_timer.timing.answers.places import Reachable, arrays_reached
+from crucible_timer.timing.cuda import runtime
 
 DRIFTING = Note(
     "drifting_inputs",
@@ -50,21 +50,21 @@ class Inputs:
         self._kept: dict[int, _Kept] = {}
         self.overwritten: frozenset[str] = frozenset()  # the places that a call changes
 
-    def find(self) -> list[Reached]:
+    def find(self) -> list[Reachable]:
         return arrays_reached(self._roots, self._home)
 
     def keep(self, places: Collection[str] | None = None) -> None:
         """Copy the arrays at these places, or all, unless that was done before."""
         if places is not None and not places:
             return
-        sampler.drain()
+        runtime.drain()
         for place, value, _ in self.find():
             address, array = _writable(value)
             if address and address not in self._kept and (places is None or place in places):
                 copy = copy_if_there_is_room(array)
                 digest = outlines({"": array}) if copy is None else None
                 self._kept[address] = _Kept(place, array, copy, digest)
-        sampler.drain()
+        runtime.drain()
 
     def can_restore(self, value: Any) -> bool:
         kept = self._kept.get(_writable(value)[0])
@@ -74,7 +74,7 @@ class Inputs:
         return self._kept[_writable(value)[0]].place in self.overwritten
 
     def find_overwritten(self) -> None:
-        sampler.drain()
+        runtime.drain()
         self.overwritten = frozenset(one.place for one in self._kept.values() if one.has_changed())
 
     def restore(self) -> None:

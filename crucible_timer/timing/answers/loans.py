@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from crucible_timer.timing import driver
 from crucible_timer.timing.answers.arrays import bytes_on_host, is_tensor, library_of
+from crucible_timer.timing.cuda import driver
 
 
 class OnGpu(NamedTuple):
@@ -38,7 +38,7 @@ def borrow(lent: Lent, like: Any) -> Iterator[Any]:
     """The other process's array, which has the length and the dtype of this flat one."""
     xp = library_of(like)
     if isinstance(lent, OnGpu):
-        from crucible_timer.timing.card_memory import Block, bytes_of
+        from crucible_timer.timing.cuda.memory import Block, bytes_of
 
         with driver.shared_memory(lent.handle) as address:
             there = bytes_of(Block(address + lent.offset, like.nbytes, True))

@@ -27,16 +27,16 @@ _SCRATCH = re.compile(
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 
 
-class Reached(NamedTuple):
+class Reachable(NamedTuple):
     place: str
     value: Any
     is_scratch: bool = False  # the kernels keep it for themselves, so it is no part of the answer
 
 
-def arrays_reached(roots: Mapping[str, object], home: str) -> list[Reached]:
+def arrays_reached(roots: Mapping[str, object], home: str) -> list[Reachable]:
     """The nearest first. `home` is the module of the timed function, which is the benchmark's."""
     seen: dict[int, object] = {}
-    level, found = [Reached(name, one, _is_scratch(name)) for name, one in roots.items()], []
+    level, found = [Reachable(name, one, _is_scratch(name)) for name, one in roots.items()], []
     for _ in range(_DEEPEST):
         parents, level = level, []
         for parent in parents:
@@ -49,8 +49,8 @@ def arrays_reached(roots: Mapping[str, object], home: str) -> list[Reached]:
     made = [one.value for one in found if is_tensor(one.value) and not one.is_scratch]
     hidden = [leaf for leaf in leaves_behind(made) if id(leaf) not in seen]
     for place, leaf in name_leaves(hidden).items():
-        found.append(Reached(place, leaf))
-        found += [Reached(f"{place}.grad", leaf.grad)] if is_array(leaf.grad) else []
+        found.append(Reachable(place, leaf))
+        found += [Reachable(f"{place}.grad", leaf.grad)] if is_array(leaf.grad) else []
     return found
 
 
@@ -92,12 +92,12 @@ def name_leaves(leaves: Iterable[Any]) -> dict[str, Any]:
     return named
 
 
-def _parts_of(parent: Reached, home: str) -> Iterator[Reached]:
+def _parts_of(parent: Reachable, home: str) -> Iterator[Reachable]:
     place, value, _ = parent
 
-    def part(name: str, inner: object, is_kept: bool = False) -> Reached:
+    def part(name: str, inner: object, is_kept: bool = False) -> Reachable:
         joined = f"{place}{'.' if place and name[:1] not in ('[', '') else ''}{name}"
-        return Reached(joined, inner, parent.is_scratch or is_kept or _is_scratch(name))
+        return Reachable(joined, inner, parent.is_scratch or is_kept or _is_scratch(name))
 
     if isinstance(value, dict):  # not a lazy one's own items, which may import
         for number, (key, inner) in enumerate(dict.items(value)):

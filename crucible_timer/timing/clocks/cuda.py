@@ -9,8 +9,8 @@ from crucible_timer.model.round import Audit
 from crucible_timer.timing import sampler
 from crucible_timer.timing.clocks import TakeSamples
 from crucible_timer.timing.device import Device, Trace
-from crucible_timer.timing.gpu_case import GpuCase, floors_of, require_work
-from crucible_timer.timing.gpu_round import Take, prepare_on_gpu
+from crucible_timer.timing.sampling.gpu_case import GpuCase, floors_of, require_work
+from crucible_timer.timing.sampling.gpu_round import Take, prepare_on_gpu
 from crucible_timer.timing.workload import Workload
 
 NEEDS_GPU = True

@@ -7,8 +7,8 @@ from crucible_timer.model.round import Audit
 from crucible_timer.timing import sampler
 from crucible_timer.timing.clocks import TakeSamples
 from crucible_timer.timing.device import Device, NoProfilerError, Trace, span_s
-from crucible_timer.timing.gpu_case import NO_GPU_WORK, GpuCase
-from crucible_timer.timing.gpu_round import Take, prepare_on_gpu
+from crucible_timer.timing.sampling.gpu_case import NO_GPU_WORK, GpuCase
+from crucible_timer.timing.sampling.gpu_round import Take, prepare_on_gpu
 from crucible_timer.timing.workload import CannotTimeError, Workload
 
 NEEDS_GPU = True

@@ -9,8 +9,8 @@ from time import perf_counter
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Round
-from crucible_timer.timing import sampler
 from crucible_timer.timing.clocks import TakeSamples
+from crucible_timer.timing.cuda import runtime
 from crucible_timer.timing.workload import Workload
 
 NEEDS_GPU = False
@@ -33,8 +33,8 @@ def prepare(workloads: Sequence[Workload], method: Method, _: Sequence[Audit]) -
 def _time_call(workload: Workload) -> float:
     for reset in workload.resets[:1]:
         reset()
-    sampler.drain()
+    runtime.drain()
     began = perf_counter()
     workload.calls[0]()
-    sampler.drain()
+    runtime.drain()
     return perf_counter() - began

@@ -15,7 +15,8 @@ from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Note, Round
 from crucible_timer.timing import sampler
 from crucible_timer.timing.clocks import TakeSamples
-from crucible_timer.timing.schedule import budget_notes, turns, warm_up
+from crucible_timer.timing.cuda import runtime
+from crucible_timer.timing.sampling.schedule import budget_notes, turns, warm_up
 from crucible_timer.timing.workload import CannotTimeError, Workload
 
 NEEDS_GPU = False
@@ -132,7 +133,7 @@ def _loop_overhead_s(with_reset: bool) -> float:
 
 
 def prepare(workloads: Sequence[Workload], method: Method, _: Sequence[Audit]) -> TakeSamples:
-    return prepare_on_host(workloads, method, sampler.drain)
+    return prepare_on_host(workloads, method, runtime.drain)
 
 
 def prepare_on_host(

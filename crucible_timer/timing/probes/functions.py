@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any
 
 from crucible_timer.model.record import Function
-from crucible_timer.timing import sampler
+from crucible_timer.timing.cuda import runtime
 from crucible_timer.timing.source_lines import users_file
 from crucible_timer.timing.workload import Workload
 
@@ -51,7 +51,7 @@ def _batch(workload: Workload) -> dict[CodeType, float]:
             workload.calls[0](*arguments)
         finally:
             profiler.disable()
-        sampler.drain()
+        runtime.drain()
         calls += 1
     return {
         entry.code: max(_own_seconds(entry), 0.0) / calls

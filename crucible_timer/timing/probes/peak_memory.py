@@ -7,15 +7,16 @@ from crucible_timer.model.case import Method
 from crucible_timer.model.record import Record
 from crucible_timer.model.result import CostKind
 from crucible_timer.timing import sampler
+from crucible_timer.timing.cuda import runtime
 from crucible_timer.timing.workload import Workload
 
 KIND = CostKind("peak_memory", "bytes", min_difference=2**20)
 
 
 def read(workload: Workload, method: Method, record: Record | None) -> float | None:
-    if not (sampler.is_on_gpu(workload, method) and sampler.torch_uses_cuda()):
+    if not (sampler.is_on_gpu(workload, method) and runtime.torch_uses_cuda()):
         return None
-    if not sampler.memory_stats():
+    if not runtime.memory_stats():
         return None
     cuda = sys.modules["torch"].cuda
     for reset in workload.resets[:1]:

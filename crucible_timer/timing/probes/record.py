@@ -10,12 +10,14 @@ from typing import NamedTuple
 import torch
 
 from crucible_timer.model.record import Argument, Kernel, MachineCode, Record, Step, StepKind
-from crucible_timer.timing import cupti, sampler
-from crucible_timer.timing.card_memory import Block, Blocks, bytes_of, checksums, segments
+from crucible_timer.timing import sampler
+from crucible_timer.timing.cuda import cupti, runtime
+from crucible_timer.timing.cuda.driver import DriverCall
+from crucible_timer.timing.cuda.launch_parameters import Launch, is_card_memory, read_launch
+from crucible_timer.timing.cuda.memory import Block, Blocks, bytes_of, checksums, segments
+from crucible_timer.timing.cuda.symbols import readable_name
 from crucible_timer.timing.device import Activity, span_s
-from crucible_timer.timing.launches import Launch, is_card_memory, read_launch
 from crucible_timer.timing.source_lines import calling_line
-from crucible_timer.timing.symbols import readable_name
 from crucible_timer.timing.workload import Workload
 
 _QUESTION = re.compile(
@@ -86,13 +88,13 @@ class _Recorder:
     def run(self, workload: Workload, with_checksums: bool) -> Recorded:
         for reset in workload.resets[:1]:
             reset()
-        sampler.drain()
+        runtime.drain()
         self._before = Blocks()
         if with_checksums:
             used = [block for block in self._before.all if block.is_in_use and block.size]
             self._inputs = dict(zip(used, checksums(list(map(bytes_of, used))), strict=True))
         sampler.open_device().flush_l2()
-        sampler.drain()
+        runtime.drain()
         with self._subscription.timing() as activities, self._subscription.listening(self._hear):
             workload.calls[0]()
         if (listed := segments()) is None:
@@ -121,7 +123,7 @@ class _Recorder:
             self._subscription,
         )
 
-    def _hear(self, call: cupti.DriverCall) -> None:
+    def _hear(self, call: DriverCall) -> None:
         api = call.api.decode()
         try:
             if len(self._heard) >= _MOST_STEPS:
@@ -131,7 +133,7 @@ class _Recorder:
         except Exception as error:  # which must not pass through the driver
             self._gaps.append(f"{api} ({type(error).__name__}: {error})")
 
-    def _understand(self, api: str, call: cupti.DriverCall) -> None:
+    def _understand(self, api: str, call: DriverCall) -> None:
         def add(kind: StepKind, name: str, stream: int | None = None, size: int = 0) -> None:
             number = 0 if stream is None else self._streams.setdefault(stream, len(self._streams))
             step = Step(kind, name, number, size, where=calling_line())

@@ -1,0 +1,1 @@
+"""Our results in asv's own objects and files."""

@@ -1,0 +1,56 @@
+"""The table of `--markdown`, which an author pastes into a pull request."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+
+from crucible_timer.comments.body import cells_of
+from crucible_timer.comments.markdown import code, table
+from crucible_timer.comments.summary import notes, opening, reproduce, setup
+from crucible_timer.model.verdicts import CaseVerdict, Verdicts
+from crucible_timer.phrases import counted, format_change
+from crucible_timer.present.labels import labelled
+from crucible_timer.present.words import shared_by, verdict_word
+
+_ANSWERS = {"same": "agrees", "changed": "**changed**", "unknown": "not checked"}
+
+
+def render_table(run: Verdicts) -> str:
+    """Every case has a row, in the order of the run, so that sizes stay side by side."""
+    run = replace(run, cases=labelled(run.cases))
+    blocks = [
+        *opening(run),
+        table([_row(case) for case in run.cases]) if run.cases else "",
+        _geometric_mean(run.cases),
+        shared_by(run.cases, code),
+        "\n".join(f"- {note}" for note in notes(run.cases)),
+        setup(run),
+        reproduce(run),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _row(case: CaseVerdict) -> dict[str, str]:
+    cells, word = cells_of(case), verdict_word(case.verdict, case.unit)
+    remarks = cells.pop("Notes")
+    return cells | {
+        "Verdict": f"**{word}**" if case.verdict.is_change else word,
+        "Answer": _ANSWERS[case.answer] if case.is_timed else "",
+        "Notes": remarks,
+    }
+
+
+def _geometric_mean(cases: Sequence[CaseVerdict]) -> str:
+    """Of the times that were compared. One whose answer changed is no time of the same work."""
+    ratios = [
+        case.ratio
+        for case in cases
+        if case.ratio and case.is_timed and case.verdict.is_compared and case.answer != "changed"
+    ]
+    if not ratios:
+        return ""
+    mean = statistics.geometric_mean(ratios)
+    return (
+        f"Geometric mean of {counted(len(ratios), 'case')}: {format_change(mean)} in time, "
+        f"or {1 / mean:.2f}× the speed."
+    )

@@ -1,0 +1,1 @@
+"""What the series show: changes, their causes, and the findings that group them."""

@@ -1,0 +1,102 @@
+"""What to do about a finding, ready to copy."""
+
+import json
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from crucible_timer.patterns import pattern_for
+from crucible_timer.report.analysis.acceptance import Regressions
+from crucible_timer.report.analysis.analyse import Analysis
+from crucible_timer.report.analysis.changes import Change, State
+
+_ACCEPTABLE = (State.OPEN, State.STALE)
+# What a context or asv notes beside the packages. pip cannot change these.
+_NO_PACKAGES = {"driver", "cuda", "python", "cpu", "os", "arch", "num_cpu", "gpu"}
+_PACKAGE = re.compile(r"(?:pip\+)?([A-Za-z0-9][\w.-]*)", re.ASCII)
+_VERSION = re.compile(r"\d[\w.+!]*", re.ASCII)
+
+
+class NextStep(NamedTuple):
+    purpose: str
+    text: str
+
+
+class NextSteps:
+    def __init__(self, analysis: Analysis) -> None:
+        self._regressions = Regressions(analysis.changes)
+        self._cases: dict[str, set[str]] = defaultdict(set)  # by benchmark
+        for series in analysis.history.series:
+            self._cases[series.owner.benchmark].add(series.owner.name)
+
+    def of(self, changes: Sequence[Change]) -> list[NextStep]:
+        """For a finding's changes, or for some of them. The worst comes first."""
+        lead = changes[0]
+        if lead.state is State.BREAK:
+            return [settling(lead)] if lead.has_moved else []
+        if lead.state is State.UNPROVEN:
+            return [NextStep("Measure both commits on one card", "crucible-timer confirm")]
+        if lead.state not in _ACCEPTABLE:
+            return []
+        span = lead.told_span
+        arguments = f"{span.before.short} {span.after.short} {_selection(lead)}"
+        # bisect follows what the benchmark itself measures.
+        if span.count == 1 or lead.series.cost:
+            measure = NextStep(
+                "Measure the two commits paired", f"crucible-timer check {arguments}"
+            )
+        else:
+            measure = NextStep("Find the commit", f"crucible-timer bisect {arguments}")
+        purpose = 'Or accept it: add this to the list "accepted", inside "crucible" in the config'
+        return [measure, NextStep(purpose, self._entry(changes))]
+
+    def _entry(self, changes: Sequence[Change]) -> str:
+        """It names the cases, and a commit that stands for this loss in each of them."""
+        span, cases = changes[0].span, {change.case for change in changes}
+
+        def is_apt(commit: str) -> bool:
+            named = (self._regressions.named_by(case, commit) for case in cases)
+            return all(change.span == span for some in named for change in some)
+
+        commit = next(filter(is_apt, reversed(span.hashes)), span.after.hash)
+        benchmark = changes[0].case if len(cases) == 1 else self._pattern(changes)
+        entry = {"commit": commit[:8], "benchmark": benchmark, "reason": "why it is worth it"}
+        return json.dumps(entry, ensure_ascii=False)
+
+    def _pattern(self, changes: Sequence[Change]) -> str:
+        """A benchmark's name stands for its cases where all of them are meant."""
+        cases = {change.case: change.series.owner for change in changes}
+        benchmarks = {case.benchmark for case in cases.values() if case.params}
+        whole = sorted(name for name in benchmarks if self._cases[name] <= cases.keys())
+        rest = sorted(name for name, case in cases.items() if case.benchmark not in whole)
+        patterns = [pattern_for(whole).removesuffix("$") + r"(\(.*\))?$"] if whole else []
+        return "|".join(patterns + ([pattern_for(rest)] if rest else []))
+
+
+def settling(change: Change) -> NextStep:
+    """For a move at a break, which the commits or the environment may have made."""
+    packages = [
+        (name[1], old, new)
+        for part, old, new in change.environment_changes
+        if part.lower() not in _NO_PACKAGES and (name := _PACKAGE.fullmatch(part))
+        if _VERSION.fullmatch(old) and _VERSION.fullmatch(new)
+    ]
+    before, after, selection = change.before.short, change.after.short, _selection(change)
+    if not packages:
+        return NextStep(
+            "Measure both commits in one environment. If they agree, the environment did it",
+            f"crucible-timer check {before} {after} {selection}",
+        )
+    flags = [f"--base-with {shlex.quote(f'{name}=={old}')}" for name, old, _ in packages]
+    flags += [f"--head-with {shlex.quote(f'{name}=={new}')}" for name, _, new in packages]
+    return NextStep(
+        "Measure one commit with both versions. If they differ, the upgrade did it",
+        f"crucible-timer check {after} {after} {' '.join(flags)} {selection}",
+    )
+
+
+def _selection(change: Change) -> str:
+    # A quote would need five characters to pass the shell.
+    return "-b " + shlex.quote(pattern_for([change.case]).replace("'", "."))

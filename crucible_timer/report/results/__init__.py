@@ -1,0 +1,1 @@
+"""A results folder, read as series."""

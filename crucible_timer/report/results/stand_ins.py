@@ -1,0 +1,45 @@
+"""For rounds that have no details file: what asv's own notes on the machine can stand in for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from crucible_timer.model.result import Metadata
+from crucible_timer.report.results.points import Indices, Points
+from crucible_timer.stats.history.columns import Columns
+from crucible_timer.stats.history.noise import ENOUGH_MOVES
+
+
+def stand_in_facts(stock: Metadata) -> Metadata:
+    """The system's release is no part of the details either."""
+    versions = {key: value for key, value in stock.context.versions.items() if key != "os"}
+    return replace(stock, context=replace(stock.context, versions=versions))
+
+
+def without_needless_stand_ins(points: Points) -> Points:
+    """Beside real details they would look like a change, so such a case does without them."""
+    table, conditions = points.table, points.conditions
+    has_details = np.array([one.has_details for one in conditions], bool)[table["condition"]]
+    is_detailed = np.zeros(len(points.cases), bool)
+    is_detailed[table["case"][has_details]] = True
+    needless = is_detailed[table["case"]] & ~has_details & (table["round_count"] > 0)
+    numbers, places = np.unique(table["condition"][needless], return_inverse=True)
+    table["condition"][needless] = len(conditions) + places
+    bare = [replace(conditions[number], facts=None, fingerprint=repr(None)) for number in numbers]
+    return replace(points, conditions=[*conditions, *bare])
+
+
+def with_hosts_as_cards(columns: Columns, points: Points, rows: Indices) -> Columns:
+    """Another host has another card. Where that is the rule, the history's noise shows its size."""
+    hosts = points.host_numbers[points.table["run"][rows]]
+    switches = np.count_nonzero(np.diff(hosts))
+    is_the_rule = switches >= ENOUGH_MOVES and 2 * switches > len(rows)
+    if not switches or is_the_rule or columns.facts is None:
+        return columns
+    facts = [
+        replace(one, context=replace(one.context, card=f"host {host}"))
+        if one and rounds and not points.condition(row).has_details
+        else one
+        for one, rounds, host, row in zip(columns.facts, columns.rounds, hosts, rows, strict=True)
+    ]
+    return replace(columns, facts=facts)

@@ -1,0 +1,1 @@
+"""Which files a side sees, and where what it writes goes."""

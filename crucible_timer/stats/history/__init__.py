@@ -1,0 +1,1 @@
+"""The steps and drifts in a series of stored results."""

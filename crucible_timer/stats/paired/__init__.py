@@ -1,0 +1,1 @@
+"""The plans and verdicts for sides that are measured together."""

@@ -1,0 +1,1 @@
+"""What replaces a timing helper while a script runs, so that its call becomes a case."""

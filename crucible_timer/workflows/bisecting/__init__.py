@@ -1,0 +1,1 @@
+"""Finding the commit or the release that made a case slower."""

@@ -1,0 +1,1 @@
+"""What the commands that measure sides together have in common."""

@@ -1,0 +1,1 @@
+"""An opened project, which every workflow is given."""
