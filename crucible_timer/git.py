@@ -15,6 +15,7 @@ from crucible_timer.errors import CrucibleError
 OLDEST_GIT = (2, 30)  # the first whose rev-parse takes --end-of-options
 
 # For the commits that we make, where the user may have no git identity.
+SNAPSHOT_SUBJECT = "Working tree"
 OUR_NAME = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -182,11 +183,13 @@ def merge_base(repo: Path, branch: str, commit: str) -> str:
 def default_base(repo: Path, branch: str, head: str) -> tuple[str, str | None]:
     """The base of a check that names none, and what to say if it is not the usual merge base.
 
-    A head that is on the main branch would be its own merge base.
+    A head that is on the main branch would be its own merge base. So would a working tree there
+    that only holds a new script or a log, and that would hide a slow commit.
     """
-    if (base := merge_base(repo, branch, head)) != head:
+    base = merge_base(repo, branch, head)
+    if base != head and not _only_adds_untracked_files(repo, base, head):
         return base, None
-    start = f"{head[:8]} is on {branch} and has no edits"
+    head, start = base, f"{base[:8]} is on {branch} and has no edits"
     upstream = try_git(repo, "rev-parse", "--abbrev-ref", f"{branch}@{{upstream}}")
     upstream = upstream or f"origin/{branch}"
     if (pushed := try_git(repo, "merge-base", head, upstream)) and pushed != head:
@@ -196,6 +199,14 @@ def default_base(repo: Path, branch: str, head: str) -> tuple[str, str | None]:
     if cure := cure_if_shallow(repo):
         raise CrucibleError(f"{start}, and its parent is missing; {cure}")
     return head, f"{start} and no parent, so it is compared with itself"
+
+
+def _only_adds_untracked_files(repo: Path, base: str, head: str) -> bool:
+    describe = git(repo, "log", "-1", "--no-show-signature", "--format=%P %cn %s", head, "--")
+    if describe != f"{base} {OUR_NAME['GIT_COMMITTER_NAME']} {SNAPSHOT_SUBJECT}":
+        return False
+    changed = git(repo, "diff-tree", "-r", "--name-only", "--diff-filter=a", base, head)
+    return not changed and not git(repo, "diff-index", "--cached", "--name-only", base, "--")
 
 
 def commits_between(repo: Path, old: str, new: str) -> list[str]:

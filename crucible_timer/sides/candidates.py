@@ -14,7 +14,6 @@ from crucible_timer.git import (
     find_commit,
     git,
     git_path,
-    resolve_commit,
 )
 from crucible_timer.sides.checkout import list_tree
 from crucible_timer.sides.snapshot import NO_PACKS, open_store, write_tree, writing_to
@@ -27,10 +26,9 @@ class PatchError(CrucibleError):
 def commit_of(repo: Path, name: str, path: Path, parents: Sequence[str]) -> str:
     """`path` is where `name` leads as a file's name. A patch goes on the first parent it fits."""
     if not path.exists():
-        try:
-            return resolve_commit(repo, name)
-        except CrucibleError as error:
-            raise CrucibleError(f"{name} is no file or folder, and is an {error}") from None
+        if commit := find_commit(repo, name):
+            return commit
+        raise CrucibleError(f"{name} is no file, folder or revision; check its spelling")
     if find_commit(repo, name):
         raise CrucibleError(
             f"{name} is both a revision and a path; write ./{name} for the path, or {name}^0"

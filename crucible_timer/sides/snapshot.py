@@ -12,6 +12,7 @@ from crucible_timer.files import temporary_folder
 from crucible_timer.git import (
     OUR_NAME,
     PLAIN_INDEX,
+    SNAPSHOT_SUBJECT,
     find_commit,
     git,
     git_path,
@@ -65,7 +66,7 @@ def _snapshot(root: Path, head: str | None, store: Path, leave_out: Sequence[Pat
     # During a merge the files hold the other side's commits too, which moves the merge base.
     merged = git_path(root, "MERGE_HEAD").exists() and find_commit(root, "MERGE_HEAD")
     parents = [f"-p{one}" for one in (head, merged) if one]
-    commit = ("commit-tree", "--no-gpg-sign", tree, *parents, "-m", "Working tree")
+    commit = ("commit-tree", "--no-gpg-sign", tree, *parents, "-m", SNAPSHOT_SUBJECT)
     # So that the same edits give the same commit, and its build is used again.
     dates = {f"GIT_{role}_DATE": f"@{seconds} +0000" for role in ("AUTHOR", "COMMITTER")}
     return git(root, *commit, environ={**environ, **OUR_NAME, **dates})
