@@ -14,6 +14,7 @@ class Outline(NamedTuple):
     shape: tuple[int, ...]
     dtype: str
     digest: str = ""
+    requires_grad: bool = False
 
     def is_shaped_like(self, other: "Outline") -> bool:
         return (self.shape, self.dtype) == (other.shape, other.dtype)
@@ -43,6 +44,9 @@ class Answer:
     has_graph: bool = False  # its inputs include what autograd has saved, which we cannot see
     samples: Mapping[str, Array] = field(default_factory=dict)
     why_none: str = ""
+    timings: tuple[str, ...] = ()  # the outputs that are the call's own reading of its time
+    # Whether a result moves when the inputs are halved, where that is clear.
+    follows_inputs: Mapping[str, bool] = field(default_factory=dict)
 
 
 class Moments(NamedTuple):

@@ -50,7 +50,9 @@ def row_of(case: CaseVerdict, quote: Callable[[str], str] = str) -> Row:
         details=[*case.environment_changes, *why, *other_changes(case).values()],
         causes=[cause.text for cause in case.causes]
         + ([case.why_no_cause] if case.why_no_cause else []),
-        labels=list(dict.fromkeys([*base.labels, *head.labels, *_host_bound(case)])),
+        labels=list(
+            dict.fromkeys([*base.labels, *head.labels, *_host_bound(case), *_unchecked(case)])
+        ),
     )
 
 
@@ -80,6 +82,13 @@ def _reasons(case: CaseVerdict) -> list[str]:
     if is_plain and case.reason != Reason.ONLY_THE_BENCHMARK:
         return explanation.split("; ")[1:]
     return [explanation] if explanation else []
+
+
+def _unchecked(case: CaseVerdict) -> list[str]:
+    """A gain says this in its own remark."""
+    is_said = case.is_timed and case.verdict.is_compared and not case.is_unchecked_gain
+    why = case.answer_text if is_said and case.answer == "unknown" else ""
+    return [f"answer not checked: {why}"] if why else []
 
 
 def _host_bound(case: CaseVerdict) -> list[str]:

@@ -36,9 +36,9 @@ def judge_outlines(base: Answer, head: Answer) -> AnswerVerdict | None:
     """The verdict from shapes, dtypes and digests. None if the elements must be compared."""
     if why := base.why_none or head.why_none:
         return unknown(why)
-    if not base.outputs:
+    if not base.outputs.keys() - base.timings:
         return unknown("the call returns and writes no array or number that can be seen")
-    if change := _change_of_outline(base, head):
+    if change := _change_of_outline(base, head) or _cached_result(base, head):
         return AnswerVerdict("changed", change)
     shared = base.outputs.keys() & head.outputs.keys()
     if not shared:
@@ -57,7 +57,7 @@ def tolerances(base: Answer, stated: float | None, on_tensor_cores: bool) -> dic
         place: stated if stated is not None else own and max(own, least)
         for place, one in base.outputs.items()
         for own in [_tolerance(one.dtype)]
-    }
+    } | dict.fromkeys(base.timings, math.inf)
 
 
 def element_limits(tolerances: Mapping[str, float]) -> dict[str, float]:
@@ -103,7 +103,8 @@ def doubt_lent_inputs(verdict: AnswerVerdict, base: Answer, head: Answer) -> Ans
 
 def _change_of_outline(base: Answer, head: Answer) -> str | None:
     before, after = ([p for p in one.outputs if p.startswith(RESULT)] for one in (base, head))
-    if before and set(before) != set(after):
+    # An object may gain attributes, but a tuple that grows breaks its callers.
+    if before and set(before) != {p for p in after if p in base.outputs or "." not in p}:
         return f"the call returned {_listed(before)}, and now returns {_listed(after)}"
     for place, one in base.outputs.items():
         other = head.outputs.get(place)
@@ -115,8 +116,19 @@ def _change_of_outline(base: Answer, head: Answer) -> str | None:
             return f"the call no longer writes to {place}"
         if other and not one.is_shaped_like(other):
             return f"{place} is {_kind(other)}, not {_kind(one)}"
+        if other and place.startswith(RESULT) and one.requires_grad > other.requires_grad:
+            return f"{place} no longer requires grad, so no backward pass can follow"
     clobbered = [p for p in head.outputs if p in base.inputs and p not in base.outputs]
     return f"the call now overwrites {some_of(clobbered)}" if clobbered else None
+
+
+def _cached_result(base: Answer, head: Answer) -> str | None:
+    """A head that keeps its first result gives the right answer, and does none of the work."""
+    if base.repeats and base.inputs.keys() <= head.inputs.keys():
+        for place, follows in base.follows_inputs.items():
+            if follows and head.follows_inputs.get(place) is False:
+                return f"{place} no longer changes with the inputs, as if it were cached"
+    return None
 
 
 def _judge_array(

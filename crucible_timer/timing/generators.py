@@ -15,12 +15,12 @@ from crucible_timer.timing.on_import import on_import
 _entropy = random.Random(0)
 
 
-def seed_generators() -> None:
-    random.seed(0)
+def seed_generators(seed: int = 0) -> None:
+    random.seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
-        seed_numpy(numpy_random)
+        seed_numpy(numpy_random, seed)
     if torch := sys.modules.get("torch"):
-        torch.manual_seed(0)
+        torch.manual_seed(seed)
 
 
 def seed_on_import() -> None:
@@ -29,10 +29,10 @@ def seed_on_import() -> None:
     on_import("torch", lambda module: module.manual_seed(0))
 
 
-def seed_numpy(numpy_random: Any) -> None:
+def seed_numpy(numpy_random: Any, seed: int = 0) -> None:
     """Also the generators that it makes from now on without a seed."""
-    numpy_random.seed(0)
-    _entropy.seed(0)
+    numpy_random.seed(seed)
+    _entropy.seed(seed)
     numpy_random.bit_generator.randbits = _entropy.getrandbits
 
 

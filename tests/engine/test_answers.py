@@ -1,6 +1,7 @@
 """Two sides' answers, by the steps of a real meeting, with both sides in this process."""
 
 import contextlib
+import itertools
 import random
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ from crucible_timer.model.case import Case, Method
 from crucible_timer.model.side import Context, Site
 from crucible_timer.stats.history.sketches import how_sketches_differ, sketch_of
 from crucible_timer.suites.suite import Ready
-from crucible_timer.timing.answers import inputs
+from crucible_timer.timing.answers import answerer, inputs
 from crucible_timer.timing.workload import Workload
 
 
@@ -286,3 +287,82 @@ def test_a_large_input_is_restored_where_there_is_room(monkeypatch, free_bytes, 
     kept.find_overwritten()
     kept.restore()
     assert kept.notes() == notes and bool((x == 1).all()) == (not notes)
+
+
+class Holder:
+    __module__ = "__main__"
+
+    def __init__(self, **parts):
+        vars(self).update(parts)
+        self.itself = self
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: [float(one) for one in x.flatten()],
+        lambda x: {(row, "key"): (row, float(one)) for row, one in enumerate(x.flatten())},
+        lambda x: list(x.flatten()),
+        lambda x: Holder(out=x),
+        lambda x: Holder(last=float(x[-1, -1])),
+        lambda x: type("OfALibrary", (), {"__init__": lambda self: setattr(self, "out", x)})(),
+        lambda x: f"{x[-1, -1]:.2f}",
+        lambda x: {round(float(x[-1, -1]), 2), None},
+        lambda x: x.to_sparse(),
+    ],
+)
+def test_every_part_of_a_result_counts_however_it_is_held(answer, wrap):
+    def wrong_at_the_end(x):
+        y = x.clone()
+        y[-1, -1] += 1
+        return y
+
+    def verdict(head):
+        sides = (lambda x: (x * 2, wrap(x.clone())), lambda x: (x * 2, wrap(head(x))))
+        return answer(returning(*sides, shape=(2, 300))).verdict
+
+    assert (verdict(torch.clone), verdict(wrong_at_the_end)) == ("same", "changed")
+
+
+def test_a_write_to_the_last_of_many_buffers_counts(answer):
+    def make(is_head):
+        buffers = [torch.ones(2) for _ in range(600)]
+        return lambda: [one.add_(1) for one in buffers[: 600 - is_head]] and None
+
+    assert answer(make) == ("changed", "the call no longer writes to buffers[599]")
+
+
+def test_what_a_call_draws_is_not_its_input_again(answer):
+    noisy = returning(lambda x: x + torch.randn_like(x), lambda x: x + x + 0 * torch.randn_like(x))
+    assert answer(noisy).verdict == "changed"
+
+
+def test_a_calls_reading_of_its_own_time_is_no_answer(answer, monkeypatch):
+    now, lengths = [0.0], itertools.count(1000)
+    monkeypatch.setattr(answerer, "perf_counter", lambda: now[0])
+
+    def timed(seconds):
+        elapsed = seconds * next(lengths)
+        now[0] += 1.1 * elapsed
+        return elapsed
+
+    with_result = returning(lambda x: (x * 2, timed(3e-6)), lambda x: (x + x, timed(1e-6)))
+    assert answer(with_result).verdict == "same"
+    assert answer(returning(lambda x: timed(3e-6), lambda x: timed(1e-6))).verdict == "unknown"
+
+
+def test_a_result_that_autograd_no_longer_knows_has_changed(answer, device):
+    def make(is_head):
+        x = torch.randn(100, requires_grad=True)
+        return lambda: (x.detach() if is_head else x) * 2
+
+    assert "no longer requires grad" in answer(make).text
+
+
+def test_a_result_that_is_kept_from_the_first_call_has_changed(answer, device):
+    by_shape = {}
+
+    def remembered(x):
+        return torch.tensor(by_shape.setdefault(x.shape, (x * x).tolist()))
+
+    assert "as if it were cached" in answer(returning(lambda x: x * x, remembered)).text

@@ -53,3 +53,8 @@ def test_a_gain_whose_answer_was_not_checked_says_so_and_why():
 def test_an_unknown_answer_always_has_a_reason():
     (case,) = run((5, AnswerVerdict())).cases
     assert case.answer == "unknown" and case.answer_text
+
+
+def test_an_unchanged_case_whose_answer_was_not_checked_is_named_with_the_reason():
+    lines = describe(run((10, SAME), (10, UNSEEN)))
+    assert f"  - answer not checked: {UNSEEN.text}: 1" in lines

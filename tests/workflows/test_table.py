@@ -5,7 +5,7 @@ from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.model.side import Context
-from crucible_timer.model.verdicts import JudgedPair, worst_first
+from crucible_timer.model.verdicts import AnswerVerdict, JudgedPair, worst_first
 from crucible_timer.present.terminal import table
 from crucible_timer.present.verdicts import case_verdict
 
@@ -19,6 +19,7 @@ def case(name, verdict, ratio=None, ratio_ci=None, why=None, cpu_timing=False):
     return case_verdict(
         CaseName(name, name, ()),
         JudgedPair(side, side, Judgement(verdict, Reason.TOO_NOISY, ratio, ratio_ci)),
+        answer=AnswerVerdict("same"),
     )
 
 

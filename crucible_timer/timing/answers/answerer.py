@@ -5,8 +5,10 @@ Both sides make the same number of calls here, so a call that keeps state is at 
 
 import contextlib
 import itertools
+import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from time import perf_counter
 from typing import Any, NamedTuple
 
 from crucible_timer.model.answer import RESULT, Answer, AnswerComparison, Array, Difference, Outline
@@ -18,16 +20,19 @@ from crucible_timer.timing.answers.arrays import (
     library_of,
     outlines,
     sample_of,
+    some_elements,
 )
 from crucible_timer.timing.answers.difference import difference_between
 from crucible_timer.timing.answers.inputs import Inputs, copy_if_there_is_room
-from crucible_timer.timing.answers.places import values_in
+from crucible_timer.timing.answers.returned import arrays_in, values_in
 from crucible_timer.timing.answers.watching import dropped_result, watching_gradients
 from crucible_timer.timing.cuda import runtime
 from crucible_timer.timing.generators import generators_digest, seed_generators
 from crucible_timer.timing.workload import Workload
 
 _MOST_SAMPLES = 8
+_CALL_SEED = 0x5EED  # not the inputs' seed, or what a call draws would equal its inputs
+_CLEARLY_MOVED = 0.1
 
 
 class Loan(NamedTuple):
@@ -58,10 +63,11 @@ class Answerer:
         self._assigned: Collection[str] = ()  # as by `self.out = kernel(x)`
 
     def take(self, with_samples: bool) -> Answer:
-        self._find_outputs_by_trial()
+        of_halves = self._call_on_halved_inputs()
         self._start()
         before = outlines(self._held)
         outputs, generators = self._call(), generators_digest()
+        timings, follows = self._timings_among(outputs), _follows_inputs(outputs, of_halves)
         after = outlines(self._held)
         self._written = [place for place in before if before[place] != after[place]]
         if not (outputs or self._written):
@@ -73,8 +79,20 @@ class Answerer:
         samples = self._samples(outputs, inputs) if with_samples else {}
         del outputs
         self._start()
-        self._repeats = outlines(self._call()) == first
-        return Answer(first, inputs, self._repeats, generators, self._has_graph, samples)
+        again = self._call()
+        timings_again = self._timings_among(again)
+        self._repeats = outlines(again) == first
+        varying = tuple(p for p, one in timings.items() if timings_again.get(p, one) != one)
+        return Answer(
+            first,
+            inputs,
+            self._repeats,
+            generators,
+            self._has_graph,
+            samples,
+            timings=varying,
+            follows_inputs=follows,
+        )
 
     def lend(
         self, limits: Mapping[str, float], inputs: Collection[str], folder: Path, in_place: bool
@@ -144,8 +162,20 @@ class Answerer:
     def _find(self) -> dict[str, Any]:
         return {place: value for place, value, is_scratch in self._inputs.find() if not is_scratch}
 
-    def _find_outputs_by_trial(self) -> None:
-        """A buffer that holds the result already shows no write, until it is given other values."""
+    def _timings_among(self, outputs: Mapping[str, Any]) -> dict[str, float]:
+        """The floats that could be the last call's own time, in s, ms or µs."""
+        return {
+            place: one
+            for place, one in outputs.items()
+            if isinstance(one, float)
+            and any(0.4 < one / (unit * self._call_s) <= 1 for unit in (1, 1e3, 1e6))
+        }
+
+    def _call_on_halved_inputs(self) -> dict[str, list[float]]:
+        """Gives a few elements of each result.
+
+        It also finds the buffers that hold their result already, and so show no write otherwise.
+        """
         floats = {
             place: value
             for place, value in self._held.items()
@@ -155,8 +185,12 @@ class Answerer:
         for value in floats.values():
             _halve(value)
         halved = outlines(floats)
+        results = {}
+        seed_generators(_CALL_SEED)
         with contextlib.suppress(Exception):  # the call may check its inputs
-            self._workload.calls[0]()
+            made = arrays_in(self._workload.calls[0](), RESULT)
+            runtime.drain()
+            results = {place: some_elements(one) for place, one in made.items() if floats}
         runtime.drain()
         after = outlines(floats)
         self._stale = [
@@ -165,6 +199,7 @@ class Answerer:
             if after[place] != halved[place] and not self._inputs.is_overwritten(value)
         ]
         self._assigned = [p for p, one in self._find().items() if before.get(p, one) is not one]
+        return results
 
     def _reset(self) -> None:
         self._inputs.restore()
@@ -180,7 +215,7 @@ class Answerer:
             if self._inputs.can_restore(value := self._held.get(place)):
                 with loans.borrow(lent, flat(value)) as row, _writing(value) as target:
                     target[...] = row.reshape(target.shape)
-        seed_generators()
+        seed_generators(_CALL_SEED)
 
     def _call(self) -> dict[str, Any]:
         if runtime.torch_uses_cuda():
@@ -189,8 +224,11 @@ class Answerer:
             poison_free_blocks()
         call = self._workload.calls[0]
         with watching_gradients(self._places) as gradients:
-            made = dropped_result(call) if self._drops_its_result else values_in(call(), RESULT)
+            began = perf_counter()
+            returned = dropped_result(call) if self._drops_its_result else call()
+            self._call_s = perf_counter() - began
         runtime.drain()
+        made: Any = returned if self._drops_its_result else values_in(returned, RESULT)
         now = self._find() if self._assigned else {}
         assigned = {place: now[place] for place in self._assigned if place in now}
         return {place: self._held[place] for place in self._written} | assigned | made | gradients
@@ -202,6 +240,19 @@ class Answerer:
         samples = ((place, sample_of(value)) for place, value in outputs.items())
         alone = ((place, Array((), "unwritten")) for place in inputs if place not in outputs)
         return dict(itertools.islice(itertools.chain(samples, alone), _MOST_SAMPLES))
+
+
+def _follows_inputs(
+    outputs: Mapping[str, Any], of_halves: Mapping[str, list[float]]
+) -> dict[str, bool]:
+    """Whether each result moved when the inputs were halved. Unclear ones are left out."""
+    follows = {}
+    for place in of_halves.keys() & outputs.keys():
+        pairs = list(zip(some_elements(outputs[place]), of_halves[place], strict=False))
+        moved = sum(not math.isclose(*pair, rel_tol=_CLEARLY_MOVED) for pair in pairs)
+        if 2 * moved > len(pairs) or all(old == new for old, new in pairs):
+            follows[place] = bool(moved)
+    return follows
 
 
 def _halve(value: Any) -> None:

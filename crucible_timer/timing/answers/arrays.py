@@ -85,7 +85,8 @@ def _outline(value: Any) -> Outline:
         for piece in bytes_on_host(row):
             hashed.update(piece)
         digest = hashed.hexdigest()
-    return Outline(tuple(value.shape), dtype_of(value), digest)
+    requires_grad = is_tensor(value) and value.requires_grad
+    return Outline(tuple(value.shape), dtype_of(value), digest, requires_grad)
 
 
 def as_float64(piece: Any) -> Any:
@@ -100,13 +101,18 @@ def sample_of(value: Any) -> Array:
     if is_number(value):
         return Array((), dtype_of(value), (float(value),))
     row, shape = flat(value), tuple(value.shape)
+    elements = tuple(some_elements(row))
     if len(row) <= _SAMPLED:
-        return Array(shape, dtype_of(value), tuple(as_float64(row).tolist()))
-    # An odd stride meets every column of a matrix whose width is a power of two.
-    elements = as_float64(row[:: len(row) // _SAMPLED | 1]).tolist()
+        return Array(shape, dtype_of(value), elements)
     length = -(-len(row) // _STRETCHES)
     stretches = [row[first : first + length] for first in range(0, len(row), length)]
-    return Array(shape, dtype_of(value), tuple(elements), tuple(map(_magnitude, stretches)))
+    return Array(shape, dtype_of(value), elements, tuple(map(_magnitude, stretches)))
+
+
+def some_elements(array: Any) -> list[float]:
+    row = flat(array)
+    # An odd stride meets every column of a matrix whose width is a power of two.
+    return as_float64(row[:: len(row) // _SAMPLED | 1]).tolist()
 
 
 def _magnitude(row: Any) -> float:

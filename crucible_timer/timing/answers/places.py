@@ -15,7 +15,6 @@ from crucible_timer.timing.answers.arrays import (
     as_float64,
     flat,
     is_array,
-    is_number,
     is_tensor,
 )
 
@@ -36,7 +35,7 @@ class Reachable(NamedTuple):
 def arrays_reached(roots: Mapping[str, object], home: str) -> list[Reachable]:
     """The nearest first. `home` is the module of the timed function, which is the benchmark's."""
     seen: dict[int, object] = {}
-    level, found = [Reachable(name, one, _is_scratch(name)) for name, one in roots.items()], []
+    level, found = [Reachable(name, one, has_scratch_name(name)) for name, one in roots.items()], []
     for _ in range(_DEEPEST):
         parents, level = level, []
         for parent in parents:
@@ -45,31 +44,15 @@ def arrays_reached(roots: Mapping[str, object], home: str) -> list[Reachable]:
             seen[id(parent.value)] = parent.value
             with contextlib.suppress(Exception):  # any object may answer a question so
                 found += [parent] if is_array(parent.value) else []
-                level += itertools.islice(_parts_of(parent, home), _MOST_PARTS)
+                parts = _parts_of(parent, home)
+                level += itertools.islice(parts, _MOST_PARTS)
+                level += (p for p in itertools.islice(parts, _MOST_OBJECTS) if is_array(p.value))
     made = [one.value for one in found if is_tensor(one.value) and not one.is_scratch]
     hidden = [leaf for leaf in leaves_behind(made) if id(leaf) not in seen]
     for place, leaf in name_leaves(hidden).items():
         found.append(Reachable(place, leaf))
         found += [Reachable(f"{place}.grad", leaf.grad)] if is_array(leaf.grad) else []
     return found
-
-
-def values_in(value: Any, place: str, depth: int = 0) -> dict[str, Any]:
-    """The arrays and numbers in what a call returns."""
-    if is_number(value) or is_array(value):
-        return {place: value}
-    parts: Iterable[tuple[object, object]] = ()
-    if isinstance(value, Mapping):
-        parts = ((key, part) for key, part in value.items() if isinstance(key, str | int))
-    elif isinstance(value, list | tuple):
-        parts = enumerate(value)
-    elif is_tensor(value) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
-        parts = getattr(value, "__dict__", {}).items()
-    return {
-        inner: found
-        for key, part in itertools.islice(parts, _MOST_PARTS if depth < _DEEPEST else 0)
-        for inner, found in values_in(part, f"{place}[{key!r}]", depth + 1).items()
-    }
 
 
 def leaves_behind(tensors: Iterable[Any]) -> list[Any]:
@@ -97,7 +80,7 @@ def _parts_of(parent: Reachable, home: str) -> Iterator[Reachable]:
 
     def part(name: str, inner: object, is_kept: bool = False) -> Reachable:
         joined = f"{place}{'.' if place and name[:1] not in ('[', '') else ''}{name}"
-        return Reachable(joined, inner, parent.is_scratch or is_kept or _is_scratch(name))
+        return Reachable(joined, inner, parent.is_scratch or is_kept or has_scratch_name(name))
 
     if isinstance(value, dict):  # not a lazy one's own items, which may import
         for number, (key, inner) in enumerate(dict.items(value)):
@@ -142,5 +125,5 @@ def _is_the_projects(definition: Any, home: str) -> bool:
     return module != home and module.partition(".")[0] in source_lines.project_modules
 
 
-def _is_scratch(name: str) -> bool:
+def has_scratch_name(name: str) -> bool:
     return bool(_SCRATCH.search(name))

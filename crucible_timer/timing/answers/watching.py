@@ -8,7 +8,8 @@ from typing import Any
 
 from crucible_timer.timing import source_lines
 from crucible_timer.timing.answers.arrays import is_array
-from crucible_timer.timing.answers.places import leaves_behind, name_leaves, values_in
+from crucible_timer.timing.answers.places import leaves_behind, name_leaves
+from crucible_timer.timing.answers.returned import arrays_in
 
 
 @contextlib.contextmanager
@@ -61,8 +62,7 @@ def dropped_result(call: Callable[[], object]) -> dict[str, Any]:
         elif event == "return" and frame is outermost:
             outermost = None
         elif event == "return" and outermost and frame.f_back is outermost:
-            values = values_in(value, "dropped result")
-            found = {place: one for place, one in values.items() if is_array(one)} or found
+            found = arrays_in(value, "dropped result") or found
 
     before = sys.getprofile()
     sys.setprofile(hear)
