@@ -12,12 +12,12 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
 
-from crucible_timer.sides.build.key import SOURCE_SUFFIXES, BuildKey
-from crucible_timer.sides.checkout import SYMLINK_MODE, check_out, move_to
-from crucible_timer.sides.build.hints import read_note, write_note
-from crucible_timer.sides.build.recipe import Recipe
 from crucible_timer.sides.build.build_trace import BuildTrace, is_included, is_mentioned
+from crucible_timer.sides.build.hints import read_note, write_note
+from crucible_timer.sides.build.key import SOURCE_SUFFIXES, BuildKey
+from crucible_timer.sides.build.recipe import Recipe
 from crucible_timer.sides.build.unbuilt import Unbuilt, find_unbuilt
+from crucible_timer.sides.checkout import SYMLINK_MODE, check_out, move_to
 
 _OBJECT_SUFFIXES = (".o", ".obj")
 _LINKED = re.compile(r".*\.(a|dylib|so(\.\d+)*)")

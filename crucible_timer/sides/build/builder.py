@@ -9,18 +9,18 @@ from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.packaged import is_packaged
+from crucible_timer.sides.build.build_dir import Workshop, open_workshop
 from crucible_timer.sides.build.key import BuildKey
-from crucible_timer.sides.checkout import list_tree, stamps_in, write_files
 from crucible_timer.sides.build.package_files import copy_sources, fill_packages, places_of
 from crucible_timer.sides.build.patching import Manifest, describe_build, patch
 from crucible_timer.sides.build.recipe import Recipe
-from crucible_timer.sides.environments.console_scripts import write_scripts
-from crucible_timer.sides.side import BuildError
 from crucible_timer.sides.build.targets import CHECKOUT, MADE, SCRIPTS
 from crucible_timer.sides.build.unbuilt import Unbuilt
-from crucible_timer.sides.environments.venv import Venv
 from crucible_timer.sides.build.wheel import build_and_install, run_build_command
-from crucible_timer.sides.build.build_dir import Workshop, open_workshop
+from crucible_timer.sides.checkout import list_tree, stamps_in, write_files
+from crucible_timer.sides.environments.console_scripts import write_scripts
+from crucible_timer.sides.environments.venv import Venv
+from crucible_timer.sides.side import BuildError
 
 _log = logging.getLogger(__name__)
 _warned_of: set[str] = set()

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from crucible_timer.git import changed_paths, try_git
+from crucible_timer.sides.build.recipe import Recipe
 from crucible_timer.sides.build.tools import declared_requirements, name_of
 from crucible_timer.sides.checkout import SYMLINK_MODE, TreeEntry, list_tree
 from crucible_timer.sides.environments.host import Host
-from crucible_timer.sides.build.recipe import Recipe
 from crucible_timer.sides.shelf import hashed
 from crucible_timer.sides.side import BuildError
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from crucible_timer.git import git_bytes
+from crucible_timer.sides.build.build_trace import BuildTrace, is_mentioned
 from crucible_timer.sides.build.key import BuildKey
 from crucible_timer.sides.build.package_files import algorithm_of, blob_hash
-from crucible_timer.sides.build.build_trace import BuildTrace, is_mentioned
 from crucible_timer.sides.build.unbuilt import Unbuilt
 
 _PLAIN_MODES = ("100644", "100755")

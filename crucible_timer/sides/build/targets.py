@@ -13,8 +13,8 @@ from filelock import FileLock
 from crucible_timer.files import remove_path, write_atomically
 from crucible_timer.sides.build.hints import read_note, write_note
 from crucible_timer.sides.build.patching import Manifest
-from crucible_timer.sides.shelf import hold, newest_first, withdraw
 from crucible_timer.sides.build.unbuilt import Unbuilt
+from crucible_timer.sides.shelf import hold, newest_first, withdraw
 
 SCRIPTS, _CACHES = ".bin", ".cache"  # the suffixes of the folders beside a build
 CHECKOUT, MADE = ".tree", ".made"  # where --build ran, and the list of what it wrote there

@@ -12,9 +12,9 @@ from packaging.utils import canonicalize_name
 from crucible_timer.files import temporary_folder
 from crucible_timer.sides.environments.host import Host
 from crucible_timer.sides.environments.installer import Pip, PipError
+from crucible_timer.sides.environments.venv import Venv
 from crucible_timer.sides.shelf import hashed
 from crucible_timer.sides.side import BuildError, MissingToolsError
-from crucible_timer.sides.environments.venv import Venv
 
 # What is compiled against one torch cannot be loaded by another.
 _ONLY_THE_HOST_S = ("torch", "triton")

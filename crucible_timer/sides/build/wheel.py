@@ -13,10 +13,10 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import temporary_folder
 from crucible_timer.packaged import read_pyproject
 from crucible_timer.processes import run_tied
-from crucible_timer.sides.build.tools import declared_requirements, lacking, name_of, supply
 from crucible_timer.sides.build.recipe import Recipe
-from crucible_timer.sides.side import BuildError, BuildTimeoutError
+from crucible_timer.sides.build.tools import declared_requirements, lacking, name_of, supply
 from crucible_timer.sides.environments.venv import Venv
+from crucible_timer.sides.side import BuildError, BuildTimeoutError
 
 if TYPE_CHECKING:
     from build import ProjectBuilder

@@ -36,7 +36,7 @@ def start() -> None:
         return
     with open(os.path.join(os.path.dirname(__file__), HOST_FILE), encoding="utf-8") as file:
         _host.update(json.load(file))
-    _host.update({name: _load_ours("sides", name) for name in ("scratch", "redirects")})
+    _host.update({name: _load_ours("sides/isolation", name) for name in ("scratch", "redirects")})
     _host["redirects"].install(_host["scratch"])
     own_finders = list(sys.meta_path)
     for folder in _host["path"]:

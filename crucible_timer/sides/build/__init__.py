@@ -1,0 +1,1 @@
+"""Building a commit, by the shortest way that gives what a clean build would."""
