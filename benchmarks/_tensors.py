@@ -8,7 +8,7 @@ Shape = tuple[int, ...]
 
 
 def random_tensors(*shapes: Sequence[int], dtype: torch.dtype) -> list[torch.Tensor]:
-    """Normal values, not zeros: a card draws less power on zeros, and so runs faster."""
+    """Normal values, not zeros: a GPU draws less power on zeros, and so runs faster."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     generator = torch.Generator(device).manual_seed(0)
     return [torch.randn(shape, dtype=dtype, device=device, generator=generator) for shape in shapes]

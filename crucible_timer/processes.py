@@ -1,4 +1,4 @@
-"""Our child processes: what they print, and that none outlives us and keeps the card."""
+"""Our child processes: what they print, and that none outlives us and keeps the GPU."""
 
 import contextlib
 import ctypes

@@ -1,4 +1,4 @@
-"""Whole `check` and `bisect` commands on a real card: false alarms, time, and a small slowdown.
+"""Whole `check` and `bisect` commands on a real GPU: false alarms, time, and a small slowdown.
 
 python -m measurements.paired_checks --output DIR [--parts docs slowdown bisect] [--checks 10]
 """

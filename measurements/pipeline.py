@@ -1,4 +1,4 @@
-"""What a commit costs under `asv run`: this product against stock asv, on one card.
+"""What a commit costs under `asv run`: this product against stock asv, on one GPU.
 
 python -m measurements.pipeline [--commits N] [--stock-commits N] [--cpu] [--keep DIR]
     [--record FILE.json.xz]

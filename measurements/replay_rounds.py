@@ -23,7 +23,7 @@ _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 
 @dataclass(frozen=True)
 class Recording:
-    """Identical code on one card: for each case, one number a round in the order taken."""
+    """Identical code on one GPU: for each case, one number a round in the order taken."""
 
     name: str
     cases: dict[str, Floats]

@@ -133,7 +133,7 @@ def coverage(recording: Recording, generator: Generator, trials: int, count: int
 
 
 def across_cards(one: Recording, other: Recording, generator: Generator, trials: int) -> Checks:
-    """Stored results of two cards, from the default number of rounds up to all there are."""
+    """Stored results of two GPUs, from the default number of rounds up to all there are."""
     verdicts: dict[str, list[Verdict]] = defaultdict(list)
     counts = []
     for name in sorted(one.cases.keys() & other.cases.keys()):

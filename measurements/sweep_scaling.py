@@ -1,6 +1,6 @@
-"""Simulate a sweep on more cards than are at hand, with the sweep's own plan and measured costs.
+"""Simulate a sweep on more GPUs than are at hand, with the sweep's own plan and measured costs.
 
-Every card builds every commit, and starts one process for the audit and one for each round. The
+Every GPU builds every commit, and starts one process for the audit and one for each round. The
 cluster's start, the network and the client's writing of results are left out.
 """
 
@@ -24,7 +24,7 @@ class Costs:
 def simulate(
     costs: Costs, workers: int, *, commits: int, cases: int, together: int, rounds: int
 ) -> float:
-    """Seconds until the last result. `together` cases share a baseline, and so a card."""
+    """Seconds until the last result. `together` cases share a baseline, and so a GPU."""
     names, every_commit = [str(case) for case in range(cases)], (1 << commits) - 1
     plan = Schedule[None](
         Share(dict.fromkeys(names[first : first + together], every_commit))

@@ -1,4 +1,4 @@
-"""This timer and its peers against CUPTI on one card: error, spread between processes, and cost.
+"""This timer and its peers against CUPTI on one GPU: error, spread between processes, and cost.
 
 python -m measurements.timers [--processes N] [--peer-processes N]
 

@@ -41,7 +41,7 @@ class Differences:
     shared: list[tuple[TimedStep, TimedStep]]
     dropped: list[TimedStep]
     added: list[TimedStep]
-    unexplained_s: float  # the time gained outside the card's steps
+    unexplained_s: float  # the time gained outside the GPU's steps
 
     @classmethod
     def between(cls, base: Profile, head: Profile, gain_s: float) -> Self:

@@ -97,11 +97,11 @@ def _lost_alignment(old: Step, new: Step) -> str | None:
 
 
 def waits(differences: Differences) -> Iterator[Cause]:
-    """These cost the card no time of their own, so they answer for what its steps leave open."""
+    """These cost the GPU no time of their own, so they answer for what its steps leave open."""
     for step_kind, kind, action in (
         (StepKind.MODULE_LOAD, "recompile", "compiles or loads a module"),
         (StepKind.ALLOCATION, "sync", "asks the driver for memory"),
-        (StepKind.SYNC, "sync", "makes the host wait for the card"),
+        (StepKind.SYNC, "sync", "makes the host wait for the GPU"),
     ):
         added, dropped = (
             [step for step, _ in steps if step.kind is step_kind]

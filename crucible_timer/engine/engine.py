@@ -23,7 +23,7 @@ from crucible_timer.timing.cuda import driver
 
 Answer = TypeVar("Answer")
 _ANSWER_TIMEOUT_S = 300
-# JAX would take most of the card, which several workers share.
+# JAX would take most of the GPU, which several workers share.
 _DEFAULT_VARIABLES = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 

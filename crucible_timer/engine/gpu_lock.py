@@ -1,4 +1,4 @@
-"""Runs that want the same card take turns."""
+"""Runs that want the same GPU take turns."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ _SHARED_FOLDER = "/tmp/crucible-timer-locks"
 
 
 class Turn:
-    """This run's hold on the cards that it measures on."""
+    """This run's hold on the GPUs that it measures on."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
@@ -48,7 +48,7 @@ class Turn:
                 folder.chmod(0o777)  # other users' runs disturb ours just as much
             lock.acquire(blocking=False)
         except Timeout:
-            device = f"this card ({context.gpu})" if context.card else "this machine's CPU"
+            device = f"this GPU ({context.gpu})" if context.card else "this machine's CPU"
             self._say(
                 f"Another run{_named_in(holder)} is measuring on {device}; waiting for our turn"
             )

@@ -128,7 +128,7 @@ class Profile:
     """What the survey saw of one case."""
 
     record: Record | None = None
-    step_seconds: tuple[float, ...] = ()  # the card's time for each step
+    step_seconds: tuple[float, ...] = ()  # the GPU's time for each step
     functions: tuple[Function, ...] = ()
     why_no_record: str | None = None  # set where a GPU case has none
     tunings: tuple[Tuning, ...] = ()

@@ -66,7 +66,7 @@ class Metadata:
             "host clock": on_host and not sampling.cpu_timing,
             "warm L2": sampling.l2 == "warm" and not on_host,
             "quick run": sampling.quick,
-            "tier C: the card's clocks were unsteady": self.tier is Tier.C,
+            "tier C: the GPU's clocks were unsteady": self.tier is Tier.C,
         }
         return [label for label, holds in conditions.items() if holds] + [
             note.text for note in self.notes

@@ -1,11 +1,11 @@
-"""One round of one case: its samples, and the state of the card meanwhile."""
+"""One round of one case: its samples, and the state of the GPU meanwhile."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 
 class Tier(StrEnum):
-    """How steady the card's clocks were. C gets a verdict only beyond their swing."""
+    """How steady the GPU's clocks were. C gets a verdict only beyond their swing."""
 
     A = "A"
     B = "B"
@@ -28,14 +28,14 @@ class Audit:
     notes: tuple[Note, ...] = ()
     saw_work: bool = False  # on the timed stream itself
     hold_all_streams: bool = False  # a side stream would otherwise start ahead of the start event
-    escapes_gate: bool = False  # the call waits for the card, or some of its work cannot be held
+    escapes_gate: bool = False  # the call waits for the GPU, or some of its work cannot be held
     is_long: bool = False  # enough for its own load to move the clock, so its cycles are counted
     own_stream: bool = False  # all its work is on one other stream, and is timed there
 
 
 @dataclass(frozen=True)
 class Telemetry:
-    """The card's state while it was being sampled."""
+    """The GPU's state while it was being sampled."""
 
     sm_clock_min_mhz: int
     sm_clock_max_mhz: int

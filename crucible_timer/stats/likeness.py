@@ -13,8 +13,8 @@ class Allowance(NamedTuple):
     absolute: float = 0.0
 
 
-# Three cards of one model spanned 4.4% on a steady kernel, and 0.2 µs in the event floor. The
-# range of three is 1.7 standard deviations; two cards then differ by up to 2.2 times that range.
+# Three GPUs of one model spanned 4.4% on a steady kernel, and 0.2 µs in the event floor. The
+# range of three is 1.7 standard deviations; two GPUs then differ by up to 2.2 times that range.
 CARDS_RELATIVE = 0.10
 _EVENT_FLOOR_S = 0.5e-6
 
@@ -26,7 +26,7 @@ _BRAKED_SWING = 4.0
 
 
 def clock_swing(base: Metadata | None, head: Metadata | None) -> float | None:
-    """The largest ratio that the card's clocks alone could make. None where they were not read."""
+    """The largest ratio that the GPU's clocks alone could make. None where they were not read."""
     if not (base and base.telemetry and head and head.telemetry):
         return None
     both = base.telemetry, head.telemetry

@@ -1,1 +1,1 @@
-"""A history measured on many cards, through Dask distributed."""
+"""A history measured on many GPUs, through Dask distributed."""

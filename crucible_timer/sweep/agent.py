@@ -65,7 +65,7 @@ def _listen(worker: Connection, inbox: queue.SimpleQueue[bytes]) -> None:
             inbox.put(worker.recv_bytes())
     main_thread = threading.main_thread().ident
     assert main_thread
-    signal.pthread_kill(main_thread, signal.SIGTERM)  # do not keep the card for nobody
+    signal.pthread_kill(main_thread, signal.SIGTERM)  # do not keep the GPU for nobody
 
 
 def _leave(*_: object) -> NoReturn:

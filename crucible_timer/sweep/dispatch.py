@@ -1,4 +1,4 @@
-"""Keeping every card busy, and storing what comes back."""
+"""Keeping every GPU busy, and storing what comes back."""
 
 import itertools
 from collections import Counter
@@ -53,7 +53,7 @@ class Dispatcher:
         try:
             while self._plan.unstored:
                 self._hand_out()
-                # One file a turn: while cards are served, results for the others pile up, and
+                # One file a turn: while GPUs are served, results for the others pile up, and
                 # those of one commit then cost one write.
                 self._save(1)
                 for member, request, answer in self._roster.poll(wait=not self._unsaved):
@@ -89,8 +89,8 @@ class Dispatcher:
                 self._say(f"Cases moved from {old} to {new}: {count}")
         if moves and (idle := sum(not self._plan.next_for(card) for card in cards)):
             self._say(
-                f"Idle cards: {idle} of {len(cards)}, as a case stays with its "
-                "baseline, and on the card of its earlier results"
+                f"Idle GPUs: {idle} of {len(cards)}, as a case stays with its "
+                "baseline, and on the GPU of its earlier results"
             )
 
     def _take(self, card: str, request: Measure, answer: object) -> None:

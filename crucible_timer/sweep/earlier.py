@@ -1,4 +1,4 @@
-"""What is stored already: which cases still lack which commits, and whose card each is."""
+"""What is stored already: which cases still lack which commits, and whose GPU each is."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Which card measures which cases, and what each does next. No I/O, so it can be simulated.
+"""Which GPU measures which cases, and what each does next. No I/O, so it can be simulated.
 
 A slot is one commit in one environment, numbered in the order of measuring. A set of slots is an
 integer with one bit a slot.
@@ -27,10 +27,10 @@ class Share(Generic[Result]):
     """Cases that stay together: a baseline and those held against it, or one case alone."""
 
     missing: Mapping[str, int]  # for each case, the slots that had no result when the sweep began
-    homes: Sequence[str] = ()  # the cards of its earlier results, the commonest first
+    homes: Sequence[str] = ()  # the GPUs of its earlier results, the commonest first
     card: str | None = None
     due: int = 0
-    stored: dict[str, int] = field(default_factory=dict)  # by this sweep, for each card
+    stored: dict[str, int] = field(default_factory=dict)  # by this sweep, for each GPU
     held_back: dict[int, dict[str, Result]] = field(default_factory=dict)
     costs_s: list[float] = field(default_factory=list)
 
@@ -42,13 +42,13 @@ class Share(Generic[Result]):
         return self.wanted & ~_union(self.stored.values())
 
     def due_on(self, card: str, cards: Container[str]) -> int:
-        """A share that moves by choice starts afresh, so that its history stays on one card."""
+        """A share that moves by choice starts afresh, so that its history stays on one GPU."""
         if card == self.card:
             return self.due
         return self.wanted & ~self.stored.get(card, 0) if self.card in cards else self.unstored
 
     def add(self, slot: int, results: dict[str, Result]) -> dict[int, dict[str, Result]]:
-        """What may be stored now: nothing, until another card's results can all be replaced."""
+        """What may be stored now: nothing, until another GPU's results can all be replaced."""
         assert self.card is not None
         self.due &= ~(1 << slot)
         self.held_back[slot] = results
@@ -65,7 +65,7 @@ class Schedule(Generic[Result]):
     def __init__(self, shares: Iterable[Share[Result]]) -> None:
         self.shares = [share for share in shares if share.due]
         self._cards: dict[str, list[Share[Result]]] = {}
-        self._overhead_s = 0.0  # of a slot on a card, whatever its cases
+        self._overhead_s = 0.0  # of a slot on a GPU, whatever its cases
         self._overheads_s: list[float] = []
         self._next_review = 1
 
@@ -74,7 +74,7 @@ class Schedule(Generic[Result]):
         return _union(share.unstored for share in self.shares)
 
     def use(self, cards: Iterable[str]) -> Counter[tuple[str | None, str]]:
-        """Spread the work over these cards. Returns how many cases went from where to where."""
+        """Spread the work over these GPUs. Returns how many cases went from where to where."""
         cards = sorted(cards)
         active = [share for share in self.shares if share.due]
         known = min((len(share.costs_s) for share in active), default=0)
@@ -95,7 +95,7 @@ class Schedule(Generic[Result]):
         return moves
 
     def next_for(self, card: str) -> tuple[int, list[str]] | None:
-        """The card's first slot that is due, and the cases to measure there."""
+        """The GPU's first slot that is due, and the cases to measure there."""
         due = _union(share.due for share in self._cards.get(card, ()))
         first = (due & -due).bit_length() - 1
         return (first, self.due_at(card, first)) if due else None
@@ -127,7 +127,7 @@ class Schedule(Generic[Result]):
     def _split(
         self, shares: Sequence[Share[Result]], may_move: bool
     ) -> tuple[dict[Share[Result], str], float]:
-        """Longest first, each to the card that then ends soonest; and when the last card ends."""
+        """Longest first, each to the GPU that then ends soonest; and when the last GPU ends."""
         costs_s = {share: statistics.median(share.costs_s) for share in shares if share.costs_s}
         case_s = statistics.median([s / len(share.missing) for share, s in costs_s.items()] or [1])
         costs_s = {share: costs_s.get(share, case_s * len(share.missing)) for share in shares}

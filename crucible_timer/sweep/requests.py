@@ -48,7 +48,7 @@ class Done:
 
     measured: Mapping[str, Mapping[str, Measured]]  # by commit, and then by case
     proofs: Sequence[Confirmation]
-    duration_s: float  # the builds included, the wait for the card left out
+    duration_s: float  # the builds included, the wait for the GPU left out
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Which workers may add to the history, and which one of them speaks for each card."""
+"""Which workers may add to the history, and which one of them speaks for each GPU."""
 
 import time
 from collections.abc import Callable

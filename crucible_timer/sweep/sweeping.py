@@ -147,7 +147,7 @@ def _prove(
     cases: Sequence[Case],
     say: Callable[[str], None],
 ) -> None:
-    """Any card will do, as it measures both commits. What is lost here, the next sweep tries."""
+    """Any GPU will do, as it measures both commits. What is lost here, the next sweep tries."""
     waiting, awaited = list(claims), len(claims)
     while awaited:
         for member in roster.cards.values():
@@ -155,7 +155,7 @@ def _prove(
                 pair = waiting.pop()
                 roster.crew.ask(member, Prove(pair, claims[pair], cases))
         for _, request, answer in roster.poll():
-            if not isinstance(request, Prove):  # of cases that have since moved to another card
+            if not isinstance(request, Prove):  # of cases that have since moved to another GPU
                 continue
             awaited -= 1
             if isinstance(answer, Attempt):

@@ -32,7 +32,7 @@ class Member:
 
     @property
     def card(self) -> str:
-        """Without a GPU, each worker counts as a card of its own."""
+        """Without a GPU, each worker counts as a GPU of its own."""
         assert self.station
         return self.station.context.card or self.address
 

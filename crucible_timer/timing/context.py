@@ -41,7 +41,7 @@ def describe_context(index: int = 0) -> Context:
 
 
 def with_clock_setting(context: Context, rounds: Sequence[Round]) -> Context:
-    """Adds what the SM clock was pinned to. Only rounds can tell: an idle card's clock wanders."""
+    """Adds what the SM clock was pinned to. Only rounds can tell: an idle GPU's clock wanders."""
     known = [one.pinned_mhz for one in rounds if one.pinned_mhz is not None]
     if not known:
         return context

@@ -1,4 +1,4 @@
-"""What the GPU clocks and the audit need from a card. `cuda_device` is the real one."""
+"""What the GPU clocks and the audit need from a GPU. `cuda.torch_device` is the real one."""
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
@@ -38,14 +38,14 @@ class Trace(Protocol):
 
 
 class Counter(Protocol):
-    """Counts the card's cycles between two points in the current stream."""
+    """Counts the GPU's cycles between two points in the current stream."""
 
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
 
     def clock_mhz(self) -> float | None:
-        """Wait for the card, and return the mean SM clock between the last start and stop."""
+        """Wait for the GPU, and return the mean SM clock between the last start and stop."""
 
 
 class Device(Hashable, Protocol):
@@ -59,7 +59,7 @@ class Device(Hashable, Protocol):
     def cycle_counter(self) -> Counter | None: ...
 
     def drain(self) -> None:
-        """Wait for this card, and for any other that the process uses."""
+        """Wait for this GPU, and for any other that the process uses."""
 
     def flush_l2(self) -> None: ...
 

@@ -112,7 +112,7 @@ def _shared_choice(
         _compile_together(tuner, list(launches.values()), folder, file.name)
         runtime.drain()
         take_card()
-    if not file.exists():  # the other side may have had the card first
+    if not file.exists():  # the other side may have had the GPU first
         with _unnoticed():
             times = {text: time(config) for text, config in reversed(by_text.items())}
         _write_once(file, min(times, key=times.__getitem__))
@@ -208,7 +208,7 @@ def _text(values: dict[str, Any]) -> str:
 
 
 def _write_once(file: Path, text: str) -> None:
-    """Runs on other cards may share the folder, and the first one's choice stands."""
+    """Runs on other GPUs may share the folder, and the first one's choice stands."""
     with (
         tempfile.TemporaryDirectory(dir=file.parent) as folder,
         contextlib.suppress(FileExistsError),

@@ -1,4 +1,4 @@
-"""A history's unproven steps, measured paired on one card: by `confirm`, or by the run itself."""
+"""A history's unproven steps, measured paired on one GPU: by `confirm`, or by the run itself."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

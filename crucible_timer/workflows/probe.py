@@ -139,7 +139,7 @@ def _workloads() -> tuple[Workload, Workload, int]:
 
 def _verdict(tier: Tier, clocks: Telemetry | None) -> str:
     if tier is Tier.C:
-        return "Tier C: the clocks swing or the card throttles, so results here get no verdict."
+        return "Tier C: the clocks swing or the GPU throttles, so results here get no verdict."
     if tier is Tier.A:
         return "Tier A: GPU timing with pinned clocks; results here get verdicts."
     if clocks is None:

@@ -16,18 +16,18 @@ function describePoint(series, index, name) {
   const format = (number) => formatValue(number, series.unit);
   return hoverText(
     name, status === "ok" ? format(value) : `${status}: ${why.split("\n")[0]}`, formatRange(low, high, format),
-    `${commit.short} ${commit.subject}`, commit.day, setup.card && `card ${setup.card.slice(0, 12)}`, ...labels,
+    `${commit.short} ${commit.subject}`, commit.day, setup.card && `GPU ${setup.card.slice(0, 12)}`, ...labels,
     ...series.marks.filter((mark) => mark.after === index).map((mark) => mark.text));
 }
 
-/** The points at which the card is another than before. */
+/** The points at which the GPU is another than before. */
 function cardChanges(series) {
   const changes = [];
   let previous;
   series.records.forEach(({ condition, aside, value }, index) => {
     const { card } = HISTORY.conditions[condition].setup;
     if (!card || aside || Number.isNaN(value)) return;
-    if (previous && card !== previous.card) changes.push({ before: previous.index, after: index, text: "another card" });
+    if (previous && card !== previous.card) changes.push({ before: previous.index, after: index, text: "another GPU" });
     previous = { card, index };
   });
   return changes;
@@ -39,7 +39,7 @@ function dividers(series, breaks) {
   const x = ({ before, after }) => (series.records[before].place + series.records[after].place) / 2;
   const middle = (series.records[0].place + series.records.at(-1).place) / 2;
   return {
-    note: cards.length > MOST_LABELS ? `The card changes ${cards.length} times; hover over a point to see which.` : "",
+    note: cards.length > MOST_LABELS ? `The GPU changes ${cards.length} times; hover over a point to see which.` : "",
     shapes: drawn.map((mark) => ({
       type: "line", yref: "paper", x0: x(mark), x1: x(mark), y0: 0, y1: 1,
       line: { color: colour("muted"), width: 1, dash: mark.kind ? "dash" : "dot" },

@@ -7,7 +7,7 @@ import triton.language as tl
 
 from ._arguments import require_contiguous
 
-# A fourth stage is faster on Hopper, but outgrows the shared memory of consumer cards.
+# A fourth stage is faster on Hopper, but outgrows the shared memory of consumer GPUs.
 CONFIG = {"TILE_M": 128, "TILE_N": 256, "TILE_K": 64, "BAND": 8, "num_warps": 8, "num_stages": 3}
 
 

@@ -19,5 +19,5 @@ def test_hidden_changes_are_measured_in_full_and_equal_work_is_not(tmp_path):
     cases = {operation_of(case): case for case in document["cases"]}
     assert cases.pop("scale")["verdict"] == "same"
     assert [name for name, case in cases.items() if case["reason"] == "same_work"] == []
-    del cases["cuda_cache"]  # whose effect depends on the card
+    del cases["cuda_cache"]  # whose effect depends on the GPU
     assert {case["verdict"] for case in cases.values()} == {"slower"}

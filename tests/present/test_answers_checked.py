@@ -57,4 +57,4 @@ def test_an_unknown_answer_always_has_a_reason():
 
 def test_an_unchanged_case_whose_answer_was_not_checked_is_named_with_the_reason():
     lines = describe(run((10, SAME), (10, UNSEEN)))
-    assert f"  - answer not checked: {UNSEEN.text}: 1" in lines
+    assert f"  - answer not checked: {UNSEEN.text}: ops 1" in lines

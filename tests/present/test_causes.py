@@ -35,7 +35,7 @@ FAULTS = {
     "input": ([launch(50, arguments=(replace(POINTER, checksum="b"),))], ["is given other data"]),
     "kernels": ([launch(50, "_other")], ["runs _other (50.00 µs) in place of _rms (10.00 µs)"]),
     "copy": ([COPY, launch()], ["a new copy of 64 MiB on the GPU (ops/a.py:31)"]),
-    "sync": ([READ_BACK, SYNC, launch()], ["now makes the host wait for the card (ops/a.py:9)"]),
+    "sync": ([READ_BACK, SYNC, launch()], ["now makes the host wait for the GPU (ops/a.py:9)"]),
     "recompile": ([LOAD, launch()], ["compiles or loads a module"]),
 }
 

@@ -38,7 +38,7 @@ ON_A_PHONE = pytest.mark.parametrize("device", ["phone"])
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    """Commit 3 slows one case, 6 brings another torch, 8 another card, and 9 breaks a case."""
+    """Commit 3 slows one case, 6 brings another torch, 8 another GPU, and 9 breaks a case."""
     subjects = [f"Change {number}" for number in range(10)]
     subjects[3] = HOSTILE
     stored = Stored(tmp_path_factory.mktemp("a projèct"), subjects)
@@ -177,7 +177,7 @@ def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, 
     expect(page.locator("#records pre")).to_contain_text(["0 B", "6.047 KiB"])
     marks = {trace["name"]: trace["x"] for trace in traces(page, "#history") if "name" in trace}
     assert marks == {"regression": [3]}
-    for text in ("torch 2.10 → 2.11", "another card"):
+    for text in ("torch 2.10 → 2.11", "another GPU"):
         expect(page.locator("#history")).to_contain_text(text)
 
     page.locator("#point-facts .hash").click()

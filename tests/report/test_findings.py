@@ -189,7 +189,7 @@ def test_one_more_commit_changes_few_files_and_the_csv_files_hold_every_row(stor
         ("csv_files.COMMITS_IN_A_FILE", 8),
         ("benchmark_page.COMMITS_IN_A_PART", 8),
     ):
-        monkeypatch.setattr(f"crucible_timer.report.{name}", limit)
+        monkeypatch.setattr(f"crucible_timer.report.pages.{name}", limit)
     for number in range(31):
         if number == 30:
             before = contents(stored.publish())

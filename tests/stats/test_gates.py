@@ -59,7 +59,7 @@ UNJUDGED = {
     "a skip with no reason": (run(SAME, case(result(10), SKIPPED)), "no comparison at the head"),
     "an edited benchmark": (run(SAME, case(result(1), result(7, version="2"))), "no comparison"),
     "another library": (run(case(result(10), result(11, versions=NEW_TORCH))), "likely slowdown"),
-    "another card": (run(case(result(10), result(10.7, card="B"))), "likely slowdown"),
+    "another GPU": (run(case(result(10), result(10.7, card="B"))), "likely slowdown"),
     "unsteady clocks": (run(case(result(10), result(13, tier=Tier.C))), "likely slowdown"),
     "a lower rate": (
         run(case(result(11), result(10, versions=NEW_TORCH), "GB/s", higher_is_better=True)),

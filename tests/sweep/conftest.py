@@ -8,7 +8,7 @@ from tests.sweep.clusters import Cluster
 
 @pytest.fixture(scope="session")
 def fake_driver(tmp_path_factory):
-    """The environment of a host whose driver shows the cards that FAKE_CARDS lists."""
+    """The environment of a host whose driver shows the GPUs that FAKE_CARDS lists."""
     folder = tmp_path_factory.mktemp("driver")
     build_libcuda(folder, Path(__file__).with_name("fake_cards.c").read_text())
     # These benchmarks use no torch, and importing it would take longer than all of them.

@@ -24,7 +24,7 @@ def setup(*params):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return
-    raise AssertionError("measuring without the card's turn")
+    raise AssertionError("measuring without the GPU's turn")
 """
 
 
@@ -59,7 +59,7 @@ def test_an_interrupted_sweep_goes_on_with_each_case_on_its_card(tmp_path, fake_
         "sweep", "NEW", environ=host | {"CUDA_VISIBLE_DEVICES": "0,1,3"}
     )
     assert "Results stored already: 4" in output
-    assert "Idle cards: 1 of 3" in output
+    assert "Idle GPUs: 1 of 3" in output
     assert cards_of(project, oldest) == cards_of(project, middle) == cards
     assert project.run_of(newest).path.read_bytes() == stored
     assert "No commit is newer" in project.crucible("sweep", "NEW", environ=host)

@@ -1,4 +1,4 @@
-"""The order of commits, and which card measures what."""
+"""The order of commits, and which GPU measures what."""
 
 from collections import Counter
 
@@ -31,7 +31,7 @@ def test_both_ends_come_first_and_then_the_middle():
 
 
 def play(costs_s, slots, cards_at, homes=(), after_each_step=lambda stored: None):
-    """Each step, every card that `cards_at(step)` names does one job. Returns who stored what."""
+    """Each step, every GPU that `cards_at(step)` names does one job. Returns who stored what."""
     plan = Schedule(Share({name: (1 << slots) - 1}, homes) for name in costs_s)
     stored = {name: {} for name in costs_s}
     for step in range(10 * slots + 100):

@@ -1,4 +1,4 @@
-"""A simulated card, NVML and host clock. Time is virtual, so nothing depends on the machine."""
+"""A simulated GPU, NVML and host clock. Time is virtual, so nothing depends on the machine."""
 
 import random
 from collections import defaultdict
@@ -161,7 +161,7 @@ class FakeDevice:
 
 
 class FakeNvml:
-    """Two cards, of which the timed one comes second. `clock` is called for each reading."""
+    """Two GPUs, of which the timed one comes second. `clock` is called for each reading."""
 
     class NVMLError(Exception):
         pass

@@ -1,4 +1,4 @@
-"""The timer on a real card. The oracles are a spin of known length, and CUPTI."""
+"""The timer on a real GPU. The oracles are a spin of known length, and CUPTI."""
 
 import ctypes
 import json
@@ -43,7 +43,7 @@ def reference_us():
 
 @pytest.fixture(scope="module")
 def spin(torch):
-    """A kernel that lasts the given microseconds at the card's working clock."""
+    """A kernel that lasts the given microseconds at the GPU's working clock."""
     start, end = torch.cuda.Event(True), torch.cuda.Event(True)
     torch.cuda._sleep(10**8)
     start.record()

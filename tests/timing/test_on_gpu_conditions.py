@@ -1,4 +1,4 @@
-"""The tick, the clock's setting and uneven calls, on a real card. `-s` shows what was measured."""
+"""The tick, the clock's setting and uneven calls, on a real GPU. `-s` shows what was measured."""
 
 import itertools
 import statistics

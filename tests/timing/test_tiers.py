@@ -159,14 +159,14 @@ def test_telemetry_is_the_timed_cards(take, device):
     assert (one.telemetry.sm_clock_max_mhz, codes(one)) == (345, {"other_card"})
 
 
-@pytest.mark.parametrize("fault", ["no library", "unknown card", "unsupported"])
+@pytest.mark.parametrize("fault", ["no library", "unknown GPU", "unsupported"])
 def test_no_telemetry_is_tier_b(take, device, nvml, monkeypatch, fault):
     def unsupported():
         raise nvml.NVMLError
 
     if fault == "no library":
         monkeypatch.setattr(telemetry, "started_nvml", lambda: None)
-    elif fault == "unknown card":
+    elif fault == "unknown GPU":
         device.uuid = "GPU-other"
     else:
         nvml.clock = unsupported
@@ -226,5 +226,5 @@ def test_an_impossible_bandwidth_names_its_likely_cause():
     assert bandwidth_note(1e-3, 6e9, Context(), "flush") is None
     assert bandwidth_note(1e-3, None, card, "flush") is None
     cold, warm = (bandwidth_note(1e-3, 6e9, card, l2).text for l2 in ("flush", "warm"))
-    assert cold.startswith("6,000 GB/s is more than the card's 3,000 GB/s")
+    assert cold.startswith("6,000 GB/s is more than the GPU's 3,000 GB/s")
     assert ("bytes_moved" in cold, "from the cache" in warm) == (True, True)

@@ -9,7 +9,7 @@ from crucible_timer.store.confirmations import FILE_NAME, read_confirmations
 from crucible_timer.store.details import read_details, write_details
 from tests.projects import ONE, SCRIPTED, TWO, Project
 
-# The second case is truly slower. The first only seems so, as the second card is.
+# The second case is truly slower. The first only seems so, as the second GPU is.
 SUITE = SCRIPTED.replace(
     "kern.SECONDS * n", "(kern.SECONDS if n == 2 else float(os.environ.get('CARD', 1e-3)))"
 ).replace("import random", "import os, random")

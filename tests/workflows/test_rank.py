@@ -134,4 +134,4 @@ def test_a_name_that_is_no_one_candidate_is_refused(project, base):
         commit_of(root, "kern", root / "kern", [base])
     with pytest.raises(PatchError, match="No valid patches"):
         commit_of(root, "asv.conf.json", root / "asv.conf.json", [base])
-    assert "no file or folder" in project.crucible("rank", "main", "typo.patch", status=2)
+    assert "no file, folder or revision" in project.crucible("rank", "main", "typo.patch", status=2)

@@ -73,7 +73,7 @@ def _append(name: str, earlier: BenchmarkRow, new: Measured) -> Measured:
     if both := appended(Measured(old, cell.details.samples if cell.details else ()), new):
         return both
     log.warning(
-        f"{name}: not appended, since the stored rounds come from another card, other libraries, "
+        f"{name}: not appended, since the stored rounds come from another GPU, other libraries, "
         "other settings or other benchmark code"
     )
     return new

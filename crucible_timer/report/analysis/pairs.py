@@ -29,7 +29,7 @@ def doubted(step: HistoryStep, series: Series, points: Points) -> HistoryStep:
 
 
 def refuted_by_records(step: HistoryStep, series: Series, points: Points) -> HistoryStep:
-    """Two cards that were asked for exactly the same work differ by themselves."""
+    """Two GPUs that were asked for exactly the same work differ by themselves."""
     if not step.unproven:
         return step
     rows = series.rows[[step.before, step.after]]

@@ -37,7 +37,7 @@ class NextSteps:
         if lead.state is State.BREAK:
             return [settling(lead)] if lead.has_moved else []
         if lead.state is State.UNPROVEN:
-            return [NextStep("Measure both commits on one card", "crucible-timer confirm")]
+            return [NextStep("Measure both commits on one GPU", "crucible-timer confirm")]
         if lead.state not in _ACCEPTABLE:
             return []
         span = lead.told_span

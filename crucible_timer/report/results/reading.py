@@ -188,7 +188,7 @@ class _Batch:
 
 
 def _facts_of_cost(facts: Metadata, sampled: bool) -> Metadata:
-    """No card's clocks touch a cost. One that is sampled is read on the host, so its CPU counts."""
+    """No GPU's clocks touch a cost. One that is sampled is read on the host, so its CPU counts."""
     sampling = Sampling("host", quick=facts.sampling.quick) if sampled else Sampling(EXACT)
     context = replace(facts.context, card=None)
     return Metadata(

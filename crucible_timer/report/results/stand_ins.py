@@ -30,7 +30,7 @@ def without_needless_stand_ins(points: Points) -> Points:
 
 
 def with_hosts_as_cards(columns: Columns, points: Points, rows: Indices) -> Columns:
-    """Another host has another card. Where that is the rule, the history's noise shows its size."""
+    """Another host has another GPU. Where that is the rule, the history's noise shows its size."""
     hosts = points.host_numbers[points.table["run"][rows]]
     switches = np.count_nonzero(np.diff(hosts))
     is_the_rule = switches >= ENOUGH_MOVES and 2 * switches > len(rows)

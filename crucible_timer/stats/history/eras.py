@@ -99,7 +99,7 @@ def _number(setups: list[_Setup]) -> None:
 
 
 def _breaks(setups: list[_Setup]) -> Iterator[tuple[int, Reason]]:
-    """A pool of runners that keeps switching between two environments is one era, of two cards.
+    """A pool of runners that keeps switching between two environments is one era, of two GPUs.
 
     A break at each switch would leave no two neighbours to compare.
     """

@@ -90,9 +90,9 @@ def _quiet_path(moves: Floats) -> Floats:
 
 
 def card_offsets(logs: Floats, cards: NDArray[np.intp]) -> Floats:
-    """How far each point's card reads above the most used card.
+    """How far each point's GPU reads above the most used GPU.
 
-    It is zero unless the history goes back and forth between cards so often that a real change
+    It is zero unless the history goes back and forth between GPUs so often that a real change
     cannot pass for their difference.
     """
     switches = np.flatnonzero(cards[1:] != cards[:-1])

@@ -26,7 +26,7 @@ class ComparablePoints:
     commits: Indices
     levels: Floats  # three rows: value, low and high
     rounds: Indices
-    cards: Indices  # a number for each card in each environment
+    cards: Indices  # a number for each GPU in each environment
     environments: Indices
     tick: float
 
@@ -99,7 +99,7 @@ class LogSeries:
         return (logs[stop] - logs[cut]) / after - (logs[cut] - logs[start]) / before, before, after
 
     def rise_on_shared_cards(self, start: int, cut: int, stop: int) -> tuple[float, float]:
-        """Like `contrast`, but each card is held only against itself."""
+        """Like `contrast`, but each GPU is held only against itself."""
         cards = self.points.cards
         count = int(cards.max()) + 1
         old, new = slice(start, cut), slice(cut, stop)

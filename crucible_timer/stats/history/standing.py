@@ -35,7 +35,7 @@ def standing_of(steps: Sequence[HistoryStep], index: int) -> Standing:
 def levels_since(steps: Sequence[HistoryStep], index: int) -> Iterator[tuple[int, float]]:
     """Where each level after a step begins, and its value. The last is the latest.
 
-    A break or a change of card neither fixes a loss nor adds to it, so its jump is taken out.
+    A break or a change of GPU neither fixes a loss nor adds to it, so its jump is taken out.
     """
     step = steps[index]
     jumps: list[tuple[float, float]] = []

@@ -42,7 +42,7 @@ class HistoryStep:
     start: int
     end: int
     worse: bool  # which way the level moved, whatever the verdict
-    across_cards: bool = False  # the two stretches are not all from one card
+    across_cards: bool = False  # the two stretches are not all from one GPU
     fixed_at: int | None = None  # for a slower step: where the level came back
     level_now: Estimate | None = None  # of the history's last level stretch
     now_from: int = 0  # where that stretch starts

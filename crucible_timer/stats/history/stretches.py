@@ -69,7 +69,7 @@ class Changes:
         return bool((cards != cards[0]).any())
 
     def is_proven(self, change: LevelChange, allowance: Allowance) -> bool:
-        """Whether the change is more than a change of card."""
+        """Whether the change is more than a change of GPU."""
         series = self._series
         if not self.crosses_cards(change):
             return True

@@ -1,4 +1,4 @@
-"""Pins the card's SM clock for a while. The only code that changes a setting of the card."""
+"""Pins the GPU's SM clock for a while. The only code that changes a setting of the GPU."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ def locked_clock(
 ) -> Iterator[str | None]:
     """Yields None with the clock locked, or else the reason why it is not.
 
-    `idle_mhz` is the clock from before this process had a context on the card.
+    `idle_mhz` is the clock from before this process had a context on the GPU.
     """
     if obstacle := _why_leave_alone(monitor, keep_busy, idle_mhz):
         yield obstacle
@@ -44,15 +44,15 @@ def _why_leave_alone(
 ) -> str | None:
     """NVML cannot read a lock back, so ours must not replace one that may be there."""
     if monitor.is_slice:
-        return "this is a MIG slice, and a lock would also bind the card's other slices"
+        return "this is a MIG slice, and a lock would also bind the GPU's other slices"
     keep_busy(_READBACK_LOAD_S)
     monitor.wait_out_ramp(keep_busy)
     busy = monitor.read()
     if busy is None or idle_mhz is None:
-        return "NVML cannot read this card's clock"
+        return "NVML cannot read this GPU's clock"
     if monitor.pinned_mhz([busy]) != 0 or idle_mhz >= busy.sm_clock_mhz - PINNED_RANGE_MHZ:
         return (
-            f"the card ran at {idle_mhz} MHz at rest and {busy.sm_clock_mhz} MHz under load, so "
+            f"the GPU ran at {idle_mhz} MHz at rest and {busy.sm_clock_mhz} MHz under load, so "
             "it is in use or its clocks are already set, and unlocking would undo that setting"
         )
     return None
@@ -62,7 +62,7 @@ def _lock(monitor: Monitor, clock_mhz: int) -> str | None:
     try:
         monitor.nvml.nvmlDeviceSetGpuLockedClocks(monitor.handle, clock_mhz, clock_mhz)
     except monitor.nvml.NVMLError as error:
-        return f"NVML refused ({error}); locking needs root and a card that supports it"
+        return f"NVML refused ({error}); locking needs root and a GPU that supports it"
     return None
 
 
@@ -73,7 +73,7 @@ def _read_back(monitor: Monitor, clock_mhz: int, keep_busy: Callable[[float], No
         if found_mhz and abs(found_mhz - clock_mhz) <= PINNED_RANGE_MHZ:
             return None
     return (
-        f"the card ran at {found_mhz} MHz when locked to {clock_mhz}; "
+        f"the GPU ran at {found_mhz} MHz when locked to {clock_mhz}; "
         "`nvidia-smi -q -d SUPPORTED_CLOCKS` lists what it can hold"
     )
 
@@ -83,7 +83,7 @@ def _unlock(monitor: Monitor) -> None:
         monitor.nvml.nvmlDeviceResetGpuLockedClocks(monitor.handle)
     except monitor.nvml.NVMLError as error:
         raise CrucibleError(
-            f"the card's clock may still be locked ({error}). Run `nvidia-smi --reset-gpu-clocks`"
+            f"the GPU's clock may still be locked ({error}). Run `nvidia-smi --reset-gpu-clocks`"
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""CUPTI through ctypes: a callback for each driver call, and the card's timestamps for its work.
+"""CUPTI through ctypes: a callback for each driver call, and the GPU's timestamps for its work.
 
 CUPTI takes one subscriber, and torch's profiler would be one. So a process that has subscribed
 gets its timestamps here too.
@@ -90,7 +90,7 @@ class Subscription:
 
     @contextlib.contextmanager
     def timing(self) -> Iterator[list[tuple[int, Activity]]]:
-        """After the block, the list has the card's work, each with its driver call's number."""
+        """After the block, the list has the GPU's work, each with its driver call's number."""
         activities: list[tuple[int, Activity]] = []
         self._activities = activities
         self._call("cuptiActivityRegisterCallbacks", *self._callbacks[1:])

@@ -1,4 +1,4 @@
-"""The SM clock over a stretch of time, from the cycles that the card's multiprocessors count.
+"""The SM clock over a stretch of time, from the cycles that the GPU's multiprocessors count.
 
 NVML renews its reading about ten times a second. Around a heavy kernel, which lowers the clock for
 as long as it runs, that reading jumps between the kernel's clock and the idle one.
@@ -43,7 +43,7 @@ class CycleCounter:
         self._kernel = driver.load_kernel(_STAMP_PTX, "stamp_cycles")
         self._index = index
         self._blocks = driver.attribute(index, driver.Attribute.MULTIPROCESSORS)
-        # The card writes straight into pinned memory, so nothing has to be copied back.
+        # The GPU writes straight into pinned memory, so nothing has to be copied back.
         self._stamps = torch.zeros(2, _SLOTS, 2, dtype=torch.int64, device="cpu", pin_memory=True)
 
     def start(self) -> None:

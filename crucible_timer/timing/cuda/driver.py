@@ -35,7 +35,7 @@ class Attribute(IntEnum):
 
     SM_CLOCK_KHZ = 13
     MULTIPROCESSORS = 16
-    COMPUTE_MODE = 20  # 0 lets processes share the card
+    COMPUTE_MODE = 20  # 0 lets processes share the GPU
     MEMORY_CLOCK_KHZ = 36
     MEMORY_BUS_BITS = 37
     L2_BYTES = 38
@@ -152,7 +152,7 @@ def load_kernel(ptx: str, name: str) -> ctypes.c_void_p:
 
 
 def launch(kernel: ctypes.c_void_p, blocks: int, stream: int, address: int) -> None:
-    """One thread a block, of a kernel whose only argument is an address on the card."""
+    """One thread a block, of a kernel whose only argument is an address on the GPU."""
     argument = ctypes.c_void_p(address)
     arguments = (ctypes.c_void_p * 1)(ctypes.addressof(argument))
     grid, block, shared_bytes = (blocks, 1, 1), (1, 1, 1), 0

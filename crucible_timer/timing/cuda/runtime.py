@@ -29,7 +29,7 @@ def has_lacked_memory() -> bool:
 
 
 def drain() -> None:
-    """Wait for all queued GPU work, on every card. Raises CUDA's error if there is one."""
+    """Wait for all queued GPU work, on every GPU. Raises CUDA's error if there is one."""
     if torch_uses_cuda():
         for index in driver.devices_in_use() or [timed_device_index()]:
             sys.modules["torch"].cuda.synchronize(index)

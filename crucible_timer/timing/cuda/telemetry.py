@@ -1,4 +1,4 @@
-"""Reads a card's clocks through NVML. Where NVML is missing or refuses, there are no readings."""
+"""Reads a GPU's clocks through NVML. Where NVML is missing or refuses, there are no readings."""
 
 import functools
 import importlib
@@ -53,7 +53,7 @@ def started_nvml() -> Any:
 
 
 def _ask(nvml: Any, function: str, *arguments: object) -> Any:
-    """None where this NVML lacks the function or the card does not support it."""
+    """None where this NVML lacks the function or the GPU does not support it."""
     if not hasattr(nvml, function):
         return None
     try:
@@ -68,12 +68,12 @@ def driver_version() -> str | None:
 
 
 class Monitor:
-    """One card, found by its UUID because NVML's numbering ignores CUDA_VISIBLE_DEVICES."""
+    """One GPU, found by its UUID because NVML's numbering ignores CUDA_VISIBLE_DEVICES."""
 
     def __init__(self, nvml: Any, uuid: str) -> None:
         self.handle = self._own_handle = _ask(nvml, "nvmlDeviceGetHandleByUUID", uuid)
         self.is_slice = uuid.startswith("MIG-")
-        if self.is_slice and self.handle is not None:  # its clocks are the whole card's
+        if self.is_slice and self.handle is not None:  # its clocks are the whole GPU's
             self.handle = _ask(nvml, "nvmlDeviceGetDeviceHandleFromMigDeviceHandle", self.handle)
         self.nvml: Any = None if self.handle is None else nvml
         self._working_clock_mhz = self._ask("nvmlDeviceGetMaxClockInfo", _SM_CLOCK)
@@ -105,7 +105,7 @@ class Monitor:
     def pinned_mhz(self, readings: Sequence[Reading]) -> int | None:
         """The pinned clock, given readings after `wait_out_ramp`: 0 if free, None if unknown.
 
-        NVML cannot be asked. But a free card reaches its rated boost clock under a light load.
+        NVML cannot be asked. But a free GPU reaches its rated boost clock under a light load.
         Cards with no such rating boost as far as their temperature lets them, which shows nothing.
         """
         working_mhz = self._working_clock_mhz
@@ -127,7 +127,7 @@ class Monitor:
         return self._others
 
     def wait_out_ramp(self, keep_busy: Callable[[float], None]) -> None:
-        """Load the card lightly until its clock is back at its working level, or stops rising."""
+        """Load the GPU lightly until its clock is back at its working level, or stops rising."""
         highest_mhz = steady_steps = 0
         for _ in range(_RAMP_MOST_STEPS):
             clock_mhz = self.sm_clock_mhz()

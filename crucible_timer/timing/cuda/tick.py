@@ -1,4 +1,4 @@
-"""Measures the step in which a card's events count time. It is 32 ns on some, 1 µs on others."""
+"""Measures the step in which a GPU's events count time. It is 32 ns on some, 1 µs on others."""
 
 import functools
 import math
@@ -39,5 +39,5 @@ def tick_notes(tick_s: float, samples_s: Sequence[float]) -> tuple[Note, ...]:
     tick_ns = round(tick_s * 1e9)
     if tick_ns == _FINEST_NS or tick_s < Thresholds().min_effect * statistics.median(samples_s):
         return ()
-    text = f"this card's timer ticks every {tick_ns} ns, which hides small changes: time more work"
+    text = f"this GPU's timer ticks every {tick_ns} ns, which hides small changes: time more work"
     return (Note("coarse_tick", text),)

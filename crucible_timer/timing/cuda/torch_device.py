@@ -1,4 +1,4 @@
-"""The real card, through torch. Importing this imports torch."""
+"""The real GPU, through torch. Importing this imports torch."""
 
 import functools
 import itertools
@@ -30,7 +30,7 @@ class CudaDevice:
         self._start, self._end = next(self._pairs)
         self._timed_stream = torch.cuda.current_stream(index)
         self._spare_streams: dict[int, Any] = defaultdict(self._private_stream)
-        # Loading a kernel can wait for the card, which must not happen behind a gate.
+        # Loading a kernel can wait for the GPU, which must not happen behind a gate.
         self.flush_l2()
         self.hold(0)
         self.drain()

@@ -1,4 +1,4 @@
-"""The record: every driver call of one warm call, with the card's time for each."""
+"""The record: every driver call of one warm call, with the GPU's time for each."""
 
 import ctypes
 import hashlib
@@ -46,7 +46,7 @@ class Recorded(NamedTuple):
     subscription: cupti.Subscription
 
     def again(self, workload: Workload) -> "Recorded":
-        """On a quiet card, for the steps' times, and to see that every call does the same."""
+        """On a quiet GPU, for the steps' times, and to see that every call does the same."""
         second = _Recorder(self.subscription).run(workload, with_checksums=False)
         first = self
         if not all(one.record.count(StepKind.ALLOCATION) for one in (first, second)):

@@ -1,4 +1,4 @@
-"""How often a call makes the host wait for the card."""
+"""How often a call makes the host wait for the GPU."""
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.record import Record, StepKind

@@ -155,7 +155,7 @@ def _refuse_absent_work(look: _Look) -> None:
     if all(one.device != look.gate.device for one in look.work):
         other = look.work[0].device
         raise CannotTimeError(
-            f"the call runs on cuda:{other}, but cuda:{look.gate.device} is timed. Choose the card "
+            f"the call runs on cuda:{other}, but cuda:{look.gate.device} is timed. Choose the GPU "
             f"with CUDA_VISIBLE_DEVICES, or call torch.cuda.set_device({other}) in setup"
         )
 

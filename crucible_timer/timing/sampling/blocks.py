@@ -37,7 +37,7 @@ class RoundInBlocks:
         self._workload, self._method = workload, method
         self._is_on_gpu = sampler.is_on_gpu(workload, method)
         self._threads = _threads_of_a_call() if self._is_on_gpu else []
-        if self._is_on_gpu:  # the other processes have warmed the card up
+        if self._is_on_gpu:  # the other processes have warmed the GPU up
             method = replace(method, warmups=min(method.warmups, _GPU_WARMUPS))
         self._take = sampler.prepare([workload], method, [audit])
         self._blocks: list[Round] = []

@@ -1,6 +1,6 @@
-"""Sizes the gate: the spin that keeps the card waiting while the host queues a call.
+"""Sizes the gate: the spin that keeps the GPU waiting while the host queues a call.
 
-The spin ends by itself, so a call that waits for the card cannot deadlock on it.
+The spin ends by itself, so a call that waits for the GPU cannot deadlock on it.
 """
 
 from collections.abc import Callable

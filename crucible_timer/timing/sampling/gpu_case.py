@@ -1,4 +1,4 @@
-"""One workload on the card: its warm-up, its copies, its streams and its gate."""
+"""One workload on the GPU: its warm-up, its copies, its streams and its gate."""
 
 import functools
 import statistics

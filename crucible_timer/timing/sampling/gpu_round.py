@@ -1,4 +1,4 @@
-"""A round on any GPU clock, taken again while the card's clocks disturb it."""
+"""A round on any GPU clock, taken again while the GPU's clocks disturb it."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ from crucible_timer.timing.sampling.schedule import budget_notes, samples_wanted
 from crucible_timer.timing.sampling.tiers import grade, mean_clock_mhz
 from crucible_timer.timing.workload import Workload
 
-# Heavy kernels back to back reach the power limit, and the clocks then swing. So the card rests
+# Heavy kernels back to back reach the power limit, and the clocks then swing. So the GPU rests
 # after a sample, for this many times its length: on the first take, then on each retake.
 _REST_FACTORS = (2, 4, 8)
 _SHORTEST_REST_S = 1e-3
@@ -28,10 +28,10 @@ _LONGEST_REST_S = 0.5
 _SAMPLES_PER_READING = 6
 _LONGEST_UNREAD_S = 0.05  # a slow round may be cut to a few samples, and so each gets a reading
 
-SHARED_CARD = Note("shared_card", "another process was using the card")
+SHARED_CARD = Note("shared_card", "another process was using the GPU")
 UNSTEADY = Note(
     "unsteady_clocks",
-    "the card's clocks swung or it throttled: let it cool, free it of other work, or lock them",
+    "the GPU's clocks swung or it throttled: let it cool, free it of other work, or lock them",
 )
 
 

@@ -18,6 +18,6 @@ def bandwidth_note(
     )
     return Note(
         "above_peak_bandwidth",
-        f"{bytes_moved / seconds / 1e9:,.0f} GB/s is more than the card's "
+        f"{bytes_moved / seconds / 1e9:,.0f} GB/s is more than the GPU's "
         f"{peak / 1e9:,.0f} GB/s: {cause}",
     )

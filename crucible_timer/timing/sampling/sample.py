@@ -9,7 +9,7 @@ from crucible_timer.timing.device import Counter, Device
 
 class Sample(NamedTuple):
     seconds: float
-    gate_held: bool  # the card was still waiting when the whole call had been queued
+    gate_held: bool  # the GPU was still waiting when the whole call had been queued
     queueing_s: float  # how long the host took to queue it
 
 
@@ -23,7 +23,7 @@ def take_sample(
     hold_all_streams: bool = False,
     counter: Counter | None = None,
 ) -> Sample:
-    """With no gate the card starts idle, and the reading includes the host's time."""
+    """With no gate the GPU starts idle, and the reading includes the host's time."""
     if reset:
         reset()
         device.drain()

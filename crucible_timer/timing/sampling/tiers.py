@@ -1,4 +1,4 @@
-"""Grades how steady the card's clocks were, for one round and for a result made of many."""
+"""Grades how steady the GPU's clocks were, for one round and for a result made of many."""
 
 import math
 import statistics
