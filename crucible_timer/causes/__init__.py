@@ -21,7 +21,10 @@ def find_causes(base: Profile, head: Profile, gain_s: float, on_host: bool) -> l
     if base.record and head.record:
         differences = Differences.between(base, head, gain_s)
         causes = [cause for kind in _KINDS for cause in kind(differences)]
-        causes = causes or [*launches.other_data(differences)]
+        causes = causes or [
+            *launches.other_data(differences),
+            *launches.unread_code(differences, gain_s),
+        ]
         # Another choice brings another shape and other code. An edit of the kernel may have too.
         retuned = {choice.subject for choice in choices}
         causes = [c for c in causes if c.subject not in retuned or c.kind not in ("shape", "code")]

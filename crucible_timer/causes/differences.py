@@ -82,4 +82,5 @@ class Differences:
             LaunchPair(old.step.kernel, new.step.kernel, new.step, new.seconds - old.seconds)
             for old, new in self.shared
             if old.step.kernel and new.step.kernel and old.step.kernel != new.step.kernel
+            if old.step.kernel.is_in_graph == new.step.kernel.is_in_graph  # or they read unlike
         ]

@@ -1,15 +1,18 @@
 """Causes within a launch that both sides make. Each keeps quiet about another's consequences."""
 
+from collections import Counter
 from collections.abc import Container, Iterator
 
 from crucible_timer.causes.differences import Differences, LaunchPair
 from crucible_timer.causes.steps import cause_at
-from crucible_timer.model.record import Argument
+from crucible_timer.model.amounts import SMALLEST
+from crucible_timer.model.record import Argument, StepKind
 from crucible_timer.model.verdicts import Cause
-from crucible_timer.phrases import counted, format_bytes, some_of
+from crucible_timer.phrases import counted, format_bytes, format_seconds, some_of
 
 _RESHAPED_CODE = 1.25  # a change of length that is more than new constants bring
 _SLIGHT_SPILL_BYTES = 64  # any rewrite may bring or end so small a one
+_MOST_OF_THE_CHANGE = 0.5
 _TENSOR_CORES = "tensor-core instructions"
 
 
@@ -189,3 +192,20 @@ def other_data(differences: Differences) -> Iterator[Cause]:
         elif pair.old.packed != pair.new.packed:
             text = f"{pair.step.name} is given a struct with other bytes, which may be only padding"
             yield cause_at("argument", text, pair.step, pair.gain_s)
+
+
+def unread_code(differences: Differences, gain_s: float) -> Iterator[Cause]:
+    """The kernel that took most of the change, where its code or its arguments were not seen."""
+    before, after, steps = Counter[str](), Counter[str](), {}
+    for old, new in differences.shared:
+        kernel = new.step.kernel
+        is_read = kernel and kernel.code and not kernel.is_in_graph
+        if new.step.kind is StepKind.LAUNCH and not is_read:
+            before[old.step.name] += old.seconds  # type: ignore[assignment]
+            after[new.step.name] += new.seconds  # type: ignore[assignment]
+            steps[new.step.name] = new.step
+    for name, step in steps.items() if len(differences.shared) > 1 else ():
+        own_s = after[name] - before[name]
+        if abs(gain_s) > SMALLEST and own_s / gain_s > _MOST_OF_THE_CHANGE:
+            times = f"{format_seconds(after[name])}, not {format_seconds(before[name])}"
+            yield cause_at("kernels", f"{name} takes {times}", step, own_s)

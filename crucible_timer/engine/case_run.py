@@ -97,11 +97,15 @@ class CaseRun:
         return 0 if state.stopped else max(wanted - len(state.timed), 0)
 
     def audit_for(self, index: int) -> Audit:
-        """Every side gets the same streams, as they move a reading a little."""
-        surveys = [state.surveyed for state in self.states]
-        own = surveys[index]
+        """Every side gets the same streams and tracing, as they move a reading a little."""
+        own = self.states[index].surveyed
         assert own
-        return replace(own.audit, spare_streams=min(s.audit.spare_streams for s in surveys if s))
+        audits = [state.surveyed.audit for state in self.states if state.surveyed]
+        return replace(
+            own.audit,
+            spare_streams=min(one.spare_streams for one in audits),
+            times_kernels=any(one.escapes_gate for one in audits),
+        )
 
     def fail(self, index: int, stopped: Stopped, company: int, follows_others: bool) -> None:
         """A failure that other workers or cases may have caused is tried again without them."""

@@ -23,6 +23,7 @@ from crucible_timer.model.round import Note, Telemetry
 from crucible_timer.model.side import Context
 from crucible_timer.stats.history.sketches import input_kinds, sketch_of
 from crucible_timer.stats.interval import estimate
+from crucible_timer.stats.kernel_time import with_kernel_rounds
 from crucible_timer.stats.tails import UNEVEN, summarize_rounds
 from crucible_timer.timing.context import with_clock_setting
 from crucible_timer.timing.sampling.gpu_case import WARM_L2
@@ -79,7 +80,8 @@ class CaseState:
             facts = dataclasses.replace(facts, script=self.script, inputs=input_kinds(answer))
             result = _estimated(values, self.case.version, facts, self._costs())
             sketch = sketch_of(answer, self.script)
-            result = dataclasses.replace(result, profile=self.profile, answer=sketch)
+            profile = self.profile and with_kernel_rounds(self.profile, rounds)
+            result = dataclasses.replace(result, profile=profile, answer=sketch)
         return Measured(
             result,
             samples=[taken.samples_s for taken in rounds],

@@ -38,7 +38,7 @@ class Kernel:
     shared_bytes: int
     registers: int
     local_bytes: int  # a thread
-    blocks_per_sm: int
+    blocks_per_sm: int  # this and the next are 0 for a launch inside a graph
     occupancy: float  # the share of an SM's threads that can be resident
     code: str = ""  # a hash of the machine code; empty where it was not seen
     instructions: int = 0
@@ -46,6 +46,10 @@ class Kernel:
     packed: str = ""  # a hash of the structs and launch attributes, which have no readable form
     # How many instructions of each notable kind. Empty where nothing was disassembled.
     mix: Mapping[str, int] = field(default_factory=dict, compare=False)
+
+    @property
+    def is_in_graph(self) -> bool:
+        return not self.blocks_per_sm
 
     @property
     def blocks(self) -> int:
@@ -62,7 +66,7 @@ class Step:
     name: str  # a kernel's, or the direction of a copy
     stream: int = 0  # numbered by first use, from the timed stream
     bytes: int = 0  # copied or set, also by a kernel that only copies
-    kernel: Kernel | None = None  # None too for a launch inside a graph
+    kernel: Kernel | None = None
     where: str = field(default="", compare=False)  # the Python file and line
 
 
@@ -132,6 +136,8 @@ class Profile:
     functions: tuple[Function, ...] = ()
     why_no_record: str | None = None  # set where a GPU case has none
     tunings: tuple[Tuning, ...] = ()
+    # Each kernel's time in each round, for a call that waits for the GPU. It is not stored.
+    kernel_rounds: Mapping[str, tuple[float, ...]] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         require_amounts(*self.step_seconds, *(function.seconds for function in self.functions))

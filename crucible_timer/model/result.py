@@ -34,6 +34,11 @@ class Sampling:
     quick: bool = False
     loops: int | None = None  # only where the user fixed it
 
+    @property
+    def is_one_gpu_call(self) -> bool:
+        """Not a time on the host, nor that of a program's kernel, which is timed in place."""
+        return self.clock != "host" and not self.l2.startswith("in place")
+
 
 @dataclass(frozen=True, slots=True)
 class Metadata:
@@ -86,6 +91,10 @@ class CostKind:
 
     def __post_init__(self) -> None:
         require_amounts(self.thresholds.min_effect, self.thresholds.margin, self.min_difference)
+
+
+KERNEL_TIME = CostKind("kernel_time", "seconds", sampled=True)  # of all of a call's launches
+CALL_TIME = CostKind("call_time", "seconds", sampled=True)  # where the kernels' time leads
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """One round of one case: its samples, and the state of the GPU meanwhile."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -31,6 +32,7 @@ class Audit:
     escapes_gate: bool = False  # the call waits for the GPU, or some of its work cannot be held
     is_long: bool = False  # enough for its own load to move the clock, so its cycles are counted
     own_stream: bool = False  # all its work is on one other stream, and is timed there
+    times_kernels: bool = False  # it escapes the gate at some side, so its readings hold host time
 
 
 @dataclass(frozen=True)
@@ -59,3 +61,4 @@ class Round:
     sm_clock_mean_mhz: float | None = None  # for pooling rounds; it is not stored
     pinned_mhz: int | None = None  # what the SM clock was pinned to: 0 if not, None if unknown
     host_s: tuple[float, ...] = ()  # on a GPU clock, how long each sample's call took to return
+    kernel_s: Mapping[str, float] = field(default_factory=dict)  # by name, where they were timed

@@ -73,6 +73,18 @@ class CostVerdict:
 
 
 @dataclass(frozen=True, slots=True)
+class KernelTime:
+    """One kernel's launches in one call, summed, in seconds. A side that has none takes 0."""
+
+    name: str
+    where: str
+    launches: int  # at the head
+    base: float
+    head: float
+    ratio_ci: tuple[float, float] | None = None  # only where it was timed in every round
+
+
+@dataclass(frozen=True, slots=True)
 class Cause:
     """One difference between two records. It was seen, and is no proof."""
 
@@ -112,6 +124,7 @@ class CaseVerdict:
     is_added: bool = False  # it has no result at the base, and the head brought its benchmark
     label: str = ""  # its short name, which no other case of the run has
     param_names: tuple[str, ...] = ()
+    kernels: tuple[KernelTime, ...] = ()  # the largest move first
 
     @property
     def title(self) -> str:
@@ -132,10 +145,16 @@ class CaseVerdict:
 
     def is_worse_in(self, gate: str) -> bool:
         if gate == "time":
-            return self.verdict is Verdict.SLOWER or self.is_worse_in("kernel_time")
+            has_slower_kernels = self.is_worse_in("kernel_time") and not self.verdict.is_change
+            return self.verdict is Verdict.SLOWER or has_slower_kernels
         if gate == "answer":
             return self.answer == "changed"
         return gate in self.costs and self.costs[gate].verdict == "worse"
+
+    def follows_its_time(self, cost: str) -> bool:
+        """Whether this cost is the case's own change over again, and so needs no saying."""
+        way = {Verdict.SLOWER: "worse", Verdict.FASTER: "better"}.get(self.verdict)
+        return cost in ("kernel_time", "call_time") and self.costs[cost].verdict == way
 
     @property
     def reach(self) -> float:

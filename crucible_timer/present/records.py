@@ -121,4 +121,4 @@ def _cells(step: Step) -> tuple[str, ...]:
         return (*"------", what)
     counts = (f"{count:,}" for count in (kernel.blocks, kernel.threads, kernel.registers))
     sizes = map(format_bytes, (kernel.local_bytes, kernel.shared_bytes))
-    return (*counts, *sizes, f"{kernel.occupancy:.0%}", what)
+    return (*counts, *sizes, "-" if kernel.is_in_graph else f"{kernel.occupancy:.0%}", what)

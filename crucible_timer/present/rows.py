@@ -4,14 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.result import CALL_TIME, KERNEL_TIME
 from crucible_timer.model.verdicts import CaseVerdict, CostVerdict, Summary
 from crucible_timer.phrases import (
     format_change_interval,
+    format_seconds,
     format_share,
     format_throughput,
     format_value,
 )
 from crucible_timer.present.words import UNCHECKED_GAIN, cost_words, verdict_word
+
+_MOST_KERNELS, _GOOD_PART = 2, 0.3
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,16 @@ def other_changes(case: CaseVerdict) -> dict[str, str]:
     )
     if case.is_unchecked_gain and case.answer_text:
         changes["answer"] = f"answer not checked: {case.answer_text}"
+    if moved := _kernels_that_moved(case):
+        changes["kernels"] = f"of its {len(case.kernels):,} kernels, {'; '.join(moved)}"
     for name, cost in case.costs.items():
-        if cost.verdict in ("worse", "better"):
+        if name == CALL_TIME.name:
+            changes[name] = f"the whole call, with the host's time: {cost_step(cost, name)}"
+        elif (
+            name == KERNEL_TIME.name and cost.verdict == "same" and case.verdict is not Verdict.SAME
+        ):
+            changes[name] = f"its kernels' time is unchanged: {cost_step(cost, name)}"
+        elif cost.verdict in ("worse", "better") and not case.follows_its_time(name):
             is_hosts = name == "peak_memory" and case.head and case.head.cpu_timing  # a program's
             what = "peak memory on the host" if is_hosts else cost_words(name)
             changes[name] = f"{what}: {cost_step(cost, name)}"
@@ -74,6 +86,18 @@ def other_changes(case: CaseVerdict) -> dict[str, str]:
 def cost_step(cost: CostVerdict, name: str) -> str:
     unit = "unit" if cost.unit == name else cost.unit
     return f"{format_value(cost.base, unit)} → {format_value(cost.head, unit)}"
+
+
+def _kernels_that_moved(case: CaseVerdict) -> list[str]:
+    """Those of a call's several kernels that each make up a good part of its change."""
+    total = ((case.head and case.head.value) or 0) - ((case.base and case.base.value) or 0)
+    if len(case.kernels) < 2 or not (case.verdict.is_change and total):
+        return []
+    return [
+        f"{one.name} took {format_seconds(one.base)} → {format_seconds(one.head)}"
+        for one in case.kernels[:_MOST_KERNELS]
+        if one.base and one.head and (one.head - one.base) / total >= _GOOD_PART
+    ]
 
 
 def _reasons(case: CaseVerdict) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from crucible_timer.causes.cases import causes_of
 from crucible_timer.model.case import CaseName, Thresholds
 from crucible_timer.model.judgement import Mover, Reason
-from crucible_timer.model.result import CaseResult, Status
+from crucible_timer.model.result import KERNEL_TIME, CaseResult, Status
 from crucible_timer.model.verdicts import (
     AnswerVerdict,
     CaseVerdict,
@@ -15,6 +15,7 @@ from crucible_timer.model.verdicts import (
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.gates import looks_worse
+from crucible_timer.stats.kernel_time import judge_kernel_time, kernel_times
 from crucible_timer.stats.likeness import environment_changes
 from crucible_timer.stats.tradeoffs import given_the_answer
 from crucible_timer.timing.sampling.plausibility import bandwidth_note
@@ -73,8 +74,14 @@ def case_verdict(
             labels = (*verdict.head.labels, note.text)
             verdict = replace(verdict, head=replace(verdict.head, labels=labels))
     costs = judge_costs(base, head, paired)
+    if kernel_time := judge_kernel_time(pair, costs.get(KERNEL_TIME.name)):
+        costs[KERNEL_TIME.name] = kernel_time
     causes, why_no_cause = causes_of(pair, costs)
-    return replace(verdict, costs=costs, causes=tuple(causes), why_no_cause=why_no_cause)
+    is_one_call = head.facts.sampling.is_one_gpu_call
+    kernels = tuple(kernel_times(base.profile, head.profile)) if is_one_call else ()
+    return replace(
+        verdict, costs=costs, causes=tuple(causes), why_no_cause=why_no_cause, kernels=kernels
+    )
 
 
 def _why_unknown(answer: AnswerVerdict, pair: JudgedPair, paired: bool) -> str:

@@ -36,6 +36,7 @@ def tally(cases: Iterable[CaseVerdict]) -> str:
     others = Counter("answer changed" for case in cases if case.answer == "changed")
     for case in cases:
         worse = [name for name in case.costs if case.is_worse_in(name)]
+        worse = [name for name in worse if not case.follows_its_time(name)]
         others.update(f"{name.replace('_', ' ')} worse" for name in worse)
     verdicts = ", ".join(f"{count:,} {word}" for word, count in counts.items())
     return "; ".join([verdicts, *(f"{what} in {count:,}" for what, count in others.items())])

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from crucible_timer.model.record import Kernel
+
 
 @dataclass(frozen=True)
 class Activity:
@@ -15,6 +17,8 @@ class Activity:
     stream: int
     start_ns: int
     end_ns: int
+    symbol: str = ""  # this and the next only for a kernel, and from our own subscription
+    kernel: Kernel | None = None  # without its code, arguments and occupancy
 
     @property
     def place(self) -> tuple[int, int]:

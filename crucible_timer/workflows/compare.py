@@ -11,7 +11,7 @@ from pathlib import Path
 from crucible_timer.config import PLUGIN, Settings, load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import find_commit, repository_root, resolve_commit
-from crucible_timer.model.case import CaseName
+from crucible_timer.model.case import CaseName, Thresholds
 from crucible_timer.model.judgement import Reason
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import CaseVerdict, JudgedPair, Verdicts, timestamp
@@ -24,6 +24,7 @@ from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.history.abridged import judge_abridged
 from crucible_timer.stats.history.stored_answers import judge_stored_answers
 from crucible_timer.stats.interval import estimate
+from crucible_timer.stats.kernel_time import by_kernels, leading
 from crucible_timer.stats.tails import is_uneven, summed_alike
 from crucible_timer.stats.values import is_exact
 from crucible_timer.store.asv_file import cases_of
@@ -115,7 +116,7 @@ def _judge_environment(
         )
         if before and after and judgement.reason is Reason.TOO_FEW_ROUNDS:
             judgement = judge_abridged(before, after, thresholds) or judgement
-        pairs[name] = JudgedPair(before, after, judgement)
+        pairs[name] = _led(JudgedPair(before, after, judgement), thresholds)
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
         pair, thresholds = pairs[case.name], thresholds_for(benchmark, settings)
@@ -130,6 +131,12 @@ def _judge_environment(
             higher_is_better=higher_is_better(benchmark, case.name, settings),
         )
         yield case, verdict
+
+
+def _led(whole: JudgedPair, thresholds: Thresholds) -> JudgedPair:
+    old, new = (one and by_kernels(one) for one in (whole.base, whole.head))
+    kernels = JudgedPair(old, new, judge_results(old, new, thresholds)) if old and new else None
+    return leading(whole, kernels, thresholds)
 
 
 def _is_exact(

@@ -12,7 +12,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.git import resolve_commit
 from crucible_timer.model.case import Case
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
-from crucible_timer.model.result import CaseResult, Metadata, Status
+from crucible_timer.model.result import CALL_TIME, CaseResult, Metadata, Status
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.phrases import counted
 from crucible_timer.report.results.answer_series import ANSWER
@@ -197,6 +197,8 @@ def _how_unlike(claim: ClaimedStep, fresh: CaseResult) -> str | None:
 
 
 def _judge(claim: ClaimedStep, of_time: Judgement, verdict: CaseVerdict) -> Judgement:
+    if not claim.cost and CALL_TIME.name in verdict.costs:  # a history's time is the whole call's
+        return as_judgement(verdict.costs[CALL_TIME.name])
     if not (claim.cost and of_time.verdict.is_compared):
         return of_time
     if claim.cost == ANSWER.name and verdict.answer == "changed":

@@ -5,6 +5,7 @@ from pytest import approx
 
 from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit
+from crucible_timer.timing.probes.kernel_time import time_kernels
 from crucible_timer.timing.sampler import take_interleaved, take_round
 from crucible_timer.timing.sampling.gate import LONGEST_GATE_S
 from crucible_timer.timing.sampling.sample import take_sample
@@ -41,6 +42,20 @@ def test_the_floor_is_reported_and_not_subtracted(device):
 def test_the_cupti_clock_reads_the_span_of_the_kernels(device):
     one = timed(lambda: [device.launch(10 * US) for _ in range(2)], clock="cupti")
     assert (us(one), one.floor_s, one.clock) == (approx(21.1, abs=0.01), 0, "cupti")
+
+
+def test_the_kernels_of_a_call_that_waits_are_timed_without_the_host(device, time):
+    def call():
+        device.launch(10 * US, "void loss<float>(float*)")
+        device.drain()
+        time.spend(500 * US)
+        device.launch(2 * US, "total(float*)")
+        device.launch(3 * US, "total(float*)")
+
+    seconds = time_kernels(Workload([call]), Method("cuda"), 520 * US)
+    assert seconds == approx({"loss": 10 * US, "total": 5 * US}, abs=2e-9)
+    device.has_profiler = False
+    assert time_kernels(Workload([call]), Method("cuda"), 520 * US) == {}
 
 
 def test_the_cupti_clock_does_not_fall_back_to_events(device):

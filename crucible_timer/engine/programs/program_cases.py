@@ -17,12 +17,11 @@ from crucible_timer.engine.workers.messages import Surveyed, Timed
 from crucible_timer.model.case import Case, Thresholds
 from crucible_timer.model.program import SYNC, Part, ProgramRun
 from crucible_timer.model.record import Profile, Record, StepKind
-from crucible_timer.model.result import CostKind
+from crucible_timer.model.result import KERNEL_TIME, CostKind
 from crucible_timer.model.round import Audit, Note, Round
 from crucible_timer.phrases import some_of
 from crucible_timer.timing.probes import peak_memory, syncs
 
-_KERNEL_TIME = CostKind("kernel_time", "seconds", sampled=True)
 _IDLE_TIME = CostKind("idle_time", "seconds", True, False, Thresholds(0.25, 0.25), 1e-3)
 _HOST_MEMORY = CostKind("peak_memory", "bytes", True, False, Thresholds(0.05, 0.1), 2**24)
 _JITTER_S = 0.2e-6  # of one launch
@@ -134,7 +133,7 @@ def _whole(
     def costs(run: ProgramRun) -> Mapping[CostKind, float]:
         if not run.launches:
             return {_HOST_MEMORY: run.host_bytes} if run.host_bytes and not gpu_bytes else {}
-        return {_KERNEL_TIME: run.gpu_s, _IDLE_TIME: run.idle_s} if is_steady else {}
+        return {KERNEL_TIME: run.gpu_s, _IDLE_TIME: run.idle_s} if is_steady else {}
 
     timed = [
         Timed(Round((run.wall_s,), "host", not has_gpu, notes=tuple(notes)), None, None, costs(run))

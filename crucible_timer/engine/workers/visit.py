@@ -28,6 +28,7 @@ from crucible_timer.timing.device import NoProfilerError
 from crucible_timer.timing.generators import seed_generators, seed_on_import
 from crucible_timer.timing.probes import read_costs
 from crucible_timer.timing.probes.functions import profile_functions
+from crucible_timer.timing.probes.kernel_time import time_kernels
 from crucible_timer.timing.sampling.audit import audit_call
 from crucible_timer.timing.sampling.blocks import RoundInBlocks
 
@@ -166,6 +167,9 @@ class Visit:
             return None
         taken, ready = self._round.round(), self._ready
         taken = replace(taken, notes=(*taken.notes, *ready.notes, *self._inputs.notes()))
+        if audit.times_kernels:
+            kernel_s = time_kernels(self._workload, self._method, max(taken.samples_s))
+            taken = replace(taken, kernel_s=kernel_s)
         costs = read_costs(self._workload, self._method, taken)
         return Timed(taken, ready.work("bytes_moved"), ready.work("flops"), costs)
 

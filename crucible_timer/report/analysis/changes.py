@@ -14,7 +14,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import Metadata
 from crucible_timer.model.verdicts import Cause
-from crucible_timer.report.analysis.kernel_times import KernelTime
+from crucible_timer.report.analysis.kernel_times import KernelRow
 from crucible_timer.report.analysis.marks import Marks, came_back_at
 from crucible_timer.report.results.answer_series import ANSWER, what_changed
 from crucible_timer.report.results.commits import Commit, Span
@@ -66,7 +66,7 @@ class Change:
     standing: Standing = _UNKNOWN
     spans_several: bool = False  # it may hold more than the event that gave it `span`
     swings: int = 0  # how often the case swung as far, where that leaves the step unproven
-    kernels: tuple[KernelTime, ...] = ()
+    kernels: tuple[KernelRow, ...] = ()
     causes: tuple[Cause, ...] = ()  # the likeliest first
     why_no_cause: str = ""
     how_answer_changed: str = ""

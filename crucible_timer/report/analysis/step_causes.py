@@ -14,7 +14,7 @@ from crucible_timer.model.record import Profile
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import Cause, CostVerdict, JudgedPair
 from crucible_timer.report.analysis.changes import Change, State
-from crucible_timer.report.analysis.kernel_times import KernelTime, kernel_times
+from crucible_timer.report.analysis.kernel_times import KernelRow, largest_moves
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.results.history import Series
 from crucible_timer.report.results.points import Points
@@ -27,7 +27,7 @@ _UNCHANGED = Judgement(Verdict.SAME, Reason.WITHIN_MARGIN)
 
 # All that moved in one case between two of its results: its own value, and its other costs.
 _Event = list[Change]
-_Why = tuple[tuple[Cause, ...], str, tuple[KernelTime, ...]]
+_Why = tuple[tuple[Cause, ...], str, tuple[KernelRow, ...]]
 
 
 def with_causes(
@@ -123,4 +123,4 @@ def _explain(event: _Event, base: CaseResult, head: CaseResult) -> _Why:
             )
             base, head = replace(base, value=old), replace(head, value=new)
     causes, why_not = causes_of(JudgedPair(base, head, judgement), costs)
-    return tuple(causes), why_not, kernel_times(base.profile, head.profile)
+    return tuple(causes), why_not, largest_moves(base.profile, head.profile)

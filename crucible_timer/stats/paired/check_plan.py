@@ -13,6 +13,7 @@ from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.costs import judge_costs, may_be_clearly_worse
 from crucible_timer.stats.interval import Z_99, estimate, spread, student_for_rounds
+from crucible_timer.stats.kernel_time import by_kernels, leading
 from crucible_timer.stats.paired.common_drift import without_common_drift
 from crucible_timer.stats.paired.confirmation import (
     beats_shuffling,
@@ -107,6 +108,51 @@ class PairedPlan:
         )
 
 
+class WholeAndKernels:
+    """A paired plan for the call's time, and one for its kernels' where the rounds read that."""
+
+    def __init__(self, case: Case, early: bool, same_environment: bool) -> None:
+        self._thresholds = case.budget.thresholds
+        self.whole = PairedPlan(case, early, same_environment)
+        self._kernels = PairedPlan(case)
+        self.rounds, self.is_settled = self.whole.rounds, False
+
+    def look(self, base: Measured, head: Measured) -> None:
+        plans = [(self.whole, (base, head))]
+        if timed := _kernels_of(base, head):
+            plans.append((self._kernels, timed))
+        has_stopped = any(one.result.status is not Status.OK for one in (base, head))
+        for plan, sides in plans:
+            if has_stopped or (not plan.is_settled and plan.rounds <= self.rounds):
+                plan.look(*sides)
+        wanted = [plan.rounds for plan, _ in plans if not plan.is_settled]
+        self.is_settled = not wanted or self._is_settled_by_kernels()
+        self.rounds = self.rounds if self.is_settled else min(wanted)
+
+    def judged(self, base: Measured, head: Measured) -> JudgedPair:
+        """With what has been added to the results since the last look."""
+        timed = _kernels_of(base, head)
+        if not (self.whole.pair and self.is_settled):
+            old, new, judgement = self.whole.judge(base, head)
+            return JudgedPair(old, new, judgement.withheld(Reason.PROVISIONAL))
+        kernels = self._kernels.pair if timed else None
+        old, new, judgement = leading(self.whole.pair, kernels, self._thresholds)
+        return JudgedPair(_completed(old, base.result), _completed(new, head.result), judgement)
+
+    def _is_settled_by_kernels(self) -> bool:
+        """More rounds of the noisy whole are of no use where it leans the way that they went."""
+        kernels, whole = self._kernels.pair, self.whole.pair
+        if not (self._kernels.is_settled and kernels and whole and whole.judgement.ratio):
+            return False
+        leaning = Verdict.SLOWER if whole.judgement.ratio > 1 else Verdict.FASTER
+        return kernels.judgement.verdict is leaning
+
+
+def _kernels_of(base: Measured, head: Measured) -> tuple[Measured, Measured] | None:
+    old, new = by_kernels(base.result), by_kernels(head.result)
+    return (Measured(old), Measured(new)) if old and new else None
+
+
 class AgainstBase:
     """The plan of one case at a base and any number of other sides, each judged against it.
 
@@ -117,7 +163,7 @@ class AgainstBase:
     def __init__(
         self, case: Case, same_environment: Sequence[bool], early: bool, to_store: bool = False
     ) -> None:
-        self._plans = [PairedPlan(case, early, is_same) for is_same in same_environment]
+        self._plans = [WholeAndKernels(case, early, is_same) for is_same in same_environment]
         self.first_rounds = self._plans[0].rounds
         self.lone_rounds = case.budget.rounds if to_store else FIRST_ROUNDS
         self.glance: Callable[[Sequence[Measured]], bool] | None = None
@@ -129,10 +175,11 @@ class AgainstBase:
         pairs = [
             (plan, pair)
             for plan, other in zip(self._plans, others, strict=True)
-            if (pair := plan.unchanged_at_a_glance(base, other))
+            if (pair := plan.whole.unchanged_at_a_glance(base, other))
         ]
         for plan, pair in pairs if len(pairs) == len(others) else ():
-            plan.settle(pair)
+            plan.whole.settle(pair)
+            plan.is_settled = True
             plan.rounds = 1
         return len(pairs) == len(others)
 
@@ -146,13 +193,7 @@ class AgainstBase:
         return [max(wanted), *wanted]
 
     def judged(self, side: int, results: Sequence[Measured]) -> JudgedPair:
-        """With what has been added to the results since the last look."""
-        plan, base, other = self._plans[side - 1], results[0], results[side]
-        if not (plan.is_settled and plan.pair):
-            old, new, judgement = plan.judge(base, other)
-            return JudgedPair(old, new, judgement.withheld(Reason.PROVISIONAL))
-        old, new, judgement = plan.pair
-        return JudgedPair(_completed(old, base.result), _completed(new, other.result), judgement)
+        return self._plans[side - 1].judged(results[0], results[side])
 
 
 _LATE_NOTES = ("script_dies_at_times", "above_peak_bandwidth")

@@ -12,9 +12,11 @@ import struct
 import threading
 from collections.abc import Callable, Iterator
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_size_t, c_uint32, c_void_p
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from crucible_timer.model.record import Kernel
 from crucible_timer.timing.cuda import runtime
 from crucible_timer.timing.cuda.driver import DriverCall
 from crucible_timer.timing.cuda.machine_code import Modules
@@ -27,6 +29,8 @@ _MODULE_LOADS = (18, 19, 20, 21)  # cuModuleLoad, ...Data, ...DataEx and ...FatB
 _COPY, _MEMSET, _KERNEL = 1, 2, 10
 # Start, end, device, stream and correlation. These fields have kept their places since CUDA 9.
 _KERNEL_FIELDS, _COPY_FIELDS = struct.Struct("<16xQQ8xI4xI40xI"), struct.Struct("<16xQQI4xII")
+# Registers, grid, block, static and dynamic shared memory, and local memory for each thread.
+_KERNEL_SHAPE = struct.Struct("<6xH44x6i3I")
 _KERNEL_NAME_AT = 104
 _BUFFER_BYTES = 1 << 20
 _MOST_DRIVER_CALLS = 1_200
@@ -160,11 +164,20 @@ class Subscription:
                 ctypes.string_at(record, fields.size)
             )
             name = "Memcpy" if kind == _COPY else "Memset"
+            activity = Activity(name, device, stream, start, end)
             if kind == _KERNEL:
-                symbol = c_char_p.from_address(record.value + _KERNEL_NAME_AT).value or b""
-                name = readable_name(symbol.decode(errors="replace"))
-            self._activities.append((number, Activity(name, device, stream, start, end)))
+                activity = _as_kernel(activity, record.value)
+            self._activities.append((number, activity))
         self._buffers.pop(buffer, None)
+
+
+def _as_kernel(activity: Activity, record: int) -> Activity:
+    symbol = (c_char_p.from_address(record + _KERNEL_NAME_AT).value or b"").decode(errors="replace")
+    fields = _KERNEL_SHAPE.unpack(ctypes.string_at(record, _KERNEL_SHAPE.size))
+    registers, *shape, static_bytes, dynamic_bytes, local_bytes = fields
+    grid, block = tuple(shape[:3]), tuple(shape[3:])
+    kernel = Kernel(grid, block, static_bytes + dynamic_bytes, registers, local_bytes, 0, 0.0)
+    return replace(activity, name=readable_name(symbol), symbol=symbol, kernel=kernel)
 
 
 subscription: Subscription | None = None

@@ -22,7 +22,7 @@ def demangled(symbol: str) -> str:
 def readable_name(symbol: str) -> str:
     """Such as `vectorized_elementwise_kernel<CUDAFunctor_add>`."""
     full = demangled(symbol).replace(_ANONYMOUS, "").removeprefix("void ")
-    if full == symbol:
+    if full == symbol and not full.endswith(")"):  # torch's profiler gives demangled names
         return symbol
     full = full[: _opening_of_last(full)]
     if full.startswith("std::enable_if"):  # a return type

@@ -10,7 +10,7 @@ from crucible_timer.timing.workload import Workload
 
 # Each defines `KIND: CostKind`, and `read(workload, method, seen) -> float | None`. What it has
 # seen is the round if its kind is sampled, and otherwise the survey's record or None.
-PROBES: tuple[str, ...] = ("host_time", "peak_memory", "launches", "syncs")
+PROBES: tuple[str, ...] = ("host_time", "kernel_time", "peak_memory", "launches", "syncs")
 
 
 def read_costs(

@@ -1,6 +1,7 @@
 """The record: every driver call of one warm call, with the GPU's time for each."""
 
 import ctypes
+import functools
 import hashlib
 import re
 from collections import defaultdict
@@ -84,6 +85,7 @@ class _Recorder:
         self._events: dict[int, int] = {}
         self._inputs: dict[Block, str] = {}
         self._segments: list[range] = []
+        self._code_by_name = functools.cache(lambda symbol: subscription.modules.code_of(symbol, 0))
 
     def run(self, workload: Workload, with_checksums: bool) -> Recorded:
         for reset in workload.resets[:1]:
@@ -167,7 +169,7 @@ class _Recorder:
         elif kinds := [kind for kind, pattern in _PLAIN_KINDS.items() if pattern.fullmatch(api)]:
             add(kinds[0], api)
         else:
-            self._gaps.append("a CUDA graph" if "GraphLaunch" in api else api)
+            self._gaps.append("the arguments in a CUDA graph" if "GraphLaunch" in api else api)
             if "Launch" in api or "Memcpy" in api or "Memset" in api:
                 add(StepKind.LAUNCH if "Launch" in api else StepKind.COPY, api)
 
@@ -175,11 +177,17 @@ class _Recorder:
         self, _: int, step: Step, launch: Launch | None, work: list[Activity]
     ) -> list[tuple[Step, float]]:
         if step.kind is StepKind.LAUNCH and not launch:  # a graph, known only by what it ran
-            return [(replace(step, name=one.name), span_s([one])) for one in work]
+            return [(self._in_graph(step, one), span_s([one])) for one in work]
         if launch:
             step = replace(step, kernel=self._with_arguments(launch))
             self._gaps += launch.gaps
         return [(step, span_s(work) if work and step.kind is not StepKind.SYNC else 0.0)]
+
+    def _in_graph(self, replay: Step, activity: Activity) -> Step:
+        kernel = activity.kernel
+        if kernel and (code := self._code_by_name(activity.symbol)):
+            kernel = replace(kernel, code=code.hash, instructions=code.instructions)
+        return replace(replay, name=activity.name, kernel=kernel)
 
     def _with_arguments(self, launch: Launch) -> Kernel:
         arguments, packed = list(launch.constants), [launch.symbol.encode(), launch.settings]
