@@ -3,6 +3,7 @@
 python -m measurements.public_projects BUNDLES speed [liger fla vec_add ao] [--no-plain]
 python -m measurements.public_projects BUNDLES rewrites [COMMIT ...]
 python -m measurements.public_projects BUNDLES broken
+python -m measurements.public_projects BUNDLES kernel
 
 BUNDLES is a folder of git bundles, one for each name, in which the tag x<hash> marks the commit
 that has that hash in Liger-Kernel, flash-linear-attention or torchao. vec_add is one user's script.
@@ -47,6 +48,22 @@ _REWRITES = {
     "be1cdc17": ("liger", _LIGER.format("cross_entropy"), r"'liger', x=(1024|2048)\b"),
 }
 _AT_ONCE = 6
+_WAITING_CALL = """
+import statistics, sys, torch, triton.testing
+from liger_kernel.transformers.cross_entropy import LigerCrossEntropyLoss
+x = torch.randn(4096, 128256, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+target, loss = torch.randint(128256, (4096,), device="cuda"), LigerCrossEntropyLoss()
+if sys.argv[1:]:
+    logits = x.detach().clone()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(50):
+            x.data.copy_(logits)  # the kernel leaves the gradient there
+            loss(x, target)
+    times = [one.device_time for one in profile.events() if "cross_entropy_kernel" in one.name]
+    print(statistics.median(times))
+else:
+    triton.testing.do_bench(lambda: loss(x, target))
+"""
 
 
 def clone(bundles: Path, project: str, root: Path, commit: str) -> Path:
@@ -144,10 +161,32 @@ def broken(bundles: Path, scratch: Path) -> None:
     print(printed, f"One element of 1 GiB: exit {verdicts['exit']}, {seconds:.0f} s", sep="\n")
 
 
+def kernel(bundles: Path, scratch: Path) -> None:
+    """A faster kernel in a call that waits for the GPU, against torch's profiler."""
+    root = clone(bundles, "liger", scratch / "waits", "xe44a5fe8")
+    (script := root / "waits.py").write_text(_WAITING_CALL)
+    trees = [install(root, commit, scratch / commit) for commit in ("HEAD~", "HEAD")]
+    before, after = (
+        float(
+            subprocess.check_output(
+                [sys.executable, script, "profile"],
+                env=os.environ | {"PYTHONPATH": str(tree / "installed")},
+            ).split()[-1]
+        )
+        for tree in trees
+    )
+    verdicts, printed, seconds = check(root, "HEAD~", "HEAD", "--script", script.name)
+    ours = next(one for one in verdicts["cases"][0]["kernels"] if "cross_entropy" in one["name"])
+    changes = (
+        f"{ours['head'] / ours['base'] - 1:+.1%}, and by the profiler {after / before - 1:+.1%}"
+    )
+    print(printed, f"{ours['name']}: {changes}, {seconds:.0f} s", sep="\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundles", type=lambda text: Path(text).resolve())
-    parser.add_argument("part", choices=["speed", "rewrites", "broken"])
+    parser.add_argument("part", choices=["speed", "rewrites", "broken", "kernel"])
     parser.add_argument("names", nargs="*")
     parser.add_argument("--no-plain", action="store_true", help="only time the checks")
     options = parser.parse_args()
@@ -156,8 +195,8 @@ def main() -> None:
         if options.part == "speed":
             for project in options.names or _SPEED:
                 speed(bundles, project, scratch, not options.no_plain)
-        elif options.part == "broken":
-            broken(bundles, scratch)
+        elif options.part != "rewrites":
+            {"broken": broken, "kernel": kernel}[options.part](bundles, scratch)
         else:
             with ThreadPoolExecutor(_AT_ONCE) as pool:
                 found = pool.map(lambda c: rewrite(bundles, c, scratch), options.names or _REWRITES)
