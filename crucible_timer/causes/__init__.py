@@ -15,7 +15,10 @@ _LEAST_SHARE = 0.1  # of the leading cause's time
 
 
 def find_causes(base: Profile, head: Profile, gain_s: float, on_host: bool) -> list[Cause]:
-    """The likeliest first. `gain_s` is the change to explain; `on_host`, that it may lie there."""
+    """The causes that two profiles show, the likeliest first.
+
+    `gain_s` is the change to explain, and `on_host` says that it may lie on the host.
+    """
     sign = -1 if gain_s < 0 else 1
     choices, causes = [*tuning.other_choices(base, head, gain_s)], []
     if base.record and head.record:

@@ -13,7 +13,7 @@ _HOSTS_KINDS = ("host", "sync", "recompile")
 
 
 def causes_of(pair: JudgedPair, costs: Mapping[str, CostVerdict]) -> tuple[list[Cause], str]:
-    """Only for a case in which something changed. The text says why there is none, if so."""
+    """The causes of what changed in a case, and a text that says why if there is none."""
     base, head, judgement = pair
     changed = {name: cost for name, cost in costs.items() if cost.verdict in ("worse", "better")}
     if not (judgement.verdict.is_change or changed):

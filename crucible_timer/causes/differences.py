@@ -22,7 +22,10 @@ class LaunchPair(NamedTuple):
     gain_s: float
 
     def changed_arguments(self) -> list[tuple[Argument, Argument]]:
-        """Those of one name pair up in order, unless a struct's stray bytes passed for one more."""
+        """The arguments that differ, each as the base's and the head's.
+
+        Those of one name pair up in order, unless a struct's stray bytes passed for one more.
+        """
         groups: dict[str, tuple[list[Argument], list[Argument]]] = defaultdict(lambda: ([], []))
         for side, kernel in enumerate((self.old, self.new)):
             for argument in kernel.arguments:
@@ -52,7 +55,10 @@ class Differences:
         old_counts, new_counts = (Counter(step.name for step, _ in side) for side in (old, new))
 
         def key(step: Step) -> object:
-            """Where a step runs more or less often, its size tells which of them came or went."""
+            """What two steps must share to be matched.
+
+            Where a step runs more or less often, its size tells which of them came or went.
+            """
             size = step.bytes, step.kernel and (step.kernel.grid, step.kernel.code)
             return step.kind, step.name, old_counts[step.name] != new_counts[step.name] and size
 

@@ -8,7 +8,10 @@ from crucible_timer.phrases import some_of
 
 
 def put_down_to(contrast: Contrast | None, case: CaseVerdict) -> CaseVerdict:
-    """It comes last, since the causes before it say what the difference did."""
+    """Add the sides' other environments to a changed case's causes.
+
+    It comes last, since the causes before it say what the difference did.
+    """
     has_changed = is_marked(case) or case.answer == "changed"
     if not (contrast and contrast.differences and has_changed):
         return case

@@ -61,7 +61,7 @@ def registers(differences: Differences) -> Iterator[Cause]:
 
 
 def rewrites(differences: Differences) -> Iterator[Cause]:
-    """Such code differs in all else too, so this leads."""
+    """Kernels that were rewritten. They differ in all else too, so this cause leads."""
     return (_new_code(pair) for pair in differences.launches if _is_rewritten(pair))
 
 
@@ -184,7 +184,10 @@ def _constants(pair: LaunchPair) -> str:
 
 
 def other_data(differences: Differences) -> Iterator[Cause]:
-    """Only where nothing else differs, since any earlier difference would bring this one."""
+    """Launches that are given other data.
+
+    Ask only where nothing else differs, since any earlier difference would bring this one.
+    """
     for pair in differences.launches:
         if any(old.checksum != new.checksum for old, new in pair.changed_arguments()):
             text = f"{pair.step.name} is the same code, but is given other data"

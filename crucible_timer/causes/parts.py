@@ -15,7 +15,7 @@ _LEAST_SHARE_OF_A_SIZE = 0.001  # of the program's GPU time, for it to split a k
 
 
 def parts_of(sides: Sides, margin: float, to_store: bool = False) -> list[Part]:
-    """One for each kernel, but one for all the launches that took each other's place.
+    """Divide a program's launches into cases: one a kernel, and one for those that replaced others.
 
     A result that is stored must not depend on the other sides, so it is one kernel's, whole.
     """

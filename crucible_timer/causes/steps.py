@@ -74,7 +74,7 @@ def kernels(differences: Differences) -> Iterator[Cause]:
 
 
 def streams(differences: Differences) -> Iterator[Cause]:
-    """The steps may take as long as before, and overlap more or less."""
+    """A change in the number of streams, by which the same steps overlap more or less."""
     sides = [[one.step for one in side] for side in zip(*differences.shared, strict=True)]
     before, after = ({s.stream for s in side if s.kernel} for side in sides or ([], []))
     if len(before) != len(after):
@@ -97,7 +97,10 @@ def _lost_alignment(old: Step, new: Step) -> str | None:
 
 
 def waits(differences: Differences) -> Iterator[Cause]:
-    """These cost the GPU no time of their own, so they answer for what its steps leave open."""
+    """New or dropped waits, allocations and module loads.
+
+    These cost the GPU no time of their own, so they answer for what its steps leave open.
+    """
     for step_kind, kind, action in (
         (StepKind.MODULE_LOAD, "recompile", "compiles or loads a module"),
         (StepKind.ALLOCATION, "sync", "asks the driver for memory"),

@@ -24,7 +24,7 @@ class Plan(Protocol):
     glance: Callable[[Sequence[Measured]], bool] | None
 
     def rounds_wanted(self, results: Sequence[Measured]) -> Sequence[int]:
-        """For each side in all, once those that were wanted before have been taken."""
+        """How many rounds each side should have in all. Asked once the last ones are taken."""
 
 
 class FixedPlan:
@@ -37,7 +37,10 @@ class FixedPlan:
 
 
 class CaseRun:
-    """The first side is the base, with which each other one is compared."""
+    """One case's state at every side, and the plan that gives it rounds.
+
+    The first side is the base, with which each other one is compared.
+    """
 
     def __init__(self, case: Case, sides: Sequence[SideState]) -> None:
         self.case, self._sides = case, sides
@@ -97,7 +100,10 @@ class CaseRun:
         return 0 if state.stopped else max(wanted - len(state.timed), 0)
 
     def audit_for(self, index: int) -> Audit:
-        """Every side gets the same streams and tracing, as they move a reading a little."""
+        """The audit by which this side's rounds are taken.
+
+        Every side gets the same streams and tracing, as they move a reading a little.
+        """
         own = self.states[index].surveyed
         assert own
         audits = [state.surveyed.audit for state in self.states if state.surveyed]
@@ -108,7 +114,10 @@ class CaseRun:
         )
 
     def fail(self, index: int, stopped: Stopped, company: int, follows_others: bool) -> None:
-        """A failure that other workers or cases may have caused is tried again without them."""
+        """Note a side's failure.
+
+        A failure that other workers or cases may have caused is tried again without them.
+        """
         state = self.states[index]
         may_retry = stopped.status is Status.FAILED and not stopped.is_certain
         if may_retry and company > 1 and (stopped.timed_out or sounds_crowded(stopped.why)):
@@ -123,7 +132,7 @@ class CaseRun:
                 self.most_workers, self.is_alone = None, False
 
     def glance(self, rounds: Mapping[int, Timed]) -> bool:
-        """Whether these, each side's first, are all that the case needs."""
+        """Whether each side's first round is all that the case needs."""
         if not self.plan.glance or len(rounds) < len(self.states):
             return False
         results = [

@@ -31,7 +31,7 @@ from crucible_timer.timing.sampling.plausibility import bandwidth_note
 from crucible_timer.timing.sampling.tiers import combine
 
 _FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
-_WILD_ROUNDS = Note("wild_rounds", "the value discounts rounds that read far from the rest")
+_OUTLIERS = Note("wild_rounds", "the value discounts rounds that read far from the rest")
 
 
 @dataclass
@@ -191,10 +191,10 @@ def _estimated(
     rounds: tuple[float, ...], version: str | None, facts: Metadata, costs: Sequence[Cost]
 ) -> CaseResult:
     found = estimate(rounds, facts.tick_s)
-    outdated = _FEW_ROUNDS.code, _WILD_ROUNDS.code
+    outdated = _FEW_ROUNDS.code, _OUTLIERS.code
     notes: list[Note | None] = [note for note in facts.notes if note.code not in outdated]
     if abs(statistics.fmean(rounds) - found.value) > Thresholds().margin * abs(found.value):
-        notes.append(_WILD_ROUNDS)
+        notes.append(_OUTLIERS)
     if len(rounds) < MIN_ROUNDS and not facts.sampling.quick and facts.sampling.clock != VALUE:
         notes.append(_FEW_ROUNDS)
     if facts.bytes_moved and not facts.sampling.cpu_timing:

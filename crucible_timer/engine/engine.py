@@ -39,7 +39,10 @@ class Engine:
         self._kept: dict[tuple[Path, str, str], tuple[object, Worker]] = {}
 
     def keep(self, side: Side, source: tuple[str, str], imported: object, server: Worker) -> None:
-        """`imported` stands for what the server has imported, and from which commit."""
+        """Keep a side's server for later use.
+
+        `imported` stands for what the server has imported, and from which commit.
+        """
         self._kept[side.environment.folder, *source] = imported, server
 
     def take_kept(self, side: Side, source: tuple[str, str], imported: object) -> Worker | None:
@@ -54,7 +57,7 @@ class Engine:
             self._kept.popitem()[1][1].close()
 
     def server_for(self, environment: Environment) -> Server:
-        """Returns at once, while a new server imports."""
+        """The environment's server. It returns at once, while a new one imports."""
         key, interpreter = (environment.folder, environment.spec.name), environment.interpreter()
         if key in self._servers and self._servers[key].interpreter.commit != interpreter.commit:
             self._servers.pop(key).close()
@@ -71,7 +74,10 @@ class Engine:
         return {tuning.FOLDER_VARIABLE: str(choices), "MPLBACKEND": "Agg"}  # no plot opens a window
 
     def prepare(self, sides: Sequence[Side]) -> None:
-        """Build them while their servers import. Give the head last, as its next edit follows."""
+        """Build the sides while their servers import.
+
+        Give the head last, as its next edit follows.
+        """
         for side in sides:
             if side.environment.keeps_libraries:
                 self.server_for(side.environment)

@@ -8,7 +8,10 @@ from crucible_timer.model.side import Site
 
 
 def share_inductor_choices(sites: Iterable[Site]) -> None:
-    """Each has a cache of its own, in which a choice's file is named after the kernel's source."""
+    """Copy inductor's tuning choices between the sides.
+
+    Each has a cache of its own, in which a choice's file is named after the kernel's source.
+    """
     named = (site.environ.get("TORCHINDUCTOR_CACHE_DIR") for site in sites)
     folders = [Path(folder) for folder in dict.fromkeys(named) if folder]
     for other in folders[1:]:

@@ -33,7 +33,7 @@ _known: dict[str, dict[str, int]] = {}
 
 
 def instruction_mixes(codes: Mapping[str, MachineCode]) -> Mapping[str, Mapping[str, int]]:
-    """By each code's hash. What cannot be disassembled is left out."""
+    """The counts of each kind of instruction, by the code's hash, where it can be disassembled."""
     for architecture in {code.architecture for code in codes.values()}:
         new = {
             digest: code.text

@@ -12,7 +12,10 @@ from crucible_timer.model.case import Budget, Case
 
 
 class Journal:
-    """Use it only while holding the GPU's turn. `identity` is all that the rounds depend on."""
+    """A file of finished rounds, from which an interrupted run goes on.
+
+    Use it only while holding the GPU's turn. `identity` is all that the rounds depend on.
+    """
 
     def __init__(self, folder: Path, identity: object) -> None:
         self._path = folder / hashlib.sha256(repr(identity).encode()).hexdigest()[:32]

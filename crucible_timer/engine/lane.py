@@ -36,7 +36,10 @@ _KEPT_OUTPUT_LINES = 8
 
 
 class Lane:
-    """A new worker takes over, from the next case, when one crashes or is unfit to go on."""
+    """One side's way through the cases.
+
+    A new worker takes over, from the next case, when one crashes or is unfit to go on.
+    """
 
     def __init__(
         self, side: SideState, index: int, wanted: Wanted, surveys: bool, company: int
@@ -83,12 +86,12 @@ class Lane:
             self._send(Assignment(wanted, self.surveys, self.company), first)
 
     def order(self, order: Order | None) -> None:
-        """None lets it have the GPU."""
+        """Send the worker an order. None lets it have the GPU."""
         self.reply = self.stopped = None
         self._send(order, self.case)
 
     def wait(self) -> bool:
-        """Until its worker is idle. Returns whether that is because it wants the GPU."""
+        """Wait until its worker is idle. Returns whether that is because it wants the GPU."""
         while self._worker:
             try:
                 message = self._worker.receive(self._timeout_s, self._since)

@@ -128,7 +128,7 @@ class Measurement:
         return len(recalled)
 
     def close(self) -> None:
-        """Call it once the results are stored."""
+        """End the workers and drop the journals. Call it once the results are stored."""
         for side in self.sides:
             side.close()
         self._held.close()

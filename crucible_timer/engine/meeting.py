@@ -21,7 +21,10 @@ from crucible_timer.timing.clocks import fresh_process_for
 
 
 class Meeting:
-    """The lanes set up together, and then each has the GPU and the CPU to itself."""
+    """The steps that the lanes take at one case.
+
+    The lanes set up together, and then each has the GPU and the CPU to itself.
+    """
 
     def __init__(self, run: CaseRun, lanes: Iterable[Lane], scratch: Callable[[], Path]) -> None:
         self._run, self._states, self._scratch = run, run.states, scratch

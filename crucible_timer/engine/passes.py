@@ -18,7 +18,7 @@ class Place(NamedTuple):
 
 
 def places_to_list(sides: Sequence[int], rounds: int, most_workers: int) -> list[Place]:
-    """For a script whose cases are not yet known at these sides."""
+    """The lanes that list a script whose cases are not yet known at these sides."""
     places = [Place(side, True, ()) for side in sides]
     for number in range(rounds):
         places += [Place(side, False, ()) for side in _in_turn(sides, number)]
@@ -26,7 +26,10 @@ def places_to_list(sides: Sequence[int], rounds: int, most_workers: int) -> list
 
 
 def places_for(runs: Sequence[CaseRun], sides: int, most_workers: int) -> list[Place]:
-    """Surveys first, then whole rounds. Cases that allow far fewer workers have to wait."""
+    """The lanes of the next pass: surveys first, then whole rounds.
+
+    Cases that allow far fewer workers have to wait.
+    """
     free_bytes = free_host_bytes()
     sizes = {run: min(most_workers, _fitting(run, free_bytes)) for run in runs}
     largest = max(sizes.values())

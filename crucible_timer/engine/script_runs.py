@@ -82,7 +82,7 @@ def as_program(own: Case, sides: Sequence[SideState], has_cases: bool) -> Case |
 
 
 def blame_crashes(run: CaseRun, sides: Sequence[SideState]) -> None:
-    """By the same rule, for a case that failed after others and then ran alone."""
+    """Decide whether a case fails that crashed after other cases and then ran alone."""
     excuses = [run.states[0].crash or ""]
     for state, side in zip(run.states, sides, strict=True):
         listing = side.runs[source_of(run.case)]

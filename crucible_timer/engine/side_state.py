@@ -47,7 +47,10 @@ class Runs:
 
 
 class SideState:
-    """`base` is the commit that this side is compared with, if any."""
+    """One side during a measurement.
+
+    `base` is the commit that this side is compared with, if any.
+    """
 
     def __init__(
         self, engine: Engine, side: Side, base: str | None = None, has_base: bool = False
@@ -96,7 +99,10 @@ class SideState:
             self._servers[source] = self.engine.start_worker(self.side, job, is_server=True)
 
     def start_worker(self, case: Case, may_inherit: bool) -> Worker:
-        """With `may_inherit`, it is forked from the side's own server if that is fit."""
+        """Start a worker for this side.
+
+        With `may_inherit`, it is forked from the side's own server if that is fit.
+        """
         source = source_of(case)
         if may_inherit and (server := self._servers.get(source)):
             with contextlib.suppress(WorkerLostError):

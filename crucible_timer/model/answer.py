@@ -35,7 +35,7 @@ class Array:
 
 @dataclass(frozen=True)
 class Answer:
-    """Each mapping is by place."""
+    """What one side's call leaves behind. Each mapping is by place."""
 
     outputs: Mapping[str, Outline]  # what the call returns or writes, and its gradients
     inputs: Mapping[str, Outline] = field(default_factory=dict)  # as they were before the call
@@ -50,7 +50,7 @@ class Answer:
 
 
 class Moments(NamedTuple):
-    """Of an array's finite elements."""
+    """The statistics of an array's finite elements."""
 
     mean: float
     rms: float
@@ -60,7 +60,7 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
-    """Between two arrays, over every element. Errors are relative to each element's scale."""
+    """How two arrays differ, over every element. Errors are relative to each element's scale."""
 
     count: int
     beyond: int  # how many elements differ by more than the limit that was given

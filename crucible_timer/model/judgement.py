@@ -21,7 +21,7 @@ class Verdict(StrEnum):
 
     @property
     def is_compared(self) -> bool:
-        """Both sides have readings, which were held against each other."""
+        """Whether both sides have readings, which were held against each other."""
         return self.is_change or self in (Verdict.SAME, Verdict.INCONCLUSIVE)
 
 
@@ -44,7 +44,7 @@ class Reason(StrEnum):
     TOO_NOISY = "too_noisy"
     INTERVALS_OVERLAP = "intervals_overlap"
     NOT_REPRODUCED = "not_reproduced"
-    WILD_ROUNDS = "wild_rounds"
+    OUTLIERS = "wild_rounds"
     BELOW_MIN_EFFECT = "below_min_effect"
     UNUSABLE_VALUES = "unusable_values"
     UNSTEADY_CLOCKS = "unsteady_clocks"
@@ -87,7 +87,7 @@ _WORDS = {
     Reason.TOO_NOISY: "too noisy to rule a change out; more rounds would narrow it",
     Reason.INTERVALS_OVERLAP: "a change is likely, but the intervals overlap; measure more rounds",
     Reason.NOT_REPRODUCED: "the change did not hold up in further rounds; measure it again",
-    Reason.WILD_ROUNDS: "some rounds read far from the rest; look for an autotuner or other load",
+    Reason.OUTLIERS: "some rounds read far from the rest; look for an autotuner or other load",
     Reason.BELOW_MIN_EFFECT: "past the margin but short of min_effect; raise margin to allow it",
     Reason.UNUSABLE_VALUES: "a reading is zero, negative or not finite, so there is no ratio",
     Reason.UNSTEADY_CLOCKS: "the GPU's clocks were unsteady (tier C); measure it again",
@@ -139,7 +139,7 @@ class Judgement:
 
     @property
     def shows_a_move(self) -> bool:
-        """The readings differ, proven or likely, whatever the cause."""
+        """Whether the readings differ, proven or likely, whatever the cause."""
         return self.verdict.is_change or self.reason is Reason.INTERVALS_OVERLAP
 
     def withheld(self, reason: Reason) -> "Judgement":

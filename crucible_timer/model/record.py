@@ -79,7 +79,10 @@ class Record:
         return sum(step.kind is kind for step in self.steps)
 
     def same_work(self, other: "Record") -> bool:
-        """A record with a gap equals none, since a wrong "same" would hide a regression."""
+        """Whether both ask the GPU for exactly the same.
+
+        A record with a gap equals none, since a wrong "same" would hide a regression.
+        """
         return self.steps == other.steps and not self.gaps and not other.gaps
 
     def same_kernels(self, other: "Record") -> bool:

@@ -36,7 +36,7 @@ class Sampling:
 
     @property
     def is_one_gpu_call(self) -> bool:
-        """Not a time on the host, nor that of a program's kernel, which is timed in place."""
+        """Whether a GPU clock timed one call, and not a program's kernel in place."""
         return self.clock != "host" and not self.l2.startswith("in place")
 
 
@@ -110,7 +110,10 @@ class Cost:
 
 @dataclass(frozen=True, slots=True)
 class CaseResult:
-    """`value`, `ci` and `rounds` are what the benchmark itself measures, usually its time."""
+    """One case at one commit.
+
+    `value`, `ci` and `rounds` are what the benchmark itself measures, usually its time.
+    """
 
     status: Status
     value: float | None = None

@@ -64,7 +64,7 @@ class Contrast:
 
 
 def without_password(text: str) -> str:
-    """For text that may hold the URL of a private index or repository."""
+    """The text with the passwords of its URLs taken out."""
     return re.sub(r"(?<=://)(?!git@)[^/\s]+@", "", text)
 
 

@@ -48,7 +48,7 @@ def judge_outlines(base: Answer, head: Answer) -> AnswerVerdict | None:
 
 
 def tolerances(base: Answer, stated: float | None, on_tensor_cores: bool) -> dict[str, float]:
-    """By output. Only the base's dtypes count, so that the head cannot loosen its own."""
+    """Each output's tolerance. Only the base's dtypes count, so the head cannot loosen its own."""
     # A result is no more exact than what it was worked out from, which kernels widen to 16 bits.
     given = [_tolerance(one.dtype) for one in base.inputs.values() if one.shape]
     least = min(max(given, default=0.0), _TOLERANCES["bfloat16"])
@@ -65,7 +65,7 @@ def element_limits(tolerances: Mapping[str, float]) -> dict[str, float]:
 
 
 def inputs_to_lend(base: Answer, head: Answer) -> list[str]:
-    """Those that hold other values on the two sides."""
+    """The inputs that hold other values on the two sides."""
     return [
         place
         for place, one in base.inputs.items()
@@ -74,7 +74,7 @@ def inputs_to_lend(base: Answer, head: Answer) -> list[str]:
 
 
 def how_inputs_differ(base: Answer, head: Answer) -> str:
-    """Empty unless one has another shape or dtype."""
+    """How an input's shape or dtype differs between the sides, or else nothing."""
     for place, one in base.inputs.items():
         if not one.is_shaped_like(other := head.inputs.get(place, one)):
             return f"{place} is {_kind(other)}, not {_kind(one)}"
@@ -94,7 +94,10 @@ def judge_comparison(
 
 
 def doubt_lent_inputs(verdict: AnswerVerdict, base: Answer, head: Answer) -> AnswerVerdict:
-    """What the head's autograd graph saved still comes from its own inputs, and not the base's."""
+    """Withhold a change that the lent inputs may have caused.
+
+    What the head's autograd graph saved still comes from its own inputs, and not the base's.
+    """
     lent = [place for place in inputs_to_lend(base, head) if place not in base.outputs]
     if verdict.verdict == "changed" and lent and head.has_graph:
         return unknown(f"the sides' forward passes had other inputs: {some_of(lent)}")

@@ -30,7 +30,7 @@ class AgainstBaseline:
 def against_baseline(
     case: CaseResult | None, baseline: CaseResult | None
 ) -> AgainstBaseline | None:
-    """Both are from one commit. None where either has no value."""
+    """A case against its baseline at one commit. None where either has no value."""
     if case is None or baseline is None:
         return None
     own, other = level_of(case), level_of(baseline)
@@ -82,7 +82,7 @@ def mover_of(case: JudgedPair, baseline: JudgedPair | None, thresholds: Threshol
     if baseline is None:
         return None
     # The pooled rounds of such a case would show what its verdict has withdrawn.
-    withdrawn = {Reason.NOT_REPRODUCED, Reason.WILD_ROUNDS}
+    withdrawn = {Reason.NOT_REPRODUCED, Reason.OUTLIERS}
     if withdrawn & {case.judgement.reason, baseline.judgement.reason}:
         return Mover.UNKNOWN
     return what_moved(case.base, case.head, baseline.base, baseline.head, thresholds)

@@ -35,7 +35,9 @@ def judge_results(
     paired: bool = False,
     exact_unit: str | None = None,
 ) -> Judgement:
-    """`paired` sides ran in one environment, so a library that differs is the commit's doing.
+    """The verdict on one case's two results.
+
+    `paired` sides ran in one environment, so a library that differs is the commit's doing.
 
     Their plan has its own doubts, since it can answer them with more rounds. `exact_unit` is given
     where the values have no noise.

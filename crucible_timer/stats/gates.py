@@ -117,7 +117,10 @@ def lacks_base(case: CaseVerdict) -> bool:
 
 
 def ran_at_head(case: CaseVerdict) -> bool:
-    """It goes by the verdict, since a JSON file need not hold the values."""
+    """Whether the case ran at the head.
+
+    It goes by the verdict, since a JSON file need not hold the values.
+    """
     if case.verdict is Verdict.INCOMPARABLE:
         return case.reason not in (Reason.HEAD_MISSING, Reason.GONE)
     return case.verdict.is_compared

@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 ALPHA = 0.01
 Z_99 = float(special.ndtri(1 - ALPHA / 2))
 
-# A round is wild beyond Tukey's outer fences, but rounds that nearly agree never are.
+# A round is an outlier beyond Tukey's outer fences, but rounds that nearly agree never are.
 _FENCE_IN_IQRS = 3.0
 _NEAREST_FENCE = 0.02
 _RESAMPLES = 4_000
@@ -37,7 +37,7 @@ def summarize_round(samples: Sequence[float]) -> float:
 
 
 def estimate(rounds: Sequence[float], tick: float = 0.0) -> Estimate:
-    """The mean of the rounds, wild ones pulled in, with its 99% bootstrap interval.
+    """The mean of the rounds, outliers pulled in, with its 99% bootstrap interval.
 
     Below 8 rounds the interval covers less than it says, and no verdict rests on it.
     """
@@ -57,12 +57,15 @@ def estimate(rounds: Sequence[float], tick: float = 0.0) -> Estimate:
 
 
 def spread(rounds: Sequence[float]) -> float:
-    """The standard deviation between two or more rounds, wild ones pulled in."""
+    """The standard deviation between two or more rounds, outliers pulled in."""
     return float(winsorize(_sorted(rounds)).std(ddof=1))
 
 
 def student_for_rounds(count: int) -> float:
-    """The mean and the two fences each take a degree of freedom."""
+    """Student's 99% point for this many rounds.
+
+    The mean and the two fences each take a degree of freedom.
+    """
     return student_99(count - 3)
 
 
@@ -89,7 +92,7 @@ def _sorted(readings: Sequence[float]) -> Floats:
 
 
 def winsorize(ordered: Floats) -> Floats:
-    """Pull wild rounds in to the fences, and leave the others as they are.
+    """Pull outliers in to the fences, and leave the others as they are.
 
     A median or a trimmed mean would waste rounds where processes fall into two modes.
     """

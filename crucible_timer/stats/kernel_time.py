@@ -24,7 +24,7 @@ _OF_THE_WHOLE_CALL = ("includes_host_time", "uneven_samples", "wild_rounds")
 
 
 def with_kernel_rounds(profile: Profile, rounds: Sequence[Round]) -> Profile:
-    """The rounds' readings of each kernel also replace the survey's, which saw only two calls."""
+    """The profile with each kernel's time from the rounds, since the survey saw only two calls."""
     if not (profile.record and all(one.kernel_s for one in rounds)):
         return profile
     surveyed = _seconds_by_name(profile)
@@ -53,7 +53,7 @@ def by_kernels(result: CaseResult) -> CaseResult | None:
 
 
 def leading(whole: JudgedPair, kernels: JudgedPair | None, thresholds: Thresholds) -> JudgedPair:
-    """The kernels' pair where they changed, unless the whole call went the other way."""
+    """The pair to show: the kernels' if they changed, unless the whole call went the other way."""
     if kernels is None or not whole.judgement.verdict.is_compared:
         return whole
     of_whole, of_kernels = whole.judgement.verdict, kernels.judgement.verdict
@@ -103,7 +103,7 @@ def judge_kernel_time(pair: JudgedPair, read: CostVerdict | None) -> CostVerdict
 
 
 def kernel_times(old: Profile | None, new: Profile | None) -> list[KernelTime]:
-    """The largest move first. Empty unless both sides were timed."""
+    """Each kernel's time at both sides, the largest move first. Empty unless both were timed."""
     if not (old and old.record and new and new.record):
         return []
     before, after = _seconds_by_name(old), _seconds_by_name(new)

@@ -42,7 +42,7 @@ def between_cards(facts: Metadata) -> Allowance:
 
 
 def differ(one: object, other: object) -> bool:
-    """What is not known on both sides is not held to differ."""
+    """Whether both are known, and differ."""
     return one is not None and other is not None and one != other
 
 

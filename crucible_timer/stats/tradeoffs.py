@@ -9,7 +9,7 @@ _COSTS_IN_THEIR_OWN_RIGHT = ("peak_memory", "host_time", "syncs")
 
 
 def given_the_answer(judgement: Judgement, has_changed: bool) -> Judgement:
-    """A call that gives another answer is never faster."""
+    """Withhold a gain whose answer has changed."""
     if has_changed and judgement.verdict is Verdict.FASTER:
         return replace(judgement, verdict=Verdict.INCOMPARABLE, reason=Reason.ANSWER_CHANGED)
     return judgement

@@ -31,7 +31,10 @@ def is_exact(unit: str, values: Iterable[float]) -> bool:
 def judge_exact(
     base: float, head: float, unit: str, thresholds: Thresholds, *, higher_is_better: bool = False
 ) -> Judgement:
-    """Zero and negative values are judged too, though they have no ratio."""
+    """The verdict on two exact values.
+
+    Zero and negative values are judged too, though they have no ratio.
+    """
     ratio = head / base if min(base, head) > SMALLEST else None
     difference = abs(head - base)
     least = max(thresholds.min_effect * min(abs(base), abs(head)), _least_difference(unit))
@@ -50,7 +53,10 @@ def judge_paired_values(
     *,
     higher_is_better: bool,
 ) -> Judgement:
-    """`as_times` is what the rounds gave by the rule for times, where less is better."""
+    """The verdict on the values that a benchmark returned in a paired check.
+
+    `as_times` is what the rounds gave by the rule for times, where less is better.
+    """
     if base.value is None or head.value is None or as_times.verdict is Verdict.INCOMPARABLE:
         return as_times
     if all(_repeats(side, unit) for side in (base, head)):

@@ -96,7 +96,10 @@ def separate(one: Estimate, other: Estimate, relative: float = 0.0, absolute: fl
 
 
 def too_little(judgement: Judgement, reason: Reason) -> Judgement:
-    """Keep the ratio, but not an interval that would claim more than the rounds can bear."""
+    """Withhold the verdict for want of evidence.
+
+    Keep the ratio, but not an interval that would claim more than the rounds can bear.
+    """
     return Judgement(Verdict.INCONCLUSIVE, reason, judgement.ratio)
 
 

@@ -38,7 +38,7 @@ class Trace(Protocol):
         """Make the call. Calls are numbered from 0."""
 
     def work_of(self, number: int) -> Sequence[Activity]:
-        """In launch order. Known once the recording has ended."""
+        """One call's work in launch order, which is known once the recording has ended."""
 
 
 class Counter(Protocol):
@@ -53,7 +53,10 @@ class Counter(Protocol):
 
 
 class Device(Hashable, Protocol):
-    """Every operation but `drain` and `elapsed_s` only queues work on the current stream."""
+    """What the clocks need of a GPU.
+
+    Every operation but `drain` and `elapsed_s` only queues work on the current stream.
+    """
 
     index: int
     uuid: str
@@ -92,7 +95,10 @@ class Device(Hashable, Protocol):
     def reserved_bytes(self) -> int: ...
 
     def tracing(self) -> AbstractContextManager[Trace]:
-        """Raises NoProfilerError, on entry or on exit."""
+        """Record the work of the calls that are made through the trace.
+
+        Raises NoProfilerError, on entry or on exit.
+        """
 
 
 def split_at_markers(launched: Sequence[Activity], calls: int) -> list[list[Activity]]:

@@ -24,13 +24,13 @@ def seed_generators(seed: int = 0) -> None:
 
 
 def seed_on_import() -> None:
-    """A module that is imported later would otherwise seed itself."""
+    """Seed NumPy and torch when they are imported, or they would seed themselves."""
     on_import("numpy.random", seed_numpy)
     on_import("torch", lambda module: module.manual_seed(0))
 
 
 def seed_numpy(numpy_random: Any, seed: int = 0) -> None:
-    """Also the generators that it makes from now on without a seed."""
+    """Seed NumPy, and the generators that it makes from now on without a seed."""
     numpy_random.seed(seed)
     _entropy.seed(seed)
     numpy_random.bit_generator.randbits = _entropy.getrandbits
@@ -44,7 +44,10 @@ def generators_digest() -> str:
 
 @contextlib.contextmanager
 def generators_kept() -> Iterator[None]:
-    """What a script draws next must not depend on how often a case was called."""
+    """Put the generators back after the block.
+
+    What a script draws next must not depend on how often a case was called.
+    """
     restores = [functools.partial(set_state, get()) for get, set_state in _generators()]
     try:
         yield

@@ -10,13 +10,16 @@ _waiting: dict[str, list[Callable[[Any], object]]] = defaultdict(list)
 
 
 def on_import(name: str, change: Callable[[Any], object]) -> None:
-    """`change` is given the module: now, if it is imported already."""
+    """Give the module to `change` once it is imported, or now if it has been."""
     _waiting[name].append(change)
     catch_up()
 
 
 def catch_up() -> None:
-    """Call it again after another import hook has put itself first, as pytest's does."""
+    """Put our import hook first.
+
+    Call it again after another import hook has put itself first, as pytest's does.
+    """
     for name in [name for name in _waiting if sys.modules.get(name)]:
         for change in _waiting.pop(name):
             change(sys.modules[name])

@@ -19,7 +19,7 @@ _AMD_DRIVER = Path("/dev/kfd")
 
 
 def why_no_gpu() -> str | None:
-    """None where the GPU clocks can run. Imports torch only where a GPU's driver is installed."""
+    """Why the GPU clocks cannot run, or None. It imports torch only where a driver is installed."""
     if not (driver.is_installed() or _AMD_DRIVER.exists() or sys.modules.get("torch")):
         return _NO_CARD
     try:
@@ -85,6 +85,6 @@ def prepare(workloads: Sequence[Workload], method: Method, audits: Sequence[Audi
 
 
 def profiler_has_run() -> bool:
-    """True after an audit or a `cupti` round. Only the host's time to launch is affected."""
+    """Whether CUPTI has been attached, which slows the host's launches from then on."""
     trace = sys.modules.get(f"{__package__}.cuda.trace")
     return trace is not None and trace.has_run

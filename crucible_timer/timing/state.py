@@ -114,7 +114,10 @@ def _attempt(read: Any, *arguments: object) -> object:
 
 
 def forget_compiled_functions() -> None:
-    """torch.compile gives up after 8 shapes, and makes a second shape dynamic."""
+    """Reset torch.compile between cases.
+
+    torch.compile gives up after 8 shapes, and makes a second shape dynamic.
+    """
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
     if counters:
         sys.modules["torch"].compiler.reset()

@@ -131,7 +131,10 @@ def _names_in(source: str) -> tuple[list[tuple[str, ...]], set[str]]:
 
 
 def install(compiler: Any) -> None:
-    """Call it with triton.compiler.compiler, before anything has imported names from that."""
+    """Make Triton use our cache key.
+
+    Call it with triton.compiler.compiler, before anything has imported names from that.
+    """
     tritons_compile, tritons_hash = compiler.compile, compiler.ASTSource.hash
 
     def our_hash(source: Any) -> str:

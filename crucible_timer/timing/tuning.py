@@ -40,7 +40,10 @@ _tuners: dict[Any, set[object]] = {}
 
 
 def share_choices(take_card: Callable[[], None] | None) -> None:
-    """In a worker. With no `take_card` nothing is timed, and any candidate that runs will do."""
+    """Make this worker's autotuners share their choices with other workers.
+
+    In a worker. With no `take_card` nothing is timed, and any candidate that runs will do.
+    """
     on_import("triton.runtime.autotuner", functools.partial(_replace, take_card))
 
 
@@ -49,7 +52,10 @@ def choices_made() -> tuple[Tuning, ...]:
 
 
 def forget_choices() -> None:
-    """A tuner whose key leaves out the size would give the next case this one's choice."""
+    """Empty the autotuners' memory between cases.
+
+    A tuner whose key leaves out the size would give the next case this one's choice.
+    """
     _made.clear()
     while _tuners:
         tuner, keys = _tuners.popitem()

@@ -102,7 +102,7 @@ def test_a_case_with_one_process_in_eight_far_slower_is_not_called_the_same(dire
     sides = (QUIET, slowed(QUIET, range(3, 32, 8), 3))[::direction]
     assert judge(*sides).verdict is Verdict.SAME
     judgement = check({"a": sides})[0]["a"]
-    assert (judgement.reason, judgement.could_hide) == (Reason.WILD_ROUNDS, None)
+    assert (judgement.reason, judgement.could_hide) == (Reason.OUTLIERS, None)
 
 
 def test_one_hiccup_costs_rounds_but_not_the_verdict():
@@ -201,7 +201,7 @@ def test_sides_that_do_not_move_together_are_left_as_they_are():
         (FEW_SLOW, MANY_SLOW, Budget(16, 16), Reason.NOT_REPRODUCED),
         (QUIET, mingled(QUIET[:16], 1.5) + QUIET, Budget(16, 16), Reason.NOT_REPRODUCED),
         (QUIET * 3, mingled(QUIET * 3, 1.5)[:60] + QUIET, Budget(60, 60), Reason.NOT_REPRODUCED),
-        (QUIET, slowed(QUIET, range(3, 32, 8), 3), Budget(), Reason.WILD_ROUNDS),
+        (QUIET, slowed(QUIET, range(3, 32, 8), 3), Budget(), Reason.OUTLIERS),
         (QUIET, scaled(QUIET, 1.03), Budget(), Reason.INTERVALS_SEPARATE),
     ],
 )

@@ -56,7 +56,10 @@ def cases_in(
     has_gpu: bool,
     to_store: bool,
 ) -> Iterator[ProgramCase]:
-    """The whole time first. In a comparison it has no record, as the kernels' cases give causes."""
+    """A program's cases, its whole time first.
+
+    In a comparison that one has no record, as the kernels' cases give the causes.
+    """
     parts = parts_of(sides, whole.budget.thresholds.margin, to_store)
     profiles = [profiles_of(part, sides, surveys) for part in parts]
     is_steady = not any(part.is_per_launch for part in parts)
@@ -99,7 +102,7 @@ def cases_in(
 
 
 def nearest(case: Case, found: Sequence[ProgramCase], sides: Sides) -> ProgramCase:
-    """For a kernel's case from other commits, which these split otherwise or do not launch."""
+    """The nearest case to one from other commits, which these split otherwise or do not launch."""
 
     def gain_s(one: ProgramCase) -> float:
         base, head = one.sides[0], one.sides[-1]

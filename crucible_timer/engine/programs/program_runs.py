@@ -39,7 +39,9 @@ _TOGETHER = Note("starts_together", "up to its first use of the GPU, it ran besi
 
 
 class ProgramRuns:
-    """A survey at each side warms the compilers' caches, and records the launches' code and lines.
+    """The runs of one program at every side.
+
+    A survey at each side warms the compilers' caches, and records the launches' code and lines.
 
     Several runs then do their imports together, and go on from there one at a time.
     """
@@ -65,7 +67,7 @@ class ProgramRuns:
         self._notes: set[Note] = set()
 
     def take(self, plan_for: Callable[[Case], Plan], on_pass: Callable[[], None]) -> list[CaseRun]:
-        """Until no case asks for more."""
+        """Run the program until no case asks for more."""
         on_pass()
         self._run_all([n for n in range(len(self._sides)) if n not in self._surveys], True)
         share_inductor_choices(self._sides[index].site for index in sorted(self._surveys))

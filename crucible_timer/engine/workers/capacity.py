@@ -29,7 +29,10 @@ class CrowdedError(Exception):
 
 
 def most_workers(sides: Sequence[Side]) -> int:
-    """If memory allows. It may be more than there are cores, since they sample one at a time."""
+    """How many workers may be alive at once, if memory allows.
+
+    It may be more than there are cores, since they sample one at a time.
+    """
     if len(sides) > 1 and not all(side.environment.keeps_sides_apart() for side in sides):
         return 1
     stated = os.environ.get(WORKERS_VARIABLE, "")
@@ -53,5 +56,5 @@ def sounds_crowded(why: str) -> bool:
 
 
 def timeout_among(timeout_s: float, company: int) -> float:
-    """Workers that get ready together share the cores."""
+    """A timeout that allows for workers that get ready together, and so share the cores."""
     return timeout_s * math.ceil(company / len(os.sched_getaffinity(0)))

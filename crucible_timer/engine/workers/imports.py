@@ -32,7 +32,7 @@ _TRITON_MEMOS = (
 
 
 def guess_libraries(sources: Iterable[Path], default_clock: str | None) -> tuple[str, ...]:
-    """From the suite's text, as nothing is imported yet. Workers report whatever this misses."""
+    """The libraries that the suite's text names. Workers report whatever this misses."""
     text = b"\n".join(path.read_bytes() for path in sources)
     uses_gpu_clock = default_clock not in (None, "host") or re.search(
         rb"""clock\b[^\n]*['"](cuda|cupti|auto)['"]""", text
@@ -65,7 +65,7 @@ def preload(modules: Iterable[str]) -> None:
 
 @contextlib.contextmanager
 def leaving_cuda_unstarted() -> Iterator[None]:
-    """Many modules ask torch whether there is a GPU. In this block, that does not start CUDA."""
+    """Let modules ask torch whether there is a GPU without starting CUDA."""
     was_set = _NVML_CHECK in os.environ
     os.environ.setdefault(_NVML_CHECK, "1")
     try:
@@ -99,7 +99,7 @@ def can_fork() -> bool:
 
 
 def files_being_read() -> set[str]:
-    """Forks would share their positions."""
+    """The files that are open for reading, whose positions forks would share."""
     links = Path("/proc/self/fd").iterdir()
     return {one.name for one in links if one.is_file() and not one.lstat().st_mode & 0o200}
 

@@ -30,7 +30,10 @@ class Preload:
 
 @dataclass(frozen=True)
 class Fork:
-    """The new process's socket and its output file follow. The answer is its number."""
+    """Asks a server for a new process.
+
+    The new process's socket and its output file follow. The answer is its number.
+    """
 
     site: Site | None = None
     job: bytes | None = None  # unpickled only after the fork; None to go on with the server's own
@@ -44,14 +47,17 @@ class HasExited:
 
 @dataclass(frozen=True)
 class End:
-    """The answer is the child's exit status, negative for a signal."""
+    """Asks a server to end a child.
+
+    The answer is the child's exit status, negative for a signal.
+    """
 
     child: int
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """From a server that has imported what it was to, and can fork."""
+    """Says that a server has imported what it was to, and can fork."""
 
     top_level_modules: frozenset[str]
 
@@ -74,7 +80,7 @@ class GoOn(NamedTuple):
 
 
 class WantsGpu:
-    """It is about to time something, and goes on once every other worker is idle."""
+    """Says that a worker is about to time something. It goes on once every other one is idle."""
 
 
 class Began(NamedTuple):

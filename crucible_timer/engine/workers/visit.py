@@ -41,7 +41,9 @@ _CONTEXT_BYTES = 2**30  # a CUDA context with its libraries' code, and room to s
 
 
 class Visit:
-    """A surveyor is told to set up, answer, perhaps lend or compare, audit, profile and leave.
+    """One worker's stay at one case, with a method for each order that it can be given.
+
+    A surveyor is told to set up, answer, perhaps lend or compare, audit, profile and leave.
 
     A sampler is told to set up, take its blocks and leave.
     """
@@ -56,7 +58,7 @@ class Visit:
         self._round: RoundInBlocks | None = None
 
     def set_up_to_survey(self) -> SetUp:
-        """Its first calls compile, tune, and show which arrays a call overwrites."""
+        """Set the case up, with first calls that compile, tune and show what they overwrite."""
         self._enter(is_seeded=True)
         for number in range(2):  # the first call makes gradients, to which the second adds
             if self._answers or self._ready.restores_inputs:

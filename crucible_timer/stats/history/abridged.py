@@ -49,7 +49,7 @@ def few_rounds_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds)
 
 
 def judge_abridged(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> Judgement | None:
-    """For stored results that have too few rounds for the rule. None where nothing else decides."""
+    """The verdict on stored results that have too few rounds for the rule, if there is one."""
     is_sound = all(is_abridged(one) or not weakness_of(one) for one in (base, head))
     if not (is_sound and base.facts and head.facts and base.value and head.value):
         return None

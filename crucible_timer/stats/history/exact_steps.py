@@ -38,7 +38,7 @@ def exact_judge(
 def find_exact_steps(
     columns: Columns, judge: Judge, *, higher_is_better: bool
 ) -> list[HistoryStep]:
-    """Oldest first, breaks included."""
+    """The steps in a history of exact values, oldest first and breaks included."""
     values = columns.value
 
     def step(before: int, after: int, kind: Kind, judgement: Judgement) -> HistoryStep:
@@ -71,7 +71,10 @@ def find_exact_steps(
 
 
 def is_steady(steps: list[HistoryStep], measured: int) -> bool:
-    """Whole numbers can be noisy too. Of m moves, at most 2√m are taken for real changes."""
+    """Whether a history of whole numbers is free of noise.
+
+    Whole numbers can be noisy too. Of m moves, at most 2√m are taken for real changes.
+    """
     return sum(not step.kind.is_break for step in steps) <= 2 * math.sqrt(max(measured - 1, 0))
 
 

@@ -27,12 +27,15 @@ class Noise(NamedTuple):
 
     @property
     def is_known(self) -> bool:
-        """One exact repeat is enough to show a count, such as a kernel's registers."""
+        """Whether the history has shown how noisy it is.
+
+        One exact repeat is enough to show a count, such as a kernel's registers.
+        """
         return self.moves >= ENOUGH_MOVES or (self.moves > 0 and self.deviation == 0)
 
 
 def history_noise(moves: Floats, stated: float, *, has_rounds: bool) -> Noise:
-    """From the moves between neighbours, and the deviation that their own intervals state.
+    """A history's noise, from the moves between neighbours and from their own intervals.
 
     Of m moves at most 2√m are taken for real changes, so whatever happens more often is noise.
     """

@@ -48,7 +48,7 @@ class RunPlan:
     def proven_steps(
         self, results: Sequence[Measured]
     ) -> Iterator[tuple[int, int, str, Judgement]]:
-        """Between neighbours whose rounds took turns, where a check would have stopped at these.
+        """The steps between neighbours whose rounds took turns, where a check would have stopped.
 
         Each has the name of its series, which is the case's or that of one of its costs.
         """
@@ -76,7 +76,7 @@ class RunPlan:
 
 
 def as_judgement(cost: CostVerdict) -> Judgement:
-    """In the terms in which a step's proof is stored."""
+    """A cost's verdict in the terms in which a step's proof is stored."""
     verdict, reason = {
         "worse": (Verdict.SLOWER, Reason.INTERVALS_SEPARATE),
         "better": (Verdict.FASTER, Reason.INTERVALS_SEPARATE),

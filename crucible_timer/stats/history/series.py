@@ -32,7 +32,10 @@ class ComparablePoints:
 
 
 class LogSeries:
-    """Works in logarithms. A stretch is the points from `start` up to, not including, `stop`."""
+    """Comparable points in logarithms, with the level of any stretch.
+
+    Works in logarithms. A stretch is the points from `start` up to, not including, `stop`.
+    """
 
     def __init__(self, points: ComparablePoints) -> None:
         self.points = points

@@ -27,7 +27,7 @@ class _Sketch(NamedTuple):
 
 
 def sketch_of(answer: Answer, script: str | None = None) -> str:
-    """Empty where there is no answer."""
+    """An answer as one line of text. Empty where there is no answer."""
     arrays = [
         [place, one.shape, one.dtype, _rounded(one, one.elements), _rounded(None, one.magnitudes)]
         for place, one in answer.samples.items()
@@ -63,7 +63,7 @@ def sketches_agree(base: str, head: str) -> bool:
 
 
 def how_sketches_differ(base: str, head: str) -> str:
-    """Empty where they agree, or cannot be compared."""
+    """How two answers differ. Empty where they agree, or cannot be compared."""
     if not are_comparable(base, head):
         return ""
     old, new = _parsed(base), _parsed(head)

@@ -21,7 +21,9 @@ class Standing(NamedTuple):
 
 
 def standing_of(steps: Sequence[HistoryStep], index: int) -> Standing:
-    """What is left is at most the step itself, and what has come back once stays back.
+    """How much of a step is left at the newest commit.
+
+    What is left is at most the step itself, and what has come back once stays back.
 
     So no loss is counted for two commits, and a gain pays off the latest loss first.
     """

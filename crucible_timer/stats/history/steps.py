@@ -31,7 +31,10 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class HistoryStep:
-    """Indices are into the history. The cause lies after `before`, up to and including `after`."""
+    """A change of level in a history.
+
+    Indices are into the history. The cause lies after `before`, up to and including `after`.
+    """
 
     before: int
     after: int
@@ -49,7 +52,10 @@ class HistoryStep:
 
     @property
     def unproven(self) -> bool:
-        """It may be only the difference between two cards or runs. A paired check would tell."""
+        """This step, marked as unproven.
+
+        It may be only the difference between two cards or runs. A paired check would tell.
+        """
         return self.judgement.reason in (Reason.UNPROVEN, Reason.NOT_PAIRED)
 
 

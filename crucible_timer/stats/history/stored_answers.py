@@ -11,7 +11,9 @@ from crucible_timer.stats.history.sketches import how_sketches_differ, sketches_
 def judge_stored_answers(
     base: CaseResult | None, head: CaseResult | None, others: Iterable[str]
 ) -> AnswerVerdict:
-    """`others` are the case's sketches at other commits, and are read only if needed.
+    """The verdict on two stored results' answers.
+
+    `others` are the case's sketches at other commits, and are read only if needed.
 
     An answer may vary by itself, so one of the two must have come twice. A sketch is too coarse to
     show that answers are the same.

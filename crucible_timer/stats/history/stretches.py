@@ -23,7 +23,10 @@ _FINEST_CUT = 0.25
 
 @dataclass(frozen=True, slots=True)
 class LevelChange:
-    """From the stretch `start` to `before`, to the stretch `after` to `end`, all inclusive."""
+    """A change between two level stretches.
+
+    From the stretch `start` to `before`, to the stretch `after` to `end`, all inclusive.
+    """
 
     start: int
     before: int

@@ -19,7 +19,7 @@ from crucible_timer.stats.paired.confirmation import (
     beats_shuffling,
     fresh_rounds,
     holds_up,
-    wild_rounds_differ,
+    outliers_differ,
 )
 from crucible_timer.stats.paired.early import (
     judge_early,
@@ -36,7 +36,7 @@ MORE_ROUNDS_HELP = (
     Reason.TOO_NOISY,
     Reason.INTERVALS_OVERLAP,
     Reason.NOT_REPRODUCED,
-    Reason.WILD_ROUNDS,
+    Reason.OUTLIERS,
 )
 _CAUGHT = 0.95  # how often the smallest visible change is found
 
@@ -70,7 +70,7 @@ class PairedPlan:
         self.rounds, self.is_settled = self.rounds + max(more, 0), more <= 0
 
     def unchanged_at_a_glance(self, base: Measured, head: Measured) -> JudgedPair | None:
-        """One round a side can show that the same kernels take the same time, and no more."""
+        """`same`, if one round a side shows that the same kernels take the same time."""
         thresholds = self._case.budget.thresholds
         pair = judge_early(base.result, head.result, thresholds, self._same_environment)
         is_same = pair and pair.judgement.verdict is Verdict.SAME
@@ -82,7 +82,7 @@ class PairedPlan:
         self.pair, self.is_settled = without_doubt_of_few_rounds(pair), True
 
     def judge(self, base: Measured, head: Measured) -> JudgedPair:
-        """By the rule alone."""
+        """Judge the rounds so far by the rule alone."""
         thresholds = self._case.budget.thresholds
         old, new = summed_alike(base.result, head.result, base.samples, head.samples, thresholds)
         old, new = without_common_drift(old, new)
@@ -130,7 +130,7 @@ class WholeAndKernels:
         self.rounds = self.rounds if self.is_settled else min(wanted)
 
     def judged(self, base: Measured, head: Measured) -> JudgedPair:
-        """With what has been added to the results since the last look."""
+        """The case's verdict, with what has been added to the results since the last look."""
         timed = _kernels_of(base, head)
         if not (self.whole.pair and self.is_settled):
             old, new, judgement = self.whole.judge(base, head)
@@ -217,11 +217,14 @@ class _Trial:
     def recheck(
         self, judgement: Judgement, base: Sequence[float], head: Sequence[float]
     ) -> Judgement:
-        """A change first seen is noted. Seen again, it must show in the rounds taken since."""
+        """Confirm a change in fresh rounds.
+
+        A change first seen is noted. Seen again, it must show in the rounds taken since.
+        """
         fresh_from, self.fresh_from = self.fresh_from, None
         margin = self.budget.thresholds.margin
-        if judgement.verdict is Verdict.SAME and wild_rounds_differ(base, head, margin):
-            return too_little(judgement, Reason.WILD_ROUNDS)
+        if judgement.verdict is Verdict.SAME and outliers_differ(base, head, margin):
+            return too_little(judgement, Reason.OUTLIERS)
         if judgement.verdict.is_change and fresh_from is not None:
             fresh = base[fresh_from[0] :], head[fresh_from[1] :]
             stands = holds_up(judgement, *fresh) and beats_shuffling(judgement, base, head)
@@ -271,7 +274,10 @@ class Sensitivity:
 
 
 def sensitivity(rounds: Sequence[float], budget: Budget, tick: float = 0.0) -> Sensitivity | None:
-    """From rounds of one commit. None where they, or the budget, are too few for any verdict."""
+    """How small a change a check can see.
+
+    From rounds of one commit. None where they, or the budget, are too few for any verdict.
+    """
     most = max(budget.rounds, budget.max_rounds)
     if min(len(rounds), most) < MIN_ROUNDS or not all_positive(rounds):
         return None

@@ -16,7 +16,9 @@ _CHANCE = 0.001
 
 
 def without_common_drift(base: CaseResult, head: CaseResult) -> tuple[CaseResult, CaseResult]:
-    """Round i of each side must have been taken next to the other's. Their ratio is kept.
+    """Both results, less the drift that their rounds share.
+
+    Round i of each side must have been taken next to the other's. Their ratio is kept.
 
     The sides are left uncorrelated, so their errors still add in quadrature.
     """

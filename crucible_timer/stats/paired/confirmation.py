@@ -22,9 +22,9 @@ def fresh_rounds(taken: int) -> int:
 def doubt_stored(
     judgement: Judgement, base: Sequence[float], head: Sequence[float], margin: float
 ) -> Judgement:
-    """A paired check's doubts, with each side's last rounds in the part of the fresh ones."""
-    if judgement.verdict is Verdict.SAME and wild_rounds_differ(base, head, margin):
-        return too_little(judgement, Reason.WILD_ROUNDS)
+    """Confirm a change between stored results, with each side's last rounds as the fresh ones."""
+    if judgement.verdict is Verdict.SAME and outliers_differ(base, head, margin):
+        return too_little(judgement, Reason.OUTLIERS)
     if not judgement.verdict.is_change:
         return judgement
     fresh = _last_rounds(base), _last_rounds(head)
@@ -48,14 +48,16 @@ def holds_up(judgement: Judgement, base: Sequence[float], head: Sequence[float])
 
 
 def beats_shuffling(judgement: Judgement, base: Sequence[float], head: Sequence[float]) -> bool:
-    """A permutation test in its normal limit, which holds for noise of any shape.
+    """Whether the change is more than shuffling the rounds would give.
+
+    A permutation test in its normal limit, which holds for noise of any shape.
 
     Where processes fall into two modes, a side that drew few of one gets too narrow an interval.
     """
     both = np.log([*base, *head])
-    # A result withstands wild readings in a quarter of its rounds.
-    wild = min(len(base), len(head)) / 4 / len(both)
-    both = np.clip(both, *np.quantile(both, (wild, 1 - wild)))
+    # A result withstands outliers in a quarter of its rounds.
+    share = min(len(base), len(head)) / 4 / len(both)
+    both = np.clip(both, *np.quantile(both, (share, 1 - share)))
     lead = both[len(base) :].mean() - both[: len(base)].mean()
     error = np.std(both, ddof=1) * math.sqrt(1 / len(base) + 1 / len(head))
     return bool((lead if _rises(judgement) else -lead) > _SHUFFLED_Z * error)
@@ -66,7 +68,7 @@ def _rises(judgement: Judgement) -> bool:
     return (judgement.ratio or 1.0) > 1
 
 
-def wild_rounds_differ(base: Sequence[float], head: Sequence[float], margin: float) -> bool:
+def outliers_differ(base: Sequence[float], head: Sequence[float], margin: float) -> bool:
     """Whether the sides are a margin apart when no round is pulled in.
 
     One slow round that many others have not repeated is taken for a hiccup.

@@ -23,7 +23,7 @@ _NEED_EVERY_ROUND = ("includes_host_time", "uneven_samples")
 def judge_early(
     base: CaseResult, head: CaseResult, thresholds: Thresholds, same_environment: bool
 ) -> JudgedPair | None:
-    """None where the rounds so far do not settle the case."""
+    """The verdict from a few rounds, or None where they do not settle the case."""
     records = _records(base, head)
     if not (records and base.value and head.value):
         return None
@@ -63,7 +63,10 @@ def is_pinned(*results: CaseResult) -> bool:
 
 
 def has_same_work(base: Profile | None, head: Profile | None) -> bool:
-    """With a synchronize, the host's time is part of the reading, and no record shows that."""
+    """Whether both profiles show exactly the same work, with no wait.
+
+    With a synchronize, the host's time is part of the reading, and no record shows that.
+    """
     old, new = base and base.record, head and head.record
     return bool(old and new and old.same_work(new) and not new.count(StepKind.SYNC))
 
@@ -97,7 +100,10 @@ def with_allowance(result: CaseResult) -> Estimate:
 
 
 def without_doubt_of_few_rounds(pair: JudgedPair) -> JudgedPair:
-    """The verdict shows no interval of either side, so none is too narrow."""
+    """Drop the note on few rounds.
+
+    The verdict shows no interval of either side, so none is too narrow.
+    """
 
     def cleared(result: CaseResult | None) -> CaseResult | None:
         assert result and result.facts

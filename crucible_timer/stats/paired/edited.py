@@ -56,7 +56,10 @@ def never_faster_on_other_inputs(own: Compared) -> Compared:
 def under_either_benchmark(
     own: Compared, crossed: Compared | None, kernel_is_in_the_edit: bool
 ) -> Compared:
-    """`crossed` is the base's benchmark on the head's project, unless that is unchanged."""
+    """The verdict where the head edited the benchmark: worse under either is worse.
+
+    `crossed` is the base's benchmark on the head's project, unless that is unchanged.
+    """
     if own.other_inputs:
         own = own._replace(answer=unknown("the edited benchmark gives it other inputs"))
     has_run = crossed is not None and crossed.verdict.is_compared

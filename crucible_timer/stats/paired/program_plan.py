@@ -45,7 +45,10 @@ class ShareOfProgram:
 
 
 class ProgramPlan(AgainstBase):
-    """Only a case that seems to have moved, and matters, asks for further runs."""
+    """The plan of one of a program's cases.
+
+    Only a case that seems to have moved, and matters, asks for further runs.
+    """
 
     def __init__(self, case: Case, standing: ShareOfProgram) -> None:
         self._budget, self._standing = case.budget, standing

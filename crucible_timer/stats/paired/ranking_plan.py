@@ -21,7 +21,7 @@ from crucible_timer.stats.costs import may_have_changed
 from crucible_timer.stats.interval import Estimate, at_least_a_tick, student_99, winsorize
 from crucible_timer.stats.paired.check_plan import FIRST_ROUNDS, MORE_ROUNDS_HELP
 from crucible_timer.stats.paired.common_drift import without_common_drift
-from crucible_timer.stats.paired.confirmation import beats_shuffling, wild_rounds_differ
+from crucible_timer.stats.paired.confirmation import beats_shuffling, outliers_differ
 from crucible_timer.stats.paired.early import (
     has_same_work,
     has_whole_records,
@@ -116,7 +116,7 @@ def shared_levels(sides: Sequence[Sequence[float]]) -> list[Estimate] | None:
     A reading is fitted as its side's level times its round's, so a common drift cancels. None
     where the rounds are too few to show their noise.
     """
-    logs = np.log(np.concatenate([_without_wild(rounds) for rounds in sides]))
+    logs = np.log(np.concatenate([_without_outliers(rounds) for rounds in sides]))
     counts = np.array([len(rounds) for rounds in sides])
     side_of = np.repeat(np.arange(len(sides)), counts)
     round_of = np.concatenate([np.arange(count) for count in counts])
@@ -217,8 +217,8 @@ def _judge_levels(
             return too_little(judgement, Reason.TOO_FEW_ROUNDS)
     old, new = without_common_drift(*(replace(r, rounds=r.rounds[:count]) for r in (one, other)))
     is_same, is_change = judgement.verdict is Verdict.SAME, judgement.verdict.is_change
-    if is_same and wild_rounds_differ(old.rounds, new.rounds, thresholds.margin):
-        return too_little(judgement, Reason.WILD_ROUNDS)
+    if is_same and outliers_differ(old.rounds, new.rounds, thresholds.margin):
+        return too_little(judgement, Reason.OUTLIERS)
     if is_change and count >= MIN_ROUNDS and not beats_shuffling(judgement, old.rounds, new.rounds):
         return judgement.withheld(Reason.NOT_REPRODUCED)
     return judgement
@@ -232,7 +232,7 @@ def _is_weak(*results: CaseResult) -> bool:
     return any(weakness_of(one) not in (None, Reason.TOO_FEW_ROUNDS) for one in results)
 
 
-def _without_wild(rounds: Sequence[float]) -> Sequence[float]:
+def _without_outliers(rounds: Sequence[float]) -> Sequence[float]:
     if len(rounds) < MIN_ROUNDS:
         return rounds
     ordered = winsorize(np.sort(rounds))

@@ -44,7 +44,10 @@ class Loan(NamedTuple):
 
 
 class Answerer:
-    """`inputs` must hold copies from before the first call."""
+    """Takes, lends and compares one side's answer.
+
+    `inputs` must hold copies from before the first call.
+    """
 
     def __init__(self, workload: Workload, inputs: Inputs) -> None:
         self._workload, self._inputs = workload, inputs
@@ -126,7 +129,10 @@ class Answerer:
         return AnswerComparison(differences, loan.spread, spread)
 
     def bytes_moved(self) -> int | None:
-        """It makes further calls, so ask only once the answers have been compared."""
+        """The bytes that one call reads and writes, if that is clear.
+
+        It makes further calls, so ask only once the answers have been compared.
+        """
 
         def attempt(*views: Any) -> dict[str, Any]:
             self._start()

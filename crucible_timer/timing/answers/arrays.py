@@ -21,7 +21,7 @@ def is_tensor(value: object) -> bool:
 
 
 def is_array(value: Any) -> bool:
-    """Not a sparse tensor or a wrapper of others, which have no storage."""
+    """Whether it has elements in a storage of its own, as a sparse tensor or a wrapper does not."""
     if is_tensor(value):
         with contextlib.suppress(RuntimeError):
             return bool(value.untyped_storage().data_ptr() or not value.numel())

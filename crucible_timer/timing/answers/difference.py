@@ -15,7 +15,7 @@ _TINY = 1e-300
 
 
 def difference_between(base: Any, head: Any, limit: float) -> Difference:
-    """Of two flat arrays. `limit` is the error from which an element counts as differing.
+    """How two flat arrays differ. An element counts as differing from an error of `limit`.
 
     An element's scale is its own size plus that of its neighbours, since a sum that cancels is no
     more exact than they are. The array's median size is the least that the neighbours count for.

@@ -95,7 +95,7 @@ class Inputs:
 
 
 def copy_if_there_is_room(array: Any) -> Any:
-    """On the array's own device, or else on the host. None if it fits on neither."""
+    """A copy on the array's own device, or else on the host. None if it fits on neither."""
     is_small = array.nbytes <= 16 * PIECE
     if is_tensor(array) and array.is_cuda:
         free_bytes = 0 if is_small else sys.modules["torch"].cuda.mem_get_info(array.device)[0]

@@ -21,7 +21,10 @@ Lent = OnGpu | Path
 
 
 def lend(row: Any, folder: Path, in_place: bool) -> Lent:
-    """With `in_place`, the flat array must stay as it is until the other process has read it."""
+    """Make a flat array readable by another process.
+
+    With `in_place`, the flat array must stay as it is until the other process has read it.
+    """
     if in_place and is_tensor(row) and row.is_cuda:
         with contextlib.suppress(driver.DriverError):  # not every allocator's memory can be shared
             return OnGpu(*driver.share_memory(row.data_ptr()))

@@ -33,7 +33,10 @@ class Reachable(NamedTuple):
 
 
 def arrays_reached(roots: Mapping[str, object], home: str) -> list[Reachable]:
-    """The nearest first. `home` is the module of the timed function, which is the benchmark's."""
+    """The arrays that can be reached from these roots, the nearest first.
+
+    `home` is the module of the timed function, which is the benchmark's.
+    """
     seen: dict[int, object] = {}
     level, found = [Reachable(name, one, has_scratch_name(name)) for name, one in roots.items()], []
     for _ in range(_DEEPEST):
@@ -67,7 +70,7 @@ def leaves_behind(tensors: Iterable[Any]) -> list[Any]:
 
 
 def name_leaves(leaves: Iterable[Any]) -> dict[str, Any]:
-    """By shape and content, since the order in a graph changes with the implementation."""
+    """Name tensors by shape and content, since their order in a graph changes with the code."""
     counts, named = Counter[str](), {}
     for leaf in sorted(leaves, key=lambda leaf: as_float64(flat(leaf)[:8]).tolist()):
         counts[name := f"leaf{list(leaf.shape)}"] += 1

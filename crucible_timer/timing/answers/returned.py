@@ -19,7 +19,10 @@ _TEXTS = (str, bytes, bytearray)
 
 
 def values_in(value: Any, place: str) -> dict[str, Any]:
-    """Each under its place, such as "result[0].loss". A text is the array of its bytes."""
+    """The parts of a result, each under its place, such as "result[0].loss".
+
+    A text is the array of its bytes.
+    """
     parts = dict(_parts(value, place, (), set()))
     if len(parts) > _MOST_NAMED:
         parts = _joined(parts, place)

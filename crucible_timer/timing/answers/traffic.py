@@ -21,7 +21,10 @@ Attempt = Callable[..., Mapping[str, Any]]
 def bytes_moved(
     held: Mapping[str, Any], written: Collection[str], scratch_bytes: int, attempt: Attempt
 ) -> int | None:
-    """`held` are the arrays that the call can reach, and `written` the places that it changes."""
+    """The bytes that one call moves, or None where they are in doubt.
+
+    `held` are the arrays that the call can reach, and `written` the places that it changes.
+    """
     read = {place: one for place, one in held.items() if place not in written}
     if not read or any("float" not in dtype_of(one) for one in read.values()):
         return None  # whole numbers may be indices, lengths or a mask

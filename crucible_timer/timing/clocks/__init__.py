@@ -35,5 +35,5 @@ def clock_named(name: str) -> Clock:
 
 
 def fresh_process_for(name: str) -> Callable[[], AbstractContextManager[None]] | None:
-    """A clock that defines `fresh_process` gets a worker for each round, and no warm-up."""
+    """The clock's `fresh_process`, if it has one. It then gets a worker a round, and no warm-up."""
     return None if name == AUTO else getattr(clock_named(name), "fresh_process", None)

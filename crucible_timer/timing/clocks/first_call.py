@@ -20,7 +20,7 @@ _OTHERS_CACHES = ("CUPY_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DI
 
 @contextlib.contextmanager
 def fresh_process() -> Iterator[None]:
-    """Around all that the worker does, since an import may already look its cache up."""
+    """Give the worker empty compile caches, before its imports can look them up."""
     with tempfile.TemporaryDirectory(dir=Path.cwd(), ignore_cleanup_errors=True) as empty:
         os.environ.update({name: f"{empty}/{name}" for name in (*_CACHES, *_OTHERS_CACHES)})
         yield

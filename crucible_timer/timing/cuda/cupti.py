@@ -46,7 +46,10 @@ class _Resource(ctypes.Structure):
 
 
 class Subscription:
-    """Make it before CUDA starts, so that it sees every module load."""
+    """This process's one connection to CUPTI.
+
+    Make it before CUDA starts, so that it sees every module load.
+    """
 
     def __init__(self) -> None:
         self._library = loaded_library()
@@ -73,7 +76,7 @@ class Subscription:
         self._call("cuptiUnsubscribe", self._handle)
 
     def watch_for_tuning(self, before_tuning: Callable[[], None]) -> None:
-        """An autotuner makes events that can be timed, and then reads their times."""
+        """Notice an autotuner, by the events that it makes and then reads the times of."""
         self._before_tuning, self.saw_tuning = before_tuning, False
 
     def stop_watching(self) -> bool:
@@ -185,7 +188,7 @@ why_not_subscribed = "records are taken only in a survey"
 
 
 def subscribe() -> None:
-    """For the rest of this process, which must time nothing. A failure is noted, not raised."""
+    """Subscribe for the rest of this process, which must time nothing. A failure is only noted."""
     global subscription, why_not_subscribed
     try:
         subscription = Subscription()
@@ -194,7 +197,7 @@ def subscribe() -> None:
 
 
 def loaded_library() -> ctypes.CDLL:
-    """torch's own copy, since two in one process would fight."""
+    """The CUPTI that torch has loaded, since two in one process would fight."""
     with contextlib.suppress(ImportError, OSError):
         importlib.import_module("torch")
         if found := re.search(r"/.*libcupti[^/\n]*", Path("/proc/self/maps").read_text()):

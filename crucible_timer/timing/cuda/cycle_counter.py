@@ -37,7 +37,10 @@ Stamps = Sequence[Sequence[int]]
 
 
 class CycleCounter:
-    """Raises DriverError where the driver cannot compile its kernel."""
+    """Reads the GPU's cycle counters with a small kernel.
+
+    Raises DriverError where the driver cannot compile its kernel.
+    """
 
     def __init__(self, index: int) -> None:
         self._kernel = driver.load_kernel(_STAMP_PTX, "stamp_cycles")
@@ -62,7 +65,10 @@ class CycleCounter:
 
 
 def clock_between_mhz(first: Stamps, last: Stamps) -> float | None:
-    """The median, as a multiprocessor that was given no block still shows an older stamp."""
+    """The SM clock between two sets of stamps.
+
+    The median, as a multiprocessor that was given no block still shows an older stamp.
+    """
     clocks_mhz = [
         1e3 * (last_cycles - first_cycles) / (last_ns - first_ns)
         for (first_cycles, first_ns), (last_cycles, last_ns) in zip(first, last, strict=True)

@@ -72,7 +72,10 @@ def is_installed() -> bool:
 
 
 def has_gpu() -> bool:
-    """Starts the driver, though no context. A child forked after this cannot use CUDA."""
+    """Whether the driver has a GPU.
+
+    Starts the driver, though no context. A child forked after this cannot use CUDA.
+    """
     cuda = library()
     return cuda is not None and cuda.cuInit(0) == 0 and _integer("cuDeviceGetCount") > 0
 
@@ -88,7 +91,7 @@ def device_name(index: int) -> str:
 
 
 def device_uuid(index: int) -> str:
-    """As NVML and CUDA_VISIBLE_DEVICES write it: "GPU-...", or "MIG-..." for a slice."""
+    """The UUID as NVML and CUDA_VISIBLE_DEVICES write it: "GPU-...", or "MIG-..." for a slice."""
     whole = own = _uuid("cuDeviceGetUuid", index)
     if hasattr(library(), "cuDeviceGetUuid_v2"):  # since CUDA 11.4; it tells slices apart
         own = _uuid("cuDeviceGetUuid_v2", index)
@@ -104,7 +107,7 @@ def _uuid(name: str, index: int) -> uuid.UUID:
 
 
 def devices_in_use() -> list[int]:
-    """Those on which this process has a context. The driver must have been started."""
+    """The GPUs on which this process has a context. The driver must have been started."""
     count = _integer("cuDeviceGetCount") if is_installed() else 0
     return [index for index in range(count) if _has_context(index)]
 
@@ -152,7 +155,7 @@ def load_kernel(ptx: str, name: str) -> ctypes.c_void_p:
 
 
 def launch(kernel: ctypes.c_void_p, blocks: int, stream: int, address: int) -> None:
-    """One thread a block, of a kernel whose only argument is an address on the GPU."""
+    """Launch a kernel whose only argument is an address on the GPU, with one thread a block."""
     argument = ctypes.c_void_p(address)
     arguments = (ctypes.c_void_p * 1)(ctypes.addressof(argument))
     grid, block, shared_bytes = (blocks, 1, 1), (1, 1, 1), 0

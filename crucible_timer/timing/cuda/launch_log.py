@@ -39,13 +39,16 @@ _MEMSET_CALL = re.compile(rb"cuMemsetD(8|16|32)(Async)?(_v2)?(_pt\w\w)?")
 
 @functools.cache
 def kernel_name(symbol: bytes) -> str:
-    """Without the number that torch.compile gives it, which shifts with every other kernel."""
+    """A kernel's name without torch.compile's number, which shifts with every other kernel."""
     name = readable_name(symbol.decode(errors="replace"))
     return re.sub(r"^(triton_\w*?)_\d+$", r"\1", name)
 
 
 class LaunchLog:
-    """Make it before CUDA starts. With `surveys` it also notes each launch's code and line."""
+    """Sums this process's launches into a run.
+
+    Make it before CUDA starts. With `surveys` it also notes each launch's code and line.
+    """
 
     def __init__(self, run: ProgramRun, surveys: bool) -> None:
         self._run, self._library = run, cupti.loaded_library()
@@ -78,7 +81,7 @@ class LaunchLog:
             raise NoProfilerError(f"CUPTI does not record kernels here, and gives error {status}")
 
     def close(self) -> None:
-        """Raises CUDA's error, if the program has left one."""
+        """Read the last launches, and stop. Raises CUDA's error, if the program has left one."""
         self._is_paused = True
         try:
             runtime.drain()

@@ -53,7 +53,10 @@ class Modules:
             self._cubins.append(cubin)
 
     def note_load(self, call: DriverCall) -> None:
-        """Triton gives one name to all of a kernel's specializations, so the module must tell."""
+        """Note which cubins a module holds.
+
+        Triton gives one name to all of a kernel's specializations, so the module must tell.
+        """
         if not call.has_returned:
             self._load_began_at = len(self._cubins)
         elif not call.status[0]:
@@ -64,7 +67,7 @@ class Modules:
             self._by_handle[handle] = self._cubins[self._load_began_at :]
 
     def code_of(self, symbol: str, module: int) -> Code | None:
-        """None where it was not seen, or where several kernels have that name."""
+        """A kernel's code. None where it was not seen, or where several kernels have that name."""
         cubins = self._by_handle.get(module) or self._cubins
         found = {code for cubin in cubins if (code := code_in(cubin, symbol))}
         return found.pop() if len(found) == 1 else None

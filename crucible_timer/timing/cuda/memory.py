@@ -19,7 +19,10 @@ class Block(NamedTuple):
 
 
 def segments() -> list[dict[str, Any]] | None:
-    """None under cudaMallocAsync or a pluggable allocator, which do not list their memory."""
+    """torch's segments of GPU memory.
+
+    None under cudaMallocAsync or a pluggable allocator, which do not list their memory.
+    """
     try:
         return torch.cuda.memory_snapshot()
     except RuntimeError:
@@ -27,7 +30,7 @@ def segments() -> list[dict[str, Any]] | None:
 
 
 class Blocks:
-    """As they are when this is made."""
+    """The blocks of torch's GPU allocator, as they are when this is made."""
 
     def __init__(self) -> None:
         self.all = sorted(
@@ -51,7 +54,7 @@ def bytes_of(block: Block) -> Any:
 
 
 def checksums(buffers: Sequence[Any]) -> list[str]:
-    """Of flat tensors of bytes. Each word has a weight of its own, so the order counts too."""
+    """A checksum of each flat tensor of bytes, in which the order of the words counts too."""
     totals = []
     for buffer in buffers:
         weights = _weights(buffer.device)
@@ -70,7 +73,7 @@ def _weights(device: Any) -> Any:
 
 
 def poison_free_blocks() -> None:
-    """So that what a kernel leaves unwritten reads as NaN, and not as an earlier call's result."""
+    """Fill free GPU memory with NaN, so that what a kernel leaves unwritten shows."""
     torch.cuda.synchronize()
     for block in Blocks().all:
         if not block.is_in_use:

@@ -20,7 +20,7 @@ def demangled(symbol: str) -> str:
 
 
 def readable_name(symbol: str) -> str:
-    """Such as `vectorized_elementwise_kernel<CUDAFunctor_add>`."""
+    """A kernel's short name, such as `vectorized_elementwise_kernel<CUDAFunctor_add>`."""
     full = demangled(symbol).replace(_ANONYMOUS, "").removeprefix("void ")
     if full == symbol and not full.endswith(")"):  # torch's profiler gives demangled names
         return symbol
@@ -36,7 +36,7 @@ def readable_name(symbol: str) -> str:
 
 
 def parameter_types(symbol: str) -> list[str]:
-    """Empty where the name is not mangled."""
+    """The types of a kernel's parameters. Empty where the name is not mangled."""
     full = demangled(symbol)
     listed = full[_opening_of_last(full) + 1 : -1]
     while (flat := re.sub(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}", "#", listed)) != listed:

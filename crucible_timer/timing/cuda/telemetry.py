@@ -89,7 +89,10 @@ class Monitor:
         return self._ask("nvmlDeviceGetClockInfo", _SM_CLOCK) or None
 
     def read(self, counted_mhz: float | None = None) -> Reading | None:
-        """A clock from counted cycles replaces NVML's, unless the counters stopped or jumped."""
+        """Read the GPU's state.
+
+        A clock from counted cycles replaces NVML's, unless the counters stopped or jumped.
+        """
         if (clock_mhz := self.sm_clock_mhz()) is None:
             return None
         if counted_mhz and _SLOWEST_CARD_MHZ < counted_mhz < _FASTEST_CARD_MHZ:
@@ -119,7 +122,10 @@ class Monitor:
         return None if self._is_held_back else working_mhz
 
     def other_processes(self) -> int:
-        """Counted, not matched by id: in a container NVML gives the host's process ids."""
+        """How many other processes use the GPU.
+
+        Counted, not matched by id: in a container NVML gives the host's process ids.
+        """
         if perf_counter() >= self._others_expire:
             processes = _ask(self.nvml, "nvmlDeviceGetComputeRunningProcesses", self._own_handle)
             self._others = max(len(processes or ()) - our_processes, 0)

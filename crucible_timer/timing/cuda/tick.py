@@ -19,7 +19,7 @@ _GATE_S = 100e-6
 
 @functools.cache
 def tick_of(device: Device) -> float:
-    """In seconds."""
+    """The step in which this GPU's events count time, in seconds."""
     spins = (functools.partial(device.hold, seconds) for seconds in _SPINS_S)
     samples = [take_sample(device, spin, gate_s=_GATE_S, flush=False) for spin in spins]
     return common_step_ns([round(sample.seconds * 1e9) for sample in samples]) / 1e9

@@ -17,7 +17,7 @@ _KEPT = 12
 
 
 def profile_functions(workload: Workload) -> tuple[Function, ...]:
-    """The slowest few. Each counts its quickest batch, since noise only adds."""
+    """The user's slowest functions. Each counts its quickest batch, since noise only adds."""
     batches: list[dict[CodeType, float]] = []
     began = perf_counter()
     while len(batches) < _BATCHES and (len(batches) < 2 or perf_counter() - began < _BUDGET_S):

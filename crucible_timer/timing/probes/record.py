@@ -47,7 +47,7 @@ class Recorded(NamedTuple):
     subscription: cupti.Subscription
 
     def again(self, workload: Workload) -> "Recorded":
-        """On a quiet GPU, for the steps' times, and to see that every call does the same."""
+        """Record a second call on a quiet GPU, to time the steps and to see that they repeat."""
         second = _Recorder(self.subscription).run(workload, with_checksums=False)
         first = self
         if not all(one.record.count(StepKind.ALLOCATION) for one in (first, second)):
@@ -58,7 +58,7 @@ class Recorded(NamedTuple):
         return first._replace(step_seconds=tuple(map(min, first.step_seconds, second.step_seconds)))
 
     def without_allocations(self) -> "Recorded":
-        """One that only one call makes is the allocator growing, and no part of the work."""
+        """Drop the allocations. One that only one call makes is the allocator growing."""
         steps = self.record.steps
         kept = [n for n, step in enumerate(steps) if step.kind is not StepKind.ALLOCATION]
         return self._replace(
@@ -68,7 +68,7 @@ class Recorded(NamedTuple):
 
 
 def take_record(subscription: cupti.Subscription, workload: Workload) -> Recorded:
-    """Call it once the case is warm."""
+    """Record one call. The case must be warm."""
     return _Recorder(subscription).run(workload, with_checksums=True)
 
 

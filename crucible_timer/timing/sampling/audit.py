@@ -55,7 +55,9 @@ class _Look:
 
 
 def audit_call(workload: Workload, method: Method, waits: bool = False) -> Audit:
-    """Raises CannotTimeError where a reading would be wrong.
+    """Work out how the call must be timed.
+
+    Raises CannotTimeError where a reading would be wrong.
 
     `waits` says that the call is known to synchronize.
     """

@@ -31,7 +31,7 @@ _GPU_WARMUPS = 4
 
 
 class RoundInBlocks:
-    """It warms the workload up when it is made."""
+    """One round, taken a block at a time. It warms the workload up when it is made."""
 
     def __init__(self, workload: Workload, method: Method, audit: Audit) -> None:
         self._workload, self._method = workload, method

@@ -63,7 +63,7 @@ class GateGaveWayError(Exception):
 
 
 class GpuCase:
-    """Warms the workload up when made."""
+    """Takes the samples of one workload on the GPU. Warms the workload up when made."""
 
     def __init__(self, device: Device, workload: Workload, method: Method, audit: Audit) -> None:
         self.audit = audit
@@ -131,7 +131,10 @@ class GpuCase:
             )
 
     def sample_s(self, number: int, trace: Trace | None = None) -> float:
-        """With a trace, the call that counted is the last that the trace has seen."""
+        """Take one sample.
+
+        With a trace, the call that counted is the last that the trace has seen.
+        """
         attempt = functools.partial(self.attempt, around=trace.run if trace else None)
         with self._stream_of(number):
             sample = self.gate.pass_through(attempt) if self.gated else attempt(None)

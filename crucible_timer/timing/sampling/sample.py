@@ -23,7 +23,10 @@ def take_sample(
     hold_all_streams: bool = False,
     counter: Counter | None = None,
 ) -> Sample:
-    """With no gate the GPU starts idle, and the reading includes the host's time."""
+    """Time one call between two events.
+
+    With no gate the GPU starts idle, and the reading includes the host's time.
+    """
     if reset:
         reset()
         device.drain()

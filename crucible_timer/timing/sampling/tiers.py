@@ -9,7 +9,7 @@ from crucible_timer.timing.cuda.telemetry import PINNED_RANGE_MHZ, Reading
 
 _UNSTEADY_CV_PCT = 3.0
 _HARDWARE_SLOWDOWNS = frozenset({"hw_thermal_slowdown", "hw_power_brake_slowdown"})
-_ROUNDS_PER_OUTLIER = 8  # a result pulls in a wild round, which works for one in eight
+_ROUNDS_PER_OUTLIER = 8  # a result pulls in an outlier, which works for one in eight
 
 
 def grade(readings: Sequence[Reading], pinned: bool = False) -> tuple[Tier, Telemetry | None]:
@@ -42,7 +42,9 @@ def _tier(telemetry: Telemetry, pinned: bool) -> Tier:
 
 
 def combine(rounds: Sequence[Round], pinned: bool = False) -> tuple[Tier, Telemetry | None]:
-    """Rounds that were each steady, but at different clocks, make an unsteady result.
+    """The tier and telemetry of several rounds together.
+
+    Rounds that were each steady, but at different clocks, make an unsteady result.
 
     `pinned` says that the caller itself had locked the clocks.
     """
