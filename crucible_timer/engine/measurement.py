@@ -139,8 +139,12 @@ class Measurement:
         program = self._programs.setdefault(
             cases[0].source, ProgramRuns(self.sides, cases, self._to_store)
         )
-        for run in program.take(self._plan_for, lambda: self._show(self._progress.next_pass(None))):
-            self.runs[run.case.name] = run
+        try:
+            runs = program.take(self._plan_for, lambda: self._show(self._progress.next_pass(None)))
+        except KeyboardInterrupt:
+            self.runs |= {run.case.name: run for run in program.so_far()}
+            raise
+        self.runs |= {run.case.name: run for run in runs}
 
     def _next_pass(self, source: Source) -> list[Place]:
         most = most_workers([one.side for one in self.sides])

@@ -39,7 +39,10 @@ def check(*makers, seed=0):
     program._run_together = lambda indexes, _: [
         makers[n](rng) if callable(makers[n]) else run_of(makers[n], rng) for n in indexes
     ]
-    runs = program.take(lambda case: AgainstBase(case, [True], early=True), lambda: None)
+    try:
+        runs = program.take(lambda case: AgainstBase(case, [True], early=True), lambda: None)
+    except KeyboardInterrupt:
+        runs = program.so_far()
     return {run.case.name.partition("::")[2]: run.plan.judged(1, run.results()) for run in runs}
 
 
@@ -116,3 +119,15 @@ def test_a_head_that_fails_now_and_then_fails(monkeypatch):
         return crash if next(crashes, False) else run_of(MANY[:2], rng)
 
     assert check(MANY[:2], head)[""].judgement.verdict is Verdict.FAILED
+
+
+def test_an_interrupt_leaves_provisional_numbers():
+    runs = itertools.count()
+
+    def head(rng):
+        if next(runs) == 3:
+            raise KeyboardInterrupt
+        return run_of([("norm", 150, 1, "other code")], rng)
+
+    judgement = check([("norm", 100)], head)["norm"].judgement
+    assert (judgement.reason, judgement.ratio) == (Reason.PROVISIONAL, pytest.approx(1.5, rel=0.03))

@@ -94,6 +94,18 @@ class ProgramRuns:
                 return runs
             wanted = max(asked)
 
+    def so_far(self) -> list[CaseRun]:
+        """The cases of an interrupted comparison, from the rounds that every side has."""
+        count = min((len(self._rounds[index]) for index in self._surveys), default=0)
+        if self._to_store or not count:
+            return []
+        self._rounds = [rounds[:count] for rounds in self._rounds]
+        runs = self._case_runs(None)
+        for run in runs:
+            assert isinstance(run.plan, ProgramPlan)
+            run.is_settled, run.plan.is_interrupted = False, True
+        return runs
+
     def _uses_gpu(self) -> bool:
         return any(survey.launches for survey in self._surveys.values())
 
@@ -145,10 +157,10 @@ class ProgramRuns:
                 stack.callback(workers[-1].close)
             began = time.monotonic()
             outcomes = [self._outcome(worker, began) for worker in workers]
-            for seat, worker in enumerate(workers):
-                if outcomes[seat] is None:
+            for at, worker in enumerate(workers):
+                if outcomes[at] is None:
                     worker.send(None)
-                    outcomes[seat] = self._outcome(worker, time.monotonic())
+                    outcomes[at] = self._outcome(worker, time.monotonic())
                 worker.close()  # with whatever the program has left running
             return [one for one in outcomes if one]
 

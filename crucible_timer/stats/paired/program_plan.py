@@ -53,6 +53,7 @@ class ProgramPlan(AgainstBase):
     def __init__(self, case: Case, standing: ShareOfProgram) -> None:
         self._budget, self._standing = case.budget, standing
         self.first_rounds = self.lone_rounds = 0
+        self.is_interrupted = False
 
     def rounds_wanted(self, results: Sequence[Measured]) -> list[int]:
         taken, budget = max(len(one.result.rounds) for one in results), self._budget
@@ -68,6 +69,8 @@ class ProgramPlan(AgainstBase):
             )
         base, head = without_common_drift(base, head)
         judgement, standing = self._judgement(side, base, head), self._standing
+        if self.is_interrupted:
+            return JudgedPair(base, head, judgement.withheld(Reason.PROVISIONAL))
         if judgement.verdict.is_change and standing.seconds and head.facts:
             old, new = (standing.seconds[one] / standing.gpu_s for one in (0, side))
             text = (
