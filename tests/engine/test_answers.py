@@ -309,6 +309,7 @@ class Holder:
         lambda x: f"{x[-1, -1]:.2f}",
         lambda x: {round(float(x[-1, -1]), 2), None},
         lambda x: x.to_sparse(),
+        lambda x: 1j * float(x[-1, -1]),
     ],
 )
 def test_every_part_of_a_result_counts_however_it_is_held(answer, wrap):
@@ -366,3 +367,19 @@ def test_a_result_that_is_kept_from_the_first_call_has_changed(answer, device):
         return torch.tensor(by_shape.setdefault(x.shape, (x * x).tolist()))
 
     assert "as if it were cached" in answer(returning(lambda x: x * x, remembered)).text
+
+
+def test_what_lies_deep_in_a_librarys_object_is_no_result(answer):
+    """Triton's compiled kernel, which a launch returns, leads to all of its module's globals."""
+
+    class Handle:
+        def __init__(self, **parts):
+            vars(self).update(parts)
+
+    def make(is_head):
+        x, out = torch.randn(100), torch.empty(100)
+        function = Handle(globals={"table": torch.full([3], is_head)})
+        kernel = Handle(hash=str(is_head), registers=is_head, source=Handle(function=function))
+        return lambda: (torch.neg(x, out=out), kernel)[1]
+
+    assert answer(make) == ("same", "")

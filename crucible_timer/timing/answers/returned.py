@@ -2,8 +2,10 @@
 
 import array
 import dataclasses
+import enum
 import importlib
 import inspect
+import math
 import numbers
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -15,6 +17,9 @@ from crucible_timer.timing.answers.arrays import is_array, is_number, is_tensor
 from crucible_timer.timing.answers.places import has_scratch_name
 
 _MOST_NAMED = 512  # beyond so many parts, numbers and texts are joined into arrays
+_STEPS_INTO_A_LIBRARY = 3  # as in `cache.layers[0].keys`. Further in lie its own affairs
+# float32 has the tolerance of Python's float, which may be a tensor's element.
+_LIST_DTYPES = {frozenset([int]): "int64", frozenset([float]): "float32"}
 _TEXTS = (str, bytes, bytearray)
 
 
@@ -23,7 +28,7 @@ def values_in(value: Any, place: str) -> dict[str, Any]:
 
     A text is the array of its bytes.
     """
-    parts = dict(_parts(value, place, (), set()))
+    parts = dict(_parts(value, place, set()))
     if len(parts) > _MOST_NAMED:
         parts = _joined(parts, place)
     return {
@@ -34,42 +39,53 @@ def values_in(value: Any, place: str) -> dict[str, Any]:
 
 
 def arrays_in(value: Any, place: str) -> dict[str, Any]:
-    return {name: one for name, one in _parts(value, place, (), set()) if is_array(one)}
+    return {name: one for name, one in _parts(value, place, set()) if is_array(one)}
 
 
 def _parts(
-    value: Any, place: str, within: tuple[int, ...], objects: set[int]
+    value: Any, place: str, passed: set[int], steps_left: float = math.inf
 ) -> Iterator[tuple[str, Any]]:
-    """`within` are the containers around it, and `objects` those whose attributes were read."""
+    """`passed` holds the containers around it, and every object whose attributes were read."""
     if is_number(value) or is_array(value) or isinstance(value, _TEXTS):
-        yield place, value
-        return
-    if id(value) in within or id(value) in objects:
-        return
-    inner: Iterable[tuple[str, object]]
-    only_arrays = False
-    if isinstance(value, Mapping):
-        inner = ((f"[{_name(key, n)}]", part) for n, (key, part) in enumerate(value.items()))
-    elif isinstance(value, Sequence | Set) and not isinstance(value, range):
-        ordered = sorted(value, key=repr) if isinstance(value, Set) else value
-        inner = ((f"[{index}]", part) for index, part in enumerate(ordered))
-    elif is_tensor(value) and "sparse" in str(value.layout):
-        sparse = value.detach().to_sparse().coalesce()
-        inner = (".indices", sparse.indices()), (".values", sparse.values())
-    elif is_tensor(value) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
-        inner = ((f"[{name!r}]", part) for name, part in _attributes(value))
-    else:
         # A library's numbers and texts, such as a compiled kernel's, describe it and are no result.
-        only_arrays = not _is_the_users(value)
-        objects.add(id(value))
+        yield from [(place, value)] if steps_left == math.inf or is_array(value) else []
+        return
+    if id(value) in passed or not steps_left:
+        return
+    is_long = isinstance(value, list | tuple) and len(value) > _MOST_NAMED
+    if is_long and (dtype := _LIST_DTYPES.get(frozenset(map(type, value)))):
+        yield place, _array(value, dtype)
+        return
+    inner = _items(value)
+    if is_object := inner is None:
+        steps_left = steps_left if _is_the_users(value) else min(steps_left, _STEPS_INTO_A_LIBRARY)
         inner = (
             (f".{name}", part)
             for name, part in _attributes(value)
             if not (name.startswith("_") or has_scratch_name(name))
         )
-    for name, part in inner:
-        found = _parts(part, place + name, (*within, id(value)), objects)
-        yield from (one for one in found if not only_arrays or is_array(one[1]))
+    passed.add(id(value))
+    for name, part in inner or ():
+        yield from _parts(part, place + name, passed, steps_left - 1)
+    if not is_object:
+        passed.remove(id(value))
+
+
+def _items(value: Any) -> Iterable[tuple[str, object]] | None:
+    """What a container holds, by name. None for any other object."""
+    if isinstance(value, Mapping):
+        return ((f"[{_name(key, n)}]", part) for n, (key, part) in enumerate(value.items()))
+    if isinstance(value, Sequence | Set) and not isinstance(value, range):
+        ordered = sorted(value, key=repr) if isinstance(value, Set) else value
+        return ((f"[{index}]", part) for index, part in enumerate(ordered))
+    if isinstance(value, complex):
+        return (".real", value.real), (".imag", value.imag)
+    if is_tensor(value) and "sparse" in str(value.layout):
+        sparse = value.detach().to_sparse().coalesce()
+        return (".indices", sparse.indices()), (".values", sparse.values())
+    if is_tensor(value) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
+        return ((f"[{name!r}]", part) for name, part in _attributes(value))
+    return None
 
 
 def _attributes(value: Any) -> list[tuple[str, object]]:
@@ -87,8 +103,10 @@ def _is_the_users(value: object) -> bool:
 
 
 def _name(key: object, number: int) -> str:
-    """A key that shows its address goes by its position."""
-    return repr(number if " at 0x" in repr(key) else key)
+    """A key goes by its position unless its text is the same in every process."""
+    parts = key if isinstance(key, tuple) else (key,)
+    is_plain = all(isinstance(one, str | bytes | numbers.Real | enum.Enum | None) for one in parts)
+    return repr(key if is_plain else number)
 
 
 def _joined(parts: Mapping[str, Any], place: str) -> dict[str, Any]:
@@ -100,7 +118,7 @@ def _joined(parts: Mapping[str, Any], place: str) -> dict[str, Any]:
     joined = {
         "keys": "".join(names),
         "whole numbers": _array(whole, "int64"),
-        "numbers": _array(real, "float32"),  # whose tolerance is that of Python's float
+        "numbers": _array(real, "float32"),
         "texts": b"\0".join(_bytes(one) for one in plain if isinstance(one, _TEXTS)),
     }
     arrays = {name: one for name, one in parts.items() if is_array(one)}
