@@ -1,6 +1,7 @@
 """What is kept between runs stays out of .git, is bounded, and can be removed."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -69,7 +70,7 @@ def test_clean_removes_ours_alone_and_not_during_a_run(tmp_path):
         run.stdout.readline()
         assert "a run is using" in project.crucible("clean", status=2)
         run.communicate(b"\n")
-    assert "MiB" in project.crucible("clean")
+    assert re.fullmatch(r"Removed [1-9][\d.,]* \w*B\n", project.crucible("clean"))
     assert files_in(tmp_path / ".asv") == {tmp_path / name for name in theirs}
     assert not cache_dir.cache_of(tmp_path).exists()
     assert "Nothing" in project.crucible("clean")

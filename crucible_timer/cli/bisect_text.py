@@ -8,7 +8,7 @@ from crucible_timer.model.verdicts import Exit, worst_first
 from crucible_timer.phrases import counted, format_change, format_change_interval, printable
 from crucible_timer.present import text
 from crucible_timer.present.findings import findings_of
-from crucible_timer.present.terminal import left_out_note, table
+from crucible_timer.present.terminal import left_out_note, shared_note, table
 from crucible_timer.stats.gates import exit_code
 from crucible_timer.workflows.bisecting.bisect import Bisection, Culprit, shortened
 from crucible_timer.workflows.bisecting.narrowing import rising
@@ -18,7 +18,7 @@ _LISTED_SUSPECTS = 20
 
 def describe(bisection: Bisection) -> tuple[list[str], Exit]:
     ends, package = bisection.ends, bisection.package
-    lines = table(worst_first(ends)) + left_out_note(bisection.left_out) + [""]
+    lines = shared_note(ends) + table(worst_first(ends)) + left_out_note(bisection.left_out) + [""]
     groups = defaultdict(list)
     for cause in bisection.causes:
         groups[cause.suspects, cause.step is None, _is_shown(cause), cause.gradual].append(cause)
@@ -85,7 +85,7 @@ def _place(causes: Sequence[Culprit], package: str | None) -> list[str]:
 
 
 def _shares(causes: Sequence[Culprit]) -> list[str]:
-    return [text.remark(f"{c.name}: {_share(c.step or c.overall, c.overall)}") for c in causes]
+    return [text.remark(f"{c.label}: {_share(c.step or c.overall, c.overall)}") for c in causes]
 
 
 def _reasons(causes: Sequence[Culprit]) -> list[str]:

@@ -4,7 +4,8 @@ from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import Exit, is_marked, worst_first
 from crucible_timer.phrases import format_bound, format_seconds
 from crucible_timer.present import text
-from crucible_timer.present.terminal import label_remarks, left_out_note, table
+from crucible_timer.present.labels import labelled
+from crucible_timer.present.terminal import label_remarks, left_out_note, shared_note, table
 from crucible_timer.stats.gates import exit_code
 from crucible_timer.workflows.calibrate import Calibration
 
@@ -13,11 +14,12 @@ _HEADER = ("time", "noise", "smallest change", "false alarms", "inconclusive", "
 
 def describe(calibration: Calibration) -> tuple[list[str], Exit]:
     rows, judged, unjudged = [], [], []
-    for case in calibration.cases:
-        if case.checks[-1].ratio is None or not (case.sensitivity and case.value_s):
-            unjudged.append(case.checks[-1])
+    latest = labelled([case.checks[-1] for case in calibration.cases])
+    for case, last in zip(calibration.cases, latest, strict=True):
+        if last.ratio is None or not (case.sensitivity and case.value_s):
+            unjudged.append(last)
             continue
-        judged.append(case)
+        judged.append(last)
         verdicts = [check.verdict for check in case.checks]
         cells = (
             format_seconds(case.value_s),
@@ -25,14 +27,14 @@ def describe(calibration: Calibration) -> tuple[list[str], Exit]:
             format_bound(case.sensitivity.smallest_change),
             f"{sum(map(is_marked, case.checks))} of {len(verdicts)}",
             f"{verdicts.count(Verdict.INCONCLUSIVE)} of {len(verdicts)}",
-            case.checks[0].name,
+            last.title,
         )
         rows.append((case.sensitivity.smallest_change, cells))
 
-    lines = []
+    lines = shared_note(latest)
     if rows:
         lines += text.aligned([_HEADER, *(cells for _, cells in sorted(rows, reverse=True))])
-        lines += label_remarks([case.checks[-1] for case in judged])
+        lines += label_remarks(judged)
         lines += [
             "",
             "Noise is the standard deviation between rounds. The smallest change is the slowdown",

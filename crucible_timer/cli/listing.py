@@ -8,7 +8,8 @@ from typing import TextIO
 from crucible_timer.git import is_bare, resolve_commit
 from crucible_timer.model.verdicts import Exit
 from crucible_timer.phrases import printable
-from crucible_timer.present.text import remark, say, show, wrapped
+from crucible_timer.present.text import remark, say, show
+from crucible_timer.present.words import every_case_has
 from crucible_timer.workflows.paired.listing import list_cases, nearest_labels
 from crucible_timer.workflows.projects.project import Project
 
@@ -27,8 +28,8 @@ def show_labels(
         opening = "No case matches -b. The nearest labels are:" if nearest else "There is no case"
         say("\n".join([opening, *map(remark, nearest)]))
         return Exit.NOTHING_MEASURED
-    if shared:
-        say("\n".join(wrapped([f"Every case has {printable(shared)}"])))
+    if common := every_case_has(shared, printable):
+        say(common)
     with contextlib.redirect_stdout(to):
         show(list(map(printable, labels.values())))
     return Exit.NOTHING_SLOWER

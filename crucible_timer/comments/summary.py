@@ -14,6 +14,7 @@ from crucible_timer.present.words import (
     could_hide,
     environments_of,
     group_word,
+    judged_by_interval,
     left_out,
     shared_by,
     sides_of,
@@ -105,7 +106,7 @@ def _conditions(run: Verdicts) -> str:
 
 def _unseen(cases: Sequence[CaseVerdict]) -> str:
     groups = [
-        [c for c in cases if c.verdict is v and c.reason != Reason.SAME_WORK]
+        [c for c in judged_by_interval(cases) if c.verdict is v]
         for v in (Verdict.SAME, Verdict.INCONCLUSIVE)
     ]
     same_work = sum(case.reason == Reason.SAME_WORK for case in cases)

@@ -21,6 +21,7 @@ from crucible_timer.model.result import (
 )
 from crucible_timer.model.round import Note, Telemetry
 from crucible_timer.model.side import Context
+from crucible_timer.stats.cases import FEW_ROUNDS
 from crucible_timer.stats.history.sketches import input_kinds, sketch_of
 from crucible_timer.stats.interval import estimate
 from crucible_timer.stats.kernel_time import with_kernel_rounds
@@ -30,7 +31,6 @@ from crucible_timer.timing.sampling.gpu_case import WARM_L2
 from crucible_timer.timing.sampling.plausibility import bandwidth_note
 from crucible_timer.timing.sampling.tiers import combine
 
-_FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
 _OUTLIERS = Note("wild_rounds", "the value discounts rounds that read far from the rest")
 
 
@@ -191,12 +191,12 @@ def _estimated(
     rounds: tuple[float, ...], version: str | None, facts: Metadata, costs: Sequence[Cost]
 ) -> CaseResult:
     found = estimate(rounds, facts.tick_s)
-    outdated = _FEW_ROUNDS.code, _OUTLIERS.code
+    outdated = FEW_ROUNDS.code, _OUTLIERS.code
     notes: list[Note | None] = [note for note in facts.notes if note.code not in outdated]
     if abs(statistics.fmean(rounds) - found.value) > Thresholds().margin * abs(found.value):
         notes.append(_OUTLIERS)
     if len(rounds) < MIN_ROUNDS and not facts.sampling.quick and facts.sampling.clock != VALUE:
-        notes.append(_FEW_ROUNDS)
+        notes.append(FEW_ROUNDS)
     if facts.bytes_moved and not facts.sampling.cpu_timing:
         notes.append(
             bandwidth_note(found.value, facts.bytes_moved, facts.context, facts.sampling.l2)

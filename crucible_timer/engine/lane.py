@@ -175,7 +175,9 @@ class Lane:
         if self.company > 1 and (timed_out or sounds_crowded(why)):
             raise CrowdedError(1 if timed_out else self.company // 2)
         if "\n" not in why.partition("SystemExit")[0]:
-            why = "\n  ".join([why, *printed.splitlines()[-_KEPT_OUTPUT_LINES:]])
+            # Each line once, since a script that dies is run a second time in the same worker.
+            newest_first = list(dict.fromkeys(reversed(printed.splitlines())))
+            why = "\n  ".join([why, *reversed(newest_first[:_KEPT_OUTPUT_LINES])])
         runs, self._crashes_in_a_row = self._runs, self._crashes_in_a_row + 1
         tries = _TRIES if self.surveys or self.is_open else _TRIES_WHERE_IT_HAS_RUN
         is_known = kind_of(why) in map(kind_of, runs.dead_parts.values())

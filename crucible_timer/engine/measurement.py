@@ -25,7 +25,7 @@ from crucible_timer.model.case import Case
 from crucible_timer.model.program import PROGRAM_SUITE
 from crucible_timer.model.progress import Progress
 from crucible_timer.model.record import MachineCode
-from crucible_timer.model.result import Measured, Status
+from crucible_timer.model.result import RUNS_TO_ITS_END, Measured, Status
 from crucible_timer.sides.side import Side
 from crucible_timer.suites.scripts import ScriptSuite
 from crucible_timer.suites.scripts.script_cases import is_chosen
@@ -275,9 +275,7 @@ class Measurement:
                 runs.append(run := self._run_of(replace(own, calls_matching=None)))
                 for index, state in enumerate(run.states):
                     status = Status.FAILED if index in failures else Status.SKIPPED
-                    state.stopped = Stopped(
-                        status, failures.get(index, ScriptSuite.RUNS_TO_ITS_END)
-                    )
+                    state.stopped = Stopped(status, failures.get(index, RUNS_TO_ITS_END))
         for run in runs:
             script_runs.blame_crashes(run, self.sides)
             self._look(run)

@@ -54,7 +54,7 @@ class Parameter(NamedTuple):
 
 class Labels(NamedTuple):
     by_name: dict[str, str]  # no two are equal
-    shared: str  # the parameters that every case has, and that no label shows
+    shared: tuple[str, ...]  # the parameters that every case has, and that no label shows
 
 
 # A case's parameters, by their key and by how many of that key come before.
@@ -78,13 +78,13 @@ def labels_of(cases: Iterable[Named]) -> Labels:
     if len(rows) == 1 and len(", ".join(map(str, first.values()))) <= _WIDTH:
         shared = {}
     for benchmark, operation in _operations(list(groups)).items():
-        for name, text in _texts(groups[benchmark], shared, _WIDTH - len(operation)).items():
+        for name, text in _texts(groups[benchmark], shared, operation).items():
             labels[name] = f"{operation} {text}".rstrip() + endings[name]
     counts = Counter([*labels.values(), *(name for name in labels if labels[name] != name)])
     once = {one.value if _is_a_word(one) else one: one for one in reversed(shared.values())}
     return Labels(
         {name: label if counts[label] == 1 else name for name, label in labels.items()},
-        ", ".join(str(one) for one in dict.fromkeys(shared.values()) if one in once.values()),
+        tuple(str(one) for one in dict.fromkeys(shared.values()) if one in once.values()),
     )
 
 
@@ -129,7 +129,7 @@ def _row(params: Sequence[str], param_names: Sequence[str]) -> _Row:
     return row
 
 
-def _texts(rows: Mapping[str, _Row], shared: _Row, width: int) -> dict[str, str]:
+def _texts(rows: Mapping[str, _Row], shared: _Row, operation: str) -> dict[str, str]:
     """The parameters of one benchmark's cases, as their labels give them."""
     places = dict.fromkeys(at for row in rows.values() for at in row if at not in shared)
     columns = {
@@ -137,19 +137,29 @@ def _texts(rows: Mapping[str, _Row], shared: _Row, width: int) -> dict[str, str]
     }
     # A script hands one value on under several names.
     firsts = {columns[at] if len(set(columns[at])) > 1 else at: at for at in reversed(places)}
-    kept = [at for at in places if at in firsts.values()]
+    # A value that repeats a word of the operation is left out, or named by its key if it varies.
+    said = {word for word in operation.lower().split(".") if _SPEAKS_FOR_ITSELF.fullmatch(word)}
+    kept = [
+        at
+        for at in places
+        if at in firsts.values() and not said.issuperset(map(str.lower, columns[at]))
+    ]
     owners = Counter(value for at in kept for value in set(columns[at]))
+
+    def text(one: Parameter) -> str:
+        if not _is_a_word(one):
+            return str(one)
+        if one.value.lower() in said:
+            return str(one) if one.key else ""
+        return one.value if owners[one.value] == 1 else str(one)
 
     def texts(some: Sequence[tuple[str, int]]) -> list[str]:
         return [
-            ", ".join(
-                one.value if _is_a_word(one) and owners[one.value] == 1 else str(one)
-                for one in (row[at] for at in some if at in row)
-            )
+            ", ".join(filter(None, (text(row[at]) for at in some if at in row)))
             for row in rows.values()
         ]
 
-    distinct = len(set(texts(kept)))
+    distinct, width = len(set(texts(kept))), _WIDTH - len(operation)
     for at in sorted(kept, key=lambda at: (len(set(columns[at])) > 1, -kept.index(at))):
         fewer = [other for other in kept if other != at]
         if max(map(len, texts(kept))) > width and len(set(texts(fewer))) == distinct:

@@ -12,6 +12,8 @@ from crucible_timer.model.side import Context
 
 # Why a case is skipped that only the other side has.
 ABSENT = "its script has no such case at this commit"
+# Why a script as a whole has no value, where it fails only at the other side.
+RUNS_TO_ITS_END = "it runs to its end at this commit"
 
 
 class Status(StrEnum):

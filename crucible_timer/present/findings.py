@@ -110,7 +110,8 @@ def _finding(group: Sequence[_Change]) -> Finding:
 
 def _remarks(case: CaseVerdict, row: Row, about: str) -> tuple[str, ...]:
     if about == "failure":
-        return (row.explanation, *row.details[:_LINES_OF_A_FAILURE])
+        is_obvious = case.reason == Reason.HEAD_FAILED and row.details
+        return (*([] if is_obvious else [row.explanation]), *row.details[:_LINES_OF_A_FAILURE])
     others = other_changes(case)
     answer = [others.pop("answer")] if "answer" in others else []
     if about != "peak_memory":  # whose sentence says what it covers

@@ -12,7 +12,7 @@ from crucible_timer.present import text
 from crucible_timer.present.headline import headline
 from crucible_timer.present.labels import labelled
 from crucible_timer.present.rows import other_changes, row_of
-from crucible_timer.present.words import tally
+from crucible_timer.present.words import tally, the_limit
 from crucible_timer.redaction import redact
 from crucible_timer.stats.gates import exit_of, gates_in
 from crucible_timer.stats.paired.ranking_plan import overall_change
@@ -51,7 +51,7 @@ def ranking_headline(ranking: Ranking, quote: Callable[[str], str] = printable) 
 def ranking_rows(ranking: Ranking) -> list[tuple[str, str, str, str]]:
     places = [one.place for one in ranking.candidates]
     return [
-        (_place(one.place, places), _change(one), one.name, tally(one.cases))
+        (_place(one.place, places), _change(one), one.name, _outcome(one.cases))
         for one in ranking.candidates
     ]
 
@@ -71,6 +71,8 @@ def ranking_lines(ranking: Ranking, of_the_best: Sequence[str], whole_table: boo
     best = ranking.candidates[0]
     if whole_table or best.is_faster or not best.is_eligible:
         table += ["", f"{printable(best.name)} against the base:", *of_the_best]
+    if len(best.cases) == 1 and (limit := the_limit(best.cases)) and limit not in table:
+        table += ["", limit]
     return [ranking_headline(ranking), "", *table]
 
 
@@ -127,6 +129,12 @@ def _standing(save: Save) -> str:
     if any(case.answer == "changed" for case in candidate.cases):
         return "other answer"
     return "slower" if Verdict.SLOWER in verdicts else "not passed"
+
+
+def _outcome(cases: Sequence[CaseVerdict]) -> str:
+    """The count of each verdict, and the throughput if there is only one case."""
+    rate = row_of(replace(cases[0], base=None)).throughput if len(cases) == 1 else ""
+    return ", ".join(filter(None, [tally(cases), rate]))
 
 
 def _place(place: int | None, places: Sequence[int | None]) -> str:

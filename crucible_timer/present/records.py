@@ -17,7 +17,7 @@ from crucible_timer.phrases import (
     some_of,
 )
 from crucible_timer.present import text
-from crucible_timer.present.words import cost_words
+from crucible_timer.present.words import cost_words, every_case_has
 
 _HEADER = (
     "time",
@@ -42,7 +42,7 @@ _ON_THE_HOST = {
 
 def describe_profiles(states: Mapping[str, CaseState]) -> tuple[list[str], Exit]:
     labels, shared = labels_of(state.case for state in states.values())
-    lines = [f"Every case has {printable(shared)}", ""] if shared else []
+    lines = [common, ""] if (common := every_case_has(shared, printable)) else []
     for name, state in states.items():
         # The name may end in an environment's.
         lines.append(printable(labels[state.case.name] + name.removeprefix(state.case.name)))

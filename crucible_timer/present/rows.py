@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from crucible_timer.model.judgement import Reason, Verdict
-from crucible_timer.model.result import CALL_TIME, KERNEL_TIME
+from crucible_timer.model.result import ABSENT, CALL_TIME, KERNEL_TIME, RUNS_TO_ITS_END
 from crucible_timer.model.verdicts import CaseVerdict, CostVerdict, Summary
 from crucible_timer.phrases import (
     format_change_interval,
@@ -16,6 +16,8 @@ from crucible_timer.phrases import (
 from crucible_timer.present.words import UNCHECKED_GAIN, cost_words, verdict_word
 
 _MOST_KERNELS, _GOOD_PART = 2, 0.3
+# These are stored as skips, though nothing declined to run.
+_NOT_SKIPPED = {RUNS_TO_ITS_END: "ran", ABSENT: "absent"}
 
 
 @dataclass(frozen=True)
@@ -132,4 +134,6 @@ def _share_of_limit(side: Summary) -> str:
 
 
 def _value(side: Summary, unit: str, quote: Callable[[str], str]) -> str:
-    return side.status or "" if side.value is None else format_value(side.value, unit, quote)
+    if side.value is None:
+        return _NOT_SKIPPED.get(side.why or "", side.status or "")
+    return format_value(side.value, unit, quote)

@@ -1,7 +1,7 @@
 """Verdicts as lines that a person can read at once. Each thing is said once, in 100 columns."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -26,6 +26,10 @@ from crucible_timer.stats.gates import exit_of, gaps_of
 
 _HEADER = ("verdict", "base", "head", "change (99% interval)", "case")
 _LINES_OF_A_FAILURE = 12
+_APART = {  # unchanged cases that the bound does not cover
+    Reason.SAME_WORK: "launch the same kernels",
+    Reason.NEGLIGIBLE: "take a negligible share of the GPU time",
+}
 
 
 def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
@@ -91,6 +95,11 @@ def table(cases: Sequence[CaseVerdict], fold: bool = True) -> list[str]:
     return _table(cases, fold) + label_remarks(cases)
 
 
+def shared_note(cases: Sequence[CaseVerdict]) -> list[str]:
+    """The line that goes with a table of labels: what they leave out, if anything."""
+    return list(filter(None, [words.shared_by(cases, printable)]))
+
+
 def left_out_note(count: int) -> list[str]:
     return [words.left_out(count)] if count else []
 
@@ -144,11 +153,14 @@ def _remarks(case: CaseVerdict) -> list[str]:
 
 def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
     opening = f"{counted(len(cases), 'case')} {words.group_word(cases[0])}"
-    timed = [case.reach for case in cases if case.reason != Reason.SAME_WORK]
-    if (reach := max(timed, default=math.inf)) < math.inf:
+    reach = max((case.reach for case in words.judged_by_interval(cases)), default=math.inf)
+    if reach < math.inf:
         opening += f", to within {format_bound(reach)}"
-    if same_work := sum(case.reason == Reason.SAME_WORK for case in cases):
-        opening += f": {same_work:,} of them launch the same kernels"
+    reasons = Counter(case.reason for case in cases)
+    if apart := [
+        f"{reasons[why]:,} of them {what}" for why, what in _APART.items() if reasons[why]
+    ]:
+        opening += f": {', and '.join(apart)}"
     if cases[0].verdict is Verdict.SAME:
         return [opening]
     titles = defaultdict(list)

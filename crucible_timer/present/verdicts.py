@@ -12,7 +12,7 @@ from crucible_timer.model.verdicts import (
     JudgedPair,
     Summary,
 )
-from crucible_timer.stats.cases import weakness_of
+from crucible_timer.stats.cases import FEW_ROUNDS, weakness_of
 from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.gates import looks_worse
 from crucible_timer.stats.kernel_time import judge_kernel_time, kernel_times
@@ -112,7 +112,8 @@ def _summary(result: CaseResult) -> Summary:
         card=facts.context.card,
         bytes_moved=facts.bytes_moved,
         flops=facts.flops,
-        labels=tuple(facts.labels),
+        # That note is about an interval which a verdict leaves out.
+        labels=tuple(label for label in facts.labels if label != FEW_ROUNDS.text),
         why=facts.why,
         versions={**facts.context.versions, **({"driver": driver} if driver else {})},
         tuning=tuple(map(str, result.profile.tunings)) if result.profile else (),

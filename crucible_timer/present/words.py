@@ -2,15 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 
-from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.labels import labels_of
+from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.labels import Named, labels_of
 from crucible_timer.model.verdicts import WORST_FIRST, CaseVerdict, Verdicts
 from crucible_timer.phrases import counted, format_bound, format_throughput, some_of
 
 UNCHECKED_GAIN = "faster, answer not checked"
 _MOST_DIFFERENCES = 8
+_WIDEST_SHARED = 72
+# These make a case unchanged whatever its interval is, if it has one.
+_NEED_NO_INTERVAL = (
+    Reason.SAME_WORK,
+    Reason.NEGLIGIBLE,
+    Reason.EXACTLY_WITHIN,
+    Reason.ONLY_THE_BENCHMARK,
+)
 
 
 def name_in(name: str, env_name: str, environments: int) -> str:
@@ -68,6 +76,11 @@ def cost_words(name: str) -> str:
     return {"peak_memory": "peak memory in torch's GPU allocator"}.get(name, name.replace("_", " "))
 
 
+def judged_by_interval(cases: Iterable[CaseVerdict]) -> list[CaseVerdict]:
+    """The cases that count towards a bound on the change that could have gone unseen."""
+    return [case for case in cases if case.reason not in _NEED_NO_INTERVAL]
+
+
 def could_hide(cases: Iterable[CaseVerdict]) -> str:
     """The largest change that these cases' intervals do not rule out."""
     reach = max(case.reach for case in cases)
@@ -91,10 +104,20 @@ def environments_of(verdicts: Verdicts, quote: Callable[[str], str]) -> str:
     return f"The environments differ in {named or 'no package and no variable'}"
 
 
-def shared_by(cases: Iterable[CaseVerdict], quote: Callable[[str], str]) -> str:
-    """The parameters that the labels leave out because every case has them."""
-    shared = labels_of(cases).shared
-    return f"Every case has {quote(shared)}" if shared else ""
+def shared_by(cases: Iterable[Named], quote: Callable[[str], str]) -> str:
+    """A sentence with the parameters that the labels leave out because every case has them."""
+    return every_case_has(labels_of(cases).shared, quote)
+
+
+def every_case_has(shared: Sequence[str], quote: Callable[[str], str]) -> str:
+    """A sentence of one line, with the shortest of these parameters and a count of the others."""
+    shown = list(shared)
+    while len(", ".join(shown)) > _WIDEST_SHARED:
+        shown.remove(max(reversed(shown), key=len))
+    if not shown:
+        return ""
+    more = len(shared) - len(shown)
+    return f"Every case has {quote(', '.join(shown))}" + (f" and {more:,} more" if more else "")
 
 
 def the_limit(cases: Iterable[CaseVerdict]) -> str:

@@ -6,13 +6,14 @@ from crucible_timer.model.amounts import LARGEST, SMALLEST
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
 from crucible_timer.model.result import ABSENT, CaseResult, Status
-from crucible_timer.model.round import Tier
+from crucible_timer.model.round import Note, Tier
 from crucible_timer.stats import likeness
 from crucible_timer.stats.interval import Estimate, estimate
 from crucible_timer.stats.paired.confirmation import doubt_stored
 from crucible_timer.stats.values import judge_exact
 from crucible_timer.stats.verdict import all_positive, judge_estimates, separate, too_little
 
+FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
 _HEAD_WITHOUT_VALUE = {
     Status.FAILED: Judgement(Verdict.FAILED, Reason.HEAD_FAILED),
     Status.INVALID: Judgement(Verdict.FAILED, Reason.HEAD_INVALID),

@@ -62,7 +62,9 @@ def _repeat(
 
 
 def _calibrated(case: Case, title: str, pairs: Sequence[JudgedPair]) -> Calibrated:
-    checks = [case_verdict(case.titled(title), pair) for pair in pairs]
+    checks = [
+        case_verdict(case.titled(title), pair, param_names=case.param_names) for pair in pairs
+    ]
     sides = [
         [one for one in (base, head) if one and one.status is Status.OK and not weakness_of(one)]
         for base, head, _ in pairs

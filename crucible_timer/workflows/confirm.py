@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from crucible_timer.model.result import CALL_TIME, CaseResult, Metadata, Status
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.phrases import counted
 from crucible_timer.report.results.answer_series import ANSWER
+from crucible_timer.report.results.history import labels_of_series
 from crucible_timer.sides.side import Environment
 from crucible_timer.stats.history.run_plan import as_judgement
 from crucible_timer.stats.likeness import why_incomparable
@@ -41,11 +42,16 @@ class ClaimedStep:
 
     name: str
     case: str
+    case_label: str
     cost: str | None  # None for what the benchmark itself measures
     version: str | None
     is_worse: bool
     facts: Metadata | None  # of the stored result after it
     machine_dir: Path
+
+    @property
+    def label(self) -> str:
+        return self.case_label + self.name.removeprefix(self.case)
 
 
 @dataclass
@@ -55,7 +61,7 @@ class Attempt:
     pair: CommitPair
     verdicts: list[CaseVerdict] = field(default_factory=list)
     outcomes: list[tuple[Path, Confirmation]] = field(default_factory=list)  # with their machines
-    passed_over: list[tuple[str, str]] = field(default_factory=list)  # a claim's name, and why
+    passed_over: list[tuple[str, str]] = field(default_factory=list)  # a claim's label, and why
 
     def store(self) -> None:
         for machine_dir in {folder for folder, _ in self.outcomes}:
@@ -120,23 +126,24 @@ def try_claims(
     versions = {name: case.version for name, case in pairing.cases.items()}
     current = [claim for claim in claims if versions.get(claim.case) == claim.version]
     why = "the benchmark has changed since, or has left the suite"
-    attempt.passed_over += [(claim.name, why) for claim in claims if claim not in current]
+    attempt.passed_over += [(claim.label, why) for claim in claims if claim not in current]
     names = {claim.case for claim in current}
     baselines = {baseline for name in names if (baseline := pairing.cases[name].baseline)}
     try:
         before, after = (resolve_commit(project.repo, commit) for commit in pair[:2])
         outcome = pairing.measure(env, before, after, sorted(names | (baselines & versions.keys())))
     except CrucibleError as error:
-        attempt.passed_over += [(claim.name, str(error)) for claim in current]
+        attempt.passed_over += [(claim.label, str(error)) for claim in current]
         return attempt
     verdicts = {}
     for claim in current:
         if claim.case not in outcome.pairs:
-            attempt.passed_over.append((claim.name, "neither commit's script reached it"))
+            attempt.passed_over.append((claim.label, "neither commit's script reached it"))
         elif unlike := _how_unlike(claim, outcome.head[claim.case].result):
-            attempt.passed_over.append((claim.name, f"not measured as the history was: {unlike}"))
+            attempt.passed_over.append((claim.label, f"not measured as the history was: {unlike}"))
         else:
-            verdict = verdicts[claim.case] = pairing.verdict(outcome, claim.case)
+            verdict = replace(pairing.verdict(outcome, claim.case), label=claim.case_label)
+            verdicts[claim.case] = verdict
             found = _judge(claim, outcome.pairs[claim.case].judgement, verdict)
             confirmation = Confirmation(
                 *(pair.env_name, claim.name, claim.version, pair.before, pair.after),
@@ -151,12 +158,13 @@ def try_claims(
 def _claims(
     analysis: report.Analysis, changes: Iterable[report.Change]
 ) -> dict[CommitPair, list[ClaimedStep]]:
-    groups = defaultdict(list)
+    groups, labels = defaultdict(list), labels_of_series(analysis.history.series)
     for change in changes:
         cost, row = change.series.cost, change.series.rows[change.step.after]
         groups[CommitPair(change.before.hash, change.after.hash, change.env_name)].append(
             ClaimedStep(
-                *(change.name, change.case, cost.name if cost else None, change.version),
+                *(change.name, change.case, labels[change.case]),
+                *(cost.name if cost else None, change.version),
                 *(change.step.worse, analysis.history.points.condition(row).facts),
                 change.machine_dir,
             )
@@ -168,7 +176,7 @@ def _confirm(
     project: Project, gpu: str | None, pair: CommitPair, claims: Sequence[ClaimedStep]
 ) -> Attempt:
     elsewhere: Mapping[str, str] = {
-        claim.name: f"measure it on {claim.facts.context.gpu or 'a machine with no GPU'}"
+        claim.label: f"measure it on {claim.facts.context.gpu or 'a machine with no GPU'}"
         for claim in claims
         if claim.facts and claim.facts.context.gpu != gpu
     }
@@ -183,7 +191,7 @@ def _confirm(
             cases = project.select(commits, to_store=True).cases(project.config)
             attempt = try_claims(project, env, cases, pair, claims)
     except CrucibleError as error:
-        attempt.passed_over += [(claim.name, str(error)) for claim in claims]
+        attempt.passed_over += [(claim.label, str(error)) for claim in claims]
     attempt.passed_over += elsewhere.items()
     return attempt
 

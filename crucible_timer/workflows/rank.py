@@ -19,6 +19,7 @@ from crucible_timer.stats.paired.ranking_plan import in_order
 from crucible_timer.timing.cuda import driver
 from crucible_timer.workflows.check import main_branch_of
 from crucible_timer.workflows.paired.added import marking_added
+from crucible_timer.workflows.paired.limit import with_limit
 from crucible_timer.workflows.paired.listing import nearest_labels
 from crucible_timer.workflows.paired.pairing import Pairing, no_gpu
 from crucible_timer.workflows.projects.project import Project
@@ -98,8 +99,9 @@ class _Contest:
         for env in self._project.environments:
             sides = [Side(env, entry.commit, entry.name) for entry in entries]
             outcomes = pairing.rank_sides(Side(env, self._base), sides)
-            for entry, outcome in zip(entries, outcomes, strict=True):
-                self._set_cases(entry, [*entry.verdicts.cases, *pairing.verdicts(env, outcome)])
+            for entry, side, outcome in zip(entries, sides, outcomes, strict=True):
+                cases = with_limit(self._project, side, pairing.verdicts(env, outcome))
+                self._set_cases(entry, [*entry.verdicts.cases, *cases])
                 entry.names[env.spec.name] = list(outcome.pairs)
                 for name, pair in outcome.pairs.items():
                     case, title = pairing.cases[name], pairing.title(env, name)
@@ -115,7 +117,7 @@ class _Contest:
         for env in self._project.environments:
             sides = Side(env, self._base), Side(env, entry.commit, entry.name)
             outcome = self._pairing.measure_sides(*sides, entry.names[env.spec.name])
-            cases += self._pairing.verdicts(env, outcome)
+            cases += with_limit(self._project, sides[1], self._pairing.verdicts(env, outcome))
         self._set_cases(entry, cases)
         entry.is_remeasured = True
 

@@ -61,7 +61,7 @@ function drawScaling(node, { unit, limit, readings }) {
   return draw(node, traces, {
     xaxis: { type: "log", title: { text: plain(axis) }, tickvals, ticktext: tickvals.map(formatSize) },
     yaxis: { title: { text: plain(symbol) }, rangemode: "tozero", ...(spansDecades && logTicks(least / 2, most * 2, scale, format)) },
-    ...(limit ? level(limit, `the GPU’s limit: ${format(limit)}`) : {}),
+    ...(limit ? level(limit, `the GPU’s rated peak: ${format(limit)}`) : {}),
   });
 }
 

@@ -201,7 +201,7 @@ def test_a_result_that_is_dropped_or_kept_in_an_attribute_is_compared(answer, ke
 
         return call
 
-    assert ("state.out" if keeps else "dropped result") in answer(make).text
+    assert ("state.out" if keeps else "the last inner call's result") in answer(make).text
 
 
 @pytest.mark.parametrize(("head", "verdict"), [(np.tanh, "same"), (np.sin, "changed")])

@@ -9,6 +9,7 @@ from crucible_timer.model.labels import labels_of
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.patterns import case_filter, pattern_for
 from crucible_timer.present.labels import labelled, title_of
+from crucible_timer.present.words import shared_by
 
 LIGER = "benchmark.scripts.benchmark_cross_entropy.bench_fn.50"
 FIXED = ("kernel_name='cross_entropy'", "x_label='B * T'", "x_values=(4096, 40960)", "vocab=128256")
@@ -52,6 +53,8 @@ SUITES = {
     "numbered calls": ([case(f"b.fused.call{n}", "x=1") for n in (1, 2)], "fused.call1"),
     "namesakes": ([case("b.fused.2"), case("b.fused")], "fused.2"),
     "one short case": ([case("bench.time_add", "8", keys="n")], "add n=8"),
+    "a value that names the operation": ([case("b.nudge", "fn='nudge'", "n=1")], "nudge n=1"),
+    "and that varies": ([case("b.nudge", f"by={x}") for x in ("nudge", "push")], "nudge by=nudge"),
     "a program": (
         [case("python train.py::gemm<half>"), case("python train.py")],
         "gemm<half>",
@@ -70,7 +73,10 @@ def test_a_label_is_short_and_chooses_its_case_alone(cases, first):
 
 def test_what_all_cases_share_is_said_apart():
     assert labels_of(liger()).shared == (
-        "kernel_name=cross_entropy, x_label='B * T', x_values=(4096,40960), vocab=128256"
+        *("kernel_name=cross_entropy", "x_label='B * T'", "x_values=(4096,40960)", "vocab=128256"),
+    )
+    assert shared_by(liger(), str) == (
+        "Every case has x_label='B * T', x_values=(4096,40960), vocab=128256 and 1 more"
     )
 
 

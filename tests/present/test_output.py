@@ -7,6 +7,7 @@ import pytest
 from crucible_timer.cli.conclusion import conclude
 from crucible_timer.comments.body import render
 from crucible_timer.comments.table import render_table
+from crucible_timer.model.judgement import Reason
 from crucible_timer.model.record import Argument
 from crucible_timer.model.verdicts import AnswerVerdict, Verdicts
 from crucible_timer.present import text
@@ -39,6 +40,14 @@ def test_each_thing_is_said_once_within_100_columns():
     assert max(map(len, lines)) <= 100
     for output in ("\n".join(lines), render(verdicts)):
         assert output.count("includes host time") == output.count("spills to local memory") == 1
+
+
+@pytest.mark.parametrize("reason", [Reason.NEGLIGIBLE, Reason.EXACTLY_WITHIN])
+def test_a_case_that_needs_no_interval_is_left_out_of_the_bound(reason):
+    timed = replace(change(10, "1"), ratio_ci=(0.99, 1.012))
+    verdicts = run(timed, replace(change(10, "2"), reason=reason, ratio_ci=None))
+    assert "2 cases unchanged, to within 1.2%" in "\n".join(describe(verdicts))
+    assert "a change of up to 1.2% could have gone unseen" in render(verdicts)
 
 
 def test_a_wrapped_line_never_begins_with_what_a_ci_service_obeys():

@@ -174,7 +174,8 @@ def test_a_step_shows_each_kernels_time_and_the_share_of_the_limit(stored):
     assert kernels[2] == {"name": "_cast", "before": pytest.approx(40e-6), "after": None}
     text = text_of(stored.folder / "site/index.html")
     assert "_rms 60.00 µs 150.0 µs +150.0% _scale not run 50.00 µs _cast 40.00 µs not run" in text
-    assert "50% → 25% of the GPU’s bandwidth limit" in text and "GB/s 25% of the limit" in text
+    assert "50% → 25% of the GPU’s rated peak bandwidth" in text
+    assert "GB/s 25% of rated peak" in text
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,7 @@ def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, 
     expect(page.locator("#rounds")).to_contain_text(f"before: {stored.hash(2)[:8]}")
     expect(page.locator("#point-facts .cause")).to_contain_text("6,192 bytes")
     expect(page.locator("#point-facts .kernels")).to_contain_text("_rms10.00 µs15.00 µs+50.0%")
-    expect(page.locator("#point-facts")).to_contain_text("26% → 17% of the GPU’s bandwidth limit")
+    expect(page.locator("#point-facts")).to_contain_text("26% → 17% of the GPU’s rated peak")
     expect(page.locator("#records pre")).to_contain_text(["0 B", "6.047 KiB"])
     marks = {trace["name"]: trace["x"] for trace in traces(page, "#history") if "name" in trace}
     assert marks == {"regression": [3]}
@@ -245,7 +245,7 @@ def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site, stor
     assert triton["y"][1] == pytest.approx(12 * 2**20 / 15e-6 / 1e9, rel=0.01)
     assert torch["y"][1] == pytest.approx(12 * 2**20 / 12e-6 / 1e9, rel=0.01)
     assert band["y"][1] < triton["y"][1] < band["y"][2]
-    expect(page.locator("#scaling")).to_contain_text("limit: 4,800 GB/s")
+    expect(page.locator("#scaling")).to_contain_text("rated peak: 4,800 GB/s")
     assert traces(page, "#speedup")[1]["y"] == pytest.approx([1.2] * 3 + [0.8] * 7, rel=0.01)
     assert [trace["x"] for trace in traces(page, "#speedup")[2:]] == [[3], []]
     expect(page.locator("#cases .versus", has_text="overhead")).to_have_count(2)

@@ -84,6 +84,17 @@ def test_a_script_that_dies_keeps_the_cases_before_and_fails(folder, log):
         "bench": "failed",
     }
     assert "ZeroDivisionError" in output and "bench.py:14 in <module>: kern.between()" in output
+    assert "too narrow" not in output  # one round gives no interval
+
+
+def test_a_script_that_fails_at_its_end_ran_at_the_base_and_its_output_is_shown_once(folder):
+    folder.configure(crucible=FEW_ROUNDS)
+    script = "import crucible_timer, sys\ncrucible_timer.measure(list)\nprint('the', 'table')\n"
+    folder.commit(files={"bench.py": script})
+    folder.write({"bench.py": f"{script}sys.exit(1)\n"})
+    output = folder.crucible("check", "--script", "bench.py", status=2)
+    assert "failed  bench  ran → failed\n  - SystemExit: 1\n" in output
+    assert output.count("the table") == 1
 
 
 def test_every_call_gets_the_same_input_and_a_run_ends_at_its_last_case(folder, log):

@@ -15,7 +15,7 @@ from crucible_timer.stats.verdict import judge_estimates
 from crucible_timer.workflows.bisecting.bisect import Bisection, Culprit
 from crucible_timer.workflows.bisecting.lines import Suspect
 from crucible_timer.workflows.bisecting.narrowing import search
-from tests.projects import ONE, SCRIPTED
+from tests.projects import SCRIPTED
 from tests.workflows.suites import BROKEN, UNBUILDABLE
 
 FIRST = r"\(1\)"
@@ -143,7 +143,7 @@ def test_bisect_steps_over_broken_commits_and_says_what_is_left(project):
     project.commit(1.25e-3)
     output = project.crucible("bisect", good, "HEAD", "-b", FIRST)
     assert f"First slow commit: {culprit} Use \\x1b[31mfewer[/] warps" in output
-    assert "stepped over" in output and f"{ONE}: +20.0%" in output and "of +25.0%" in output
+    assert "stepped over" in output and "- kernel n=1: +20.0%" in output and "of +25.0%" in output
     assert not project.results_dir.exists()
 
 

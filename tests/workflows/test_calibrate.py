@@ -30,7 +30,7 @@ def test_calibrate_reports_noise_the_smallest_change_and_false_alarms(tmp_path, 
     project = Project(tmp_path / "p", SUITE)
     project.commit(1e-3)
     output = project.crucible("calibrate", "--checks", "2")
-    noisy, quiet = (line.split() for line in output.splitlines() if "time_kernel" in line)
+    noisy, quiet = (line.split() for line in output.splitlines() if "  kernel " in line)
     noise, smallest = ([float(row[i].rstrip("%")) for row in (noisy, quiet)] for i in (2, 3))
     assert 4 < noise[0] < 8 and 0.08 < noise[1] < 0.16
     assert smallest[0] > 10 and 2 <= smallest[1] < 2.5

@@ -126,16 +126,16 @@ def test_stock_results_are_judged_by_their_direction_and_their_machine(copied):
 def test_asv_compare_shows_our_verdicts_and_keeps_its_factor_for_the_rest(measured):
     project, base, head, _ = measured
     output = project.asv("compare", base, head, "--sort", "name", "--factor", "1.5")
-    assert output.index(ONE) < output.index(TWO) and "2 slower" in output
+    assert output.index("kernel n=1") < output.index("kernel n=2") and "2 slower" in output
     assert [line[:3] for line in output.splitlines() if SIZE in line] == ["|  "]
 
     output = project.asv("compare", base, head, "--split", "--factor", "1.01")
     assert [line[:3] for line in output.splitlines() if SIZE in line] == ["| +"]
     assert output.count("Benchmarks that have got worse:") == 2
 
-    assert ONE in project.asv("compare", head, head)
+    assert "kernel n=1" in project.asv("compare", head, head)
     output = project.asv("compare", head, head, "--only-changed")
-    assert ONE not in output and "2 cases unchanged" in output
+    assert "kernel n=1" not in output and "2 cases unchanged" in output
 
 
 def test_continuous_prints_its_tables_when_cases_fail_and_cannot_judge_a_fix(project):

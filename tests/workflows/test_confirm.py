@@ -47,7 +47,9 @@ def two_cards(tmp_path):
 def test_confirm_tells_the_card_from_the_commit(two_cards):
     project, (_, head) = two_cards
     stored = project.run_of(head).path.read_bytes()
-    assert "Stored: 1 slower, 1 unchanged" in project.crucible("confirm")
+    output = project.crucible("confirm")
+    assert "Stored: 1 slower, 1 unchanged" in output
+    assert "  kernel n=2\n" in output and TWO not in output
     assert states(project) == {ONE: "refuted", TWO: "open"}
     assert project.run_of(head).path.read_bytes() == stored
     assert "No unproven steps" in project.crucible("confirm", "--machine", "ci")
@@ -62,7 +64,7 @@ def test_confirm_stores_nothing_that_was_measured_otherwise(two_cards):
     assert "the benchmark has changed" in project.crucible("confirm")
     for commit in commits:
         move_to(project, commit, gpu="Imagined 9000")
-    assert "measure it on Imagined 9000" in project.crucible("confirm")
+    assert "kernel n=2: measure it on Imagined 9000" in project.crucible("confirm")
     assert read_confirmations(project.results_dir / "ci") == []
 
 

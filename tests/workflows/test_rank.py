@@ -1,4 +1,6 @@
 import json
+import re
+from dataclasses import replace
 
 import pytest
 
@@ -41,13 +43,21 @@ def git_files(project):
     return {path for path in (project.root / ".git").rglob("*") if path.is_file()}
 
 
+def on_a_gpu_of_4000_gb_per_s(project, side, cases):
+    known = {"bytes_moved": 1e9, "limit_bytes_per_s": 4e12}
+    return [replace(case, head=replace(case.head, **known)) for case in cases]
+
+
 @pytest.fixture
 def base(project):
     project.configure(crucible={"samples": 3})
     return project.commit(1e-3, {"benchmarks/bench.py": ONE_CASE})
 
 
-def test_each_kind_of_candidate_is_ordered_and_a_broken_one_costs_only_itself(project, base):
+def test_each_kind_of_candidate_is_ordered_and_a_broken_one_costs_only_itself(
+    project, base, monkeypatch
+):
+    monkeypatch.setattr("crucible_timer.workflows.rank.with_limit", on_a_gpu_of_4000_gb_per_s)
     git(project.root, "switch", "-c", "branch")
     project.commit(0.97e-3)
     git(project.root, "switch", "main")
@@ -80,6 +90,8 @@ def test_each_kind_of_candidate_is_ordered_and_a_broken_one_costs_only_itself(pr
     for name, why in whys.items():
         assert why in ranked[f"{name}.patch"]["why_not"]
     assert output.count("- not eligible: ") == len(whys)
+    assert re.search(r"folder +1 faster, 1,06\d GB/s, 27% of the limit", output)
+    assert re.search(r"branch +1 faster, 1,03\d GB/s, 26% of the limit", output)
 
 
 def test_equal_candidates_tie_beside_one_that_hangs(project, base):

@@ -14,7 +14,8 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import CaseVerdict, worst_first
-from crucible_timer.present.terminal import table
+from crucible_timer.present.labels import labelled
+from crucible_timer.present.terminal import shared_note, table
 from crucible_timer.present.words import tally
 from crucible_timer.store.catalog import read_catalog
 from crucible_timer.store.runs import Run, find_runs
@@ -134,7 +135,7 @@ def print_tables(
         log.flush()
         kinds = "a clock" if all(map(_has_clock, cases)) else "a clock or a tracked value"
         print(f"\nBenchmarks with {kinds}, base {base[:8]} and head {head[:8]}:\n")
-        print(*_our_table(cases, options), sep="\n", flush=True)
+        print(*shared_note(cases), *_our_table(labelled(cases), options), sep="\n", flush=True)
     verdicts = {case.verdict for case in cases}
     worsened |= not verdicts.isdisjoint((Verdict.SLOWER, Verdict.FAILED))
     return worsened, improved or Verdict.FASTER in verdicts

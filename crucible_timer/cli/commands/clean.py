@@ -1,6 +1,7 @@
 """`crucible-timer clean`."""
 
 from crucible_timer.cli.options import ConfigFile
+from crucible_timer.phrases import format_bytes
 
 
 def command(config: ConfigFile = None) -> None:
@@ -8,4 +9,4 @@ def command(config: ConfigFile = None) -> None:
     from crucible_timer.workflows.clean import run_clean
 
     freed = run_clean(config)
-    print(f"Removed {freed / 2**20:,.1f} MiB" if freed else "Nothing is kept for this repository")
+    print(f"Removed {format_bytes(freed)}" if freed else "Nothing is kept for this repository")

@@ -31,7 +31,7 @@ def command(
             print(f"{attempt.pair} in {printable(attempt.pair.env_name)}")
             lines = table(worst_first(attempt.verdicts), fold=False)
             lines += [
-                text.remark(f"not confirmed: {name}: {why}") for name, why in attempt.passed_over
+                text.remark(f"not confirmed: {label}: {why}") for label, why in attempt.passed_over
             ]
             print(*lines, "", sep="\n", flush=True)
             stored += attempt.verdicts

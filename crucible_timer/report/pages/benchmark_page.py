@@ -11,7 +11,7 @@ from crucible_timer.present.words import cost_words
 from crucible_timer.report.analysis.changes import Change, State
 from crucible_timer.report.analysis.findings import findings_of
 from crucible_timer.report.pages.formats import coarsen, file_stem, pack
-from crucible_timer.report.pages.moves import kernel_rows, limit_of, step_of, word_for
+from crucible_timer.report.pages.moves import kernel_rows, shares_of_peak, step_of, word_for
 from crucible_timer.report.pages.next_steps import settling
 from crucible_timer.report.pages.overview import by_benchmark, case_row
 from crucible_timer.report.pages.shared import Pages, benchmark_url
@@ -105,7 +105,7 @@ def _mark(pages: Pages, change: Change) -> dict[str, Any]:
         **{"before": step.before, "after": step.after, "kind": step.kind, "state": change.state},
         "causes": change.reasons,
         "kernels": kernel_rows(change),
-        "limit": limit_of(change, pages.points),
+        "limit": shares_of_peak(change, pages.points),
         "short": move.size,
         "isOfLevels": (step.start, step.end) != (step.before, step.after),
     }

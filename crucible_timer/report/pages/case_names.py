@@ -2,18 +2,13 @@
 
 from collections.abc import Iterable
 
-from crucible_timer.model.labels import LONGEST_NAME, Listed, labels_of
-from crucible_timer.report.results.history import Series
+from crucible_timer.model.labels import LONGEST_NAME
+from crucible_timer.report.results.history import Series, labels_of_series
 
 
 class CaseLabels:
     def __init__(self, series: Iterable[Series]) -> None:
-        cases = {
-            one.owner: one.benchmark.param_names
-            for one in series
-            if len(one.owner.name) > LONGEST_NAME
-        }
-        self._labels = labels_of(Listed(*case, names) for case, names in cases.items()).by_name
+        self._labels = labels_of_series(one for one in series if len(one.owner.name) > LONGEST_NAME)
 
     def of(self, series: Series) -> str:
         owner = series.owner.name

@@ -49,12 +49,12 @@ def left_of(change: Change) -> Move | None:
     return Move(change.standing.before, change.standing.now, change.series.benchmark.unit)
 
 
-def limit_of(change: Change, points: Points) -> str:
-    """The share of the GPU's memory bandwidth on each side. Empty where it is not known."""
+def shares_of_peak(change: Change, points: Points) -> str:
+    """The share of the GPU's rated bandwidth on each side. Empty where it is not known."""
     step, rows = change.step, change.series.rows
-    old = points.condition(rows[step.before]).share_of_limit(step.level_before.value)
-    new = points.condition(rows[step.after]).share_of_limit(step.level_after.value)
-    return f"{old} → {new} of the GPU’s bandwidth limit" if old and new else ""
+    old = points.condition(rows[step.before]).share_of_peak(step.level_before.value)
+    new = points.condition(rows[step.after]).share_of_peak(step.level_after.value)
+    return f"{old} → {new} of the GPU’s rated peak bandwidth" if old and new else ""
 
 
 def kernel_rows(change: Change) -> list[tuple[str, ...]]:

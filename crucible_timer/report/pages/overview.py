@@ -26,7 +26,7 @@ class CaseRow:
     result: CaseResult
     condition: Condition
     throughput: str
-    share_of_limit: str
+    share_of_peak: str
     tags: tuple[str, ...]  # the states of its changes, and what else the filter offers
 
     @property
@@ -40,7 +40,7 @@ def case_row(pages: Pages, series: Series) -> CaseRow:
     facts, throughput = result.facts, ""
     if facts and result.value:
         throughput = format_throughput(result.value, facts.bytes_moved, facts.flops)
-    share = condition.share_of_limit(result.value or 0.0)
+    share = condition.share_of_peak(result.value or 0.0)
     tags = {state.value for state in pages.analysis.states_of_cases[series.track, series.case]}
     if series.retired:
         tags.add("removed")

@@ -53,7 +53,7 @@ def _condition(condition: Condition) -> dict[str, Any]:
         "setup": condition.setup,
         "bytesMoved": facts and facts.bytes_moved,
         "flops": facts and facts.flops,
-        "peakBytesPerS": condition.limit_bytes_per_s,
+        "peakBytesPerS": condition.peak_bytes_per_s,
     }
 
 

@@ -64,7 +64,7 @@ class Pages:
             next_steps=self.next_steps.of,
             step_of=moves.step_of,
             left_of=moves.left_of,
-            limit_of=functools.partial(moves.limit_of, points=self.points),
+            shares_of_peak=functools.partial(moves.shares_of_peak, points=self.points),
             kernel_rows=moves.kernel_rows,
             rank_of=rank_of,
             range_key=search.range_key,

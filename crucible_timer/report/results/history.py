@@ -1,6 +1,6 @@
 """A results folder as series: one case on one machine, in one environment, along one branch."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from crucible_timer.config import Settings
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES
 from crucible_timer.model.case import Benchmark, CaseName, Thresholds
+from crucible_timer.model.labels import Listed, labels_of
 from crucible_timer.model.result import CaseResult, CostKind
 from crucible_timer.report.results.answer_series import ANSWER, number_answers
 from crucible_timer.report.results.commits import Commit, Placing, order_commits, placing_notes
@@ -59,6 +60,12 @@ class Series:
     @cached_property
     def newest(self) -> int:
         return int(np.flatnonzero(~self.aside).max(initial=0))
+
+
+def labels_of_series(series: Iterable[Series]) -> dict[str, str]:
+    """The label of each of their cases, by the case's name."""
+    cases = {one.owner: one.benchmark.param_names for one in series if not one.cost}
+    return labels_of(Listed(*case, names) for case, names in cases.items()).by_name
 
 
 class History(NamedTuple):

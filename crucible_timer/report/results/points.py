@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from crucible_timer.model.case import CaseName
 from crucible_timer.model.result import CaseResult, CostKind, Metadata, Status
+from crucible_timer.phrases import format_share
 from crucible_timer.stats.history.columns import Columns
 
 Indices = NDArray[np.intp]
@@ -73,19 +74,16 @@ class Condition:
         }[self.status]
 
     @property
-    def limit_bytes_per_s(self) -> float | None:
-        """The GPU's memory bandwidth, where it limits the case: a warm L2 cache can exceed it."""
+    def peak_bytes_per_s(self) -> float | None:
+        """The GPU's rated memory bandwidth, or None where it does not bound the case."""
         if self.facts is None or self.facts.sampling.cpu_timing or self.facts.sampling.l2 == "warm":
             return None
         return self.facts.context.peak_bytes_per_s
 
-    def share_of_limit(self, seconds: float) -> str:
-        """Such as "41%". Empty where it is not known."""
-        limit, moved = self.limit_bytes_per_s, self.facts and self.facts.bytes_moved
-        if not (limit and moved and seconds > 0):
-            return ""
-        share = moved / seconds / limit
-        return f"{share:.{0 if share >= 0.0995 else 1}%}"
+    def share_of_peak(self, seconds: float) -> str:
+        """The case's share of the rated bandwidth, such as "41%". Empty where it is not known."""
+        peak, moved = self.peak_bytes_per_s, self.facts and self.facts.bytes_moved
+        return format_share(moved / seconds / peak) if peak and moved and seconds > 0 else ""
 
     @property
     def setup(self) -> dict[str, str]:

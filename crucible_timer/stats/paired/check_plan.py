@@ -24,7 +24,6 @@ from crucible_timer.stats.paired.confirmation import (
 from crucible_timer.stats.paired.early import (
     judge_early,
     repeats_its_value,
-    without_doubt_of_few_rounds,
 )
 from crucible_timer.stats.tails import summed_alike
 from crucible_timer.stats.values import judge_paired_values
@@ -79,7 +78,7 @@ class PairedPlan:
         return pair if is_same and not has_moved else None
 
     def settle(self, pair: JudgedPair) -> None:
-        self.pair, self.is_settled = without_doubt_of_few_rounds(pair), True
+        self.pair, self.is_settled = pair, True
 
     def judge(self, base: Measured, head: Measured) -> JudgedPair:
         """Judge the rounds so far by the rule alone."""

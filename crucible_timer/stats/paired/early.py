@@ -3,8 +3,6 @@
 So few rounds cannot show how far processes differ. Recordings of identical work stand in for that.
 """
 
-from dataclasses import replace
-
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.record import Profile, Record, StepKind
@@ -97,17 +95,3 @@ def with_allowance(result: CaseResult) -> Estimate:
     jitter_s = max(_JITTER_S, result.facts.tick_s)
     low = max(min(result.rounds) * (1 - _ALLOWANCE) - jitter_s, result.value / 100)
     return Estimate(result.value, low, max(result.rounds) * (1 + _ALLOWANCE) + jitter_s)
-
-
-def without_doubt_of_few_rounds(pair: JudgedPair) -> JudgedPair:
-    """Drop the note on few rounds.
-
-    The verdict shows no interval of either side, so none is too narrow.
-    """
-
-    def cleared(result: CaseResult | None) -> CaseResult | None:
-        assert result and result.facts
-        notes = tuple(note for note in result.facts.notes if note.code != "few_rounds")
-        return replace(result, facts=replace(result.facts, notes=notes))
-
-    return JudgedPair(cleared(pair.base), cleared(pair.head), pair.judgement)

@@ -20,7 +20,6 @@ from crucible_timer.stats.interval import ALPHA, Z_99, Estimate
 from crucible_timer.stats.paired.check_plan import AgainstBase
 from crucible_timer.stats.paired.common_drift import without_common_drift
 from crucible_timer.stats.paired.confirmation import beats_shuffling
-from crucible_timer.stats.paired.early import without_doubt_of_few_rounds
 from crucible_timer.stats.verdict import all_positive, judge_estimates
 
 FIRST_ROUNDS = 3
@@ -78,7 +77,7 @@ class ProgramPlan(AgainstBase):
             )
             notes = Note("share", text), *head.facts.notes
             head = replace(head, facts=replace(head.facts, notes=notes))
-        return without_doubt_of_few_rounds(JudgedPair(base, head, judgement))
+        return JudgedPair(base, head, judgement)
 
     def _judgement(self, side: int, base: CaseResult, head: CaseResult) -> Judgement:
         standing, thresholds = self._standing, self._thresholds(side)

@@ -28,7 +28,6 @@ from crucible_timer.stats.paired.early import (
     judge_early,
     may_yet_agree,
     with_allowance,
-    without_doubt_of_few_rounds,
 )
 from crucible_timer.stats.tails import summed_alike
 from crucible_timer.stats.verdict import all_positive, judge_estimates, too_little
@@ -77,9 +76,7 @@ class AmongAll:
             return JudgedPair(old, new, judgement)
         assert old.value and results[0].result.value
         old, new = (_scaled(levelled[n], old.value / results[0].result.value) for n in (0, side))
-        pair = JudgedPair(old, new, _judge_levels(old, new, thresholds))
-        is_early = pair.judgement.reason is not Reason.TOO_FEW_ROUNDS
-        return without_doubt_of_few_rounds(pair) if is_early else pair
+        return JudgedPair(old, new, _judge_levels(old, new, thresholds))
 
     def _is_open(self, one: CaseResult, other: CaseResult, one_is_the_base: bool) -> bool:
         usual = self._budget.thresholds

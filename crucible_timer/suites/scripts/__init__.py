@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
-from crucible_timer.model.result import ABSENT
+from crucible_timer.model.result import ABSENT, RUNS_TO_ITS_END
 from crucible_timer.model.round import Note
 from crucible_timer.phrases import printable
 from crucible_timer.sides.snapshot import snapshot_working_tree
@@ -43,8 +43,6 @@ class ScriptSuite(Suite):
     commit: str = "HEAD"
     borrowed: Mapping[str, Files] = field(default_factory=dict)
     edited: Mapping[str, Edit] | None = None  # against the base, if there is one
-
-    RUNS_TO_ITS_END: ClassVar[str] = "it runs to its end at this commit"
 
     def with_newest(self, commit: str | None) -> Self:
         """None stands for the working tree."""
@@ -94,7 +92,7 @@ class ScriptSuite(Suite):
     def why_absent(self, case: Case) -> str:
         program = self.programs[case.source]
         if case.benchmark == program.title:
-            return self.RUNS_TO_ITS_END
+            return RUNS_TO_ITS_END
         if self.edited is None:
             return ABSENT
         files = self.edited[case.source].files

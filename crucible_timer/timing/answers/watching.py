@@ -62,7 +62,7 @@ def dropped_result(call: Callable[[], object]) -> dict[str, Any]:
         elif event == "return" and frame is outermost:
             outermost = None
         elif event == "return" and outermost and frame.f_back is outermost:
-            found = arrays_in(value, "dropped result") or found
+            found = arrays_in(value, "the last inner call's result") or found
 
     before = sys.getprofile()
     sys.setprofile(hear)

@@ -1,9 +1,10 @@
 """`bisect`: which commit between two, or which release of a package, made a case slower."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.labels import labels_of
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.phrases import format_change
 from crucible_timer.present.text import say
@@ -16,7 +17,7 @@ from crucible_timer.workflows.projects.project import Project
 
 @dataclass(frozen=True)
 class Culprit:
-    name: str  # of the case
+    label: str  # of the case
     overall: Judgement
     last_good: str
     suspects: tuple[Suspect, ...]  # oldest first
@@ -56,8 +57,17 @@ def run_bisect(project: Project, line: SearchLine, patterns: Sequence[str]) -> B
             verdict = steps.verdicts[before, after, name] if found.step else None
             title = pairing.title(env, name)
             causes.append(Culprit(title, slower[name], *where, found.step, found.gradual, verdict))
+    labels = labels_of(ends).by_name
+    ends = [replace(case, label=labels[case.name]) for case in ends]
+    causes = [_labelled(cause, labels[cause.label]) for cause in causes]
     left_out = len(selection.without_clock)
     return Bisection(line.names[0], line.names[-1], ends, causes, left_out, line.package)
+
+
+def _labelled(cause: Culprit, label: str) -> Culprit:
+    return replace(
+        cause, label=label, verdict=cause.verdict and replace(cause.verdict, label=label)
+    )
 
 
 class _Steps:
