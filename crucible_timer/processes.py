@@ -1,22 +1,26 @@
-"""Our child processes: what they print, and that none outlives us and keeps the GPU."""
+"""Our child processes: what they print, and how they end, so that none outlives us on the GPU.
+
+A process group is ended from inside, by a watchdog shell that kills its own group once our end of
+a pipe closes. That works however this process ends, and can never reach a group that is not ours.
+"""
 
 import contextlib
 import ctypes
+import functools
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from crucible_timer.errors import CrucibleError
 from crucible_timer.redaction import redact
 
+_WATCHDOG = "read _; kill -s KILL 0"
 _PR_SET_PDEATHSIG = 1
-_RETRY_S = 0.01
 _KEPT_OUTPUT_BYTES, _KEPT_LINES = 8_000, 30
 
 
@@ -27,7 +31,7 @@ class Output:
         self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 
     def take(self) -> str:
-        """The end of what was printed since the last call. The child must be idle."""
+        """Return the end of what was printed since the last call. The child must be idle."""
         # More is read than is kept, so that the cut cannot leave a part of a secret.
         self.file.seek(max(0, self.file.seek(0, os.SEEK_END) - 2 * _KEPT_OUTPUT_BYTES))
         text = redact(self.file.read().decode(errors="replace"))[-_KEPT_OUTPUT_BYTES:]
@@ -43,23 +47,40 @@ def free_host_bytes() -> int:
 
 
 def die_with(parent_pid: int) -> None:
-    """Call it in the child. It holds across exec."""
+    """Have the kernel kill this process when its parent ends. That holds across exec."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     if os.getppid() != parent_pid:  # it ended before that took hold
         os._exit(1)
 
 
-@contextlib.contextmanager
-def tied_process_group(child: subprocess.Popen[bytes] | None = None) -> Iterator[int]:
-    """A process group that is killed after the block, or if this process ends in any way.
+class Lifeline:
+    """A pipe whose closing kills every process group that is tied to it."""
 
-    It is a new one, or else the one that `child` leads, which must not have been waited for.
-    """
-    ends_its_group = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
-    group = child.pid if child else 0
-    with subprocess.Popen(ends_its_group, stdin=subprocess.PIPE, process_group=group) as member:
-        yield group or member.pid
+    def __init__(self) -> None:
+        self._watched, self._held = os.pipe()
+        self._watchdogs: list[subprocess.Popen[bytes]] = []
+
+    def tie(self, leader: subprocess.Popen[bytes] | None = None) -> int:
+        """Tie a new group, or that of a child that has not been waited for. Returns the group."""
+        group = leader.pid if leader else 0
+        command = ["/bin/sh", "-c", _WATCHDOG]
+        self._watchdogs.append(subprocess.Popen(command, stdin=self._watched, process_group=group))
+        return group or self._watchdogs[-1].pid
+
+    def tie_from_inside(self) -> None:
+        """Tie the group of this fork, which its parent cannot enter if it is in a new session."""
+        os.close(self._held)
+        # In the background, so that the program which runs here next has no child of ours.
+        command = ["sh", "-c", f"exec 3<&0 >/dev/null 2>&1; ({_WATCHDOG}) <&3 &"]
+        as_input = [(os.POSIX_SPAWN_DUP2, self._watched, 0)]
+        os.waitpid(os.posix_spawn("/bin/sh", command, {}, file_actions=as_input), 0)
+
+    def close(self) -> None:
+        os.close(self._held)
+        os.close(self._watched)
+        for watchdog in self._watchdogs:
+            watchdog.wait()
 
 
 def run_tied(
@@ -68,9 +89,12 @@ def run_tied(
     folder: Path | str | None = None,
     timeout_s: float | None = None,
 ) -> tuple[int | None, str]:
-    """Run a program to its end. Gives its status, or None if it timed out, and its last lines."""
+    """Run a program, and end all that it started. Returns its status and its last lines.
+
+    The status is None if it timed out.
+    """
     output = Output()
-    with output.file, tied_process_group() as group:
+    with output.file, contextlib.closing(Lifeline()) as lifeline:
         try:
             status = subprocess.call(
                 words,
@@ -80,7 +104,7 @@ def run_tied(
                 stdout=output.file,
                 stderr=output.file,
                 timeout=timeout_s,
-                process_group=group,
+                process_group=lifeline.tie(),
             )
         except subprocess.TimeoutExpired:
             status = None
@@ -88,38 +112,63 @@ def run_tied(
 
 
 @contextlib.contextmanager
-def heeding_interrupts() -> Iterator[None]:
-    """Ctrl-C ends the block as KeyboardInterrupt, also where it first ends a child or is lost."""
-    if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    interrupts, report = [], sys.unraisablehook
+def tied_children(module: ModuleType) -> Iterator[None]:
+    """End all that a library's module starts in the block, after it or with this process.
 
-    def interrupt(number: int, _: object) -> None:
-        interrupts.append(number)
-        raise KeyboardInterrupt
+    Each program leads a group of its own, as asv expects when it ends one that has timed out.
+    """
+    lifelines: dict[subprocess.Popen[bytes], Lifeline] = {}
+    parent = os.getpid()
 
-    def interrupt_again(unraisable: Any) -> None:
-        """Python drops an exception that strikes inside a finalizer."""
-        if unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(_RETRY_S, signal.raise_signal, [signal.SIGINT]).start()
-        else:
-            report(unraisable)
+    def start(command: Any, **options: Any) -> subprocess.Popen[bytes]:
+        for ended in [child for child in lifelines if child.returncode is not None]:
+            lifelines.pop(ended).close()
+        options |= {"process_group": 0, "preexec_fn": lambda: die_with(parent)}
+        child = subprocess.Popen(command, **options)
+        lifelines[child] = Lifeline()
+        lifelines[child].tie(child)
+        return child
 
-    signal.signal(signal.SIGINT, interrupt)
-    sys.unraisablehook = interrupt_again
+    before = module.subprocess
+    vars(module)["subprocess"] = SimpleNamespace(**vars(subprocess) | {"Popen": start})
     try:
         yield
-    except Exception as error:
-        is_deliberate = error.__suppress_context__ and isinstance(
-            error.__context__, KeyboardInterrupt
-        )
-        if interrupts and not (is_deliberate and isinstance(error, CrucibleError)):
-            raise KeyboardInterrupt from None
-        raise
-    else:
-        if interrupts:
-            raise KeyboardInterrupt
     finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        sys.unraisablehook = report
+        vars(module)["subprocess"] = before
+        for lifeline in lifelines.values():
+            lifeline.close()
+
+
+def tie_new_groups() -> None:
+    """From now on, a descendant that leaves this process's group still ends with this process."""
+    lifeline, owner = Lifeline(), os.getpid()
+
+    def then_tie(leave: Callable[[], object] | None) -> Callable[[], None]:
+        def leave_and_tie() -> None:
+            if leave:
+                leave()
+            if os.getpgrp() == os.getpid() != owner:
+                with contextlib.suppress(OSError):  # an ancestor or the program closed the pipe
+                    lifeline.tie_from_inside()
+
+        return leave_and_tie
+
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(start)
+    def start_tied(*arguments: Any, **options: Any) -> None:
+        if options.get("start_new_session") or options.get("process_group") == 0:
+            options["preexec_fn"] = then_tie(options.get("preexec_fn"))
+        start(*arguments, **options)
+
+    subprocess.Popen.__init__ = start_tied  # type: ignore[method-assign]
+    os.setsid, os.setpgrp = then_tie(os.setsid), then_tie(os.setpgrp)
+
+
+def wait_or_kill(child: subprocess.Popen[bytes], grace_s: float) -> None:
+    """Wait for a child that has been told to end, and kill it if that takes too long."""
+    try:
+        child.wait(grace_s)
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()

@@ -14,10 +14,10 @@ from crucible_timer import cache_dir
 from crucible_timer.asv_plugin.conf import config_of
 from crucible_timer.asv_plugin.overlay_type import OverlayType, ending_the_run, spec_of
 from crucible_timer.asv_plugin.results.remarks import say
-from crucible_timer.asv_plugin.tied import tied_children
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError
 from crucible_timer.model.side import Interpreter, Site
+from crucible_timer.processes import tied_children
 from crucible_timer.sides.build.targets import KEPT_AT_LEAST
 from crucible_timer.sides.checkout import check_out
 from crucible_timer.sides.environments.guard import remove_locks
@@ -36,12 +36,12 @@ def install() -> None:
 
     def install_project(self: Any, conf: Any, repo: Any, commit_hash: str) -> None:
         try:
-            with tied_children():
+            with tied_children(util):
                 stock_install(self, conf, _OurCheckouts(repo), commit_hash)
         except GitError as error:
             raise ending_the_run(error) from None
 
-    environment.Environment.create = tied_children()(stock_create)
+    environment.Environment.create = tied_children(util)(stock_create)
     environment.Environment.install_project = install_project
 
 
@@ -67,7 +67,7 @@ class _AsvEnvironment:
         self._sites: dict[str, Site] = {}
         if env.can_install_project():
             _keep_to_ourselves(env._path)
-        with tied_children():
+        with tied_children(util):
             env.create()
 
     def keeps_sides_apart(self) -> bool:
@@ -94,7 +94,7 @@ class _AsvEnvironment:
             return Site(last_paths=tuple(str(p) for p in (tree, tree / "src") if p.is_dir()))
         try:
             if commit:
-                with tied_children():
+                with tied_children(util):
                     self._env.install_project(self._conf, _OurCheckouts(self._repo), commit)
         except util.ProcessError as error:
             if Path(error.args[0]).name == "git":

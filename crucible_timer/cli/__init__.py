@@ -18,8 +18,8 @@ from crucible_timer.cli import commands
 from crucible_timer.errors import CrucibleError, NothingToMeasureError
 from crucible_timer.files import remove_output
 from crucible_timer.git import forget_calling_repository
+from crucible_timer.interrupts import heeding_interrupts
 from crucible_timer.model.verdicts import Exit
-from crucible_timer.processes import heeding_interrupts
 
 
 def build_app(called: str | None = None) -> typer.Typer:

@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 from distributed import Status, get_worker
 
-from crucible_timer.processes import Output
+from crucible_timer.processes import Output, wait_or_kill
 
 # What a nanny sets for Dask's own sake. Each can move a reading.
 _SET_BY_NANNY = {
@@ -96,11 +96,7 @@ def _is_abandoned() -> bool:
 
 def _stop(process: subprocess.Popen[bytes], scratch: str) -> None:
     process.terminate()
-    try:
-        process.wait(_STOP_GRACE_S)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
+    wait_or_kill(process, _STOP_GRACE_S)
     shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from crucible_timer.engine.gpu_lock import take_turn
+from crucible_timer.interrupts import heeding_interrupts
 from crucible_timer.model.side import Context
-from crucible_timer.processes import heeding_interrupts
 from tests.projects import ONE, SCRIPTED, UNLESS_WORSE
 from tests.workflows.suites import run_json
 

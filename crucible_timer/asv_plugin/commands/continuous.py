@@ -23,12 +23,12 @@ from crucible_timer.asv_plugin.commands.compare import (
 from crucible_timer.asv_plugin.results.cells import names_of
 from crucible_timer.config import load_config
 from crucible_timer.git import resolve_commit
+from crucible_timer.interrupts import heeding_interrupts
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts
 from crucible_timer.phrases import printable
 from crucible_timer.present.headline import advice, reasons_unjudged
 from crucible_timer.present.terminal import gates_note
-from crucible_timer.processes import heeding_interrupts
 from crucible_timer.stats.gates import Gap, exit_code, exit_of, gaps_of
 from crucible_timer.suites.selection import Selection
 from crucible_timer.workflows.paired.added import marking_added

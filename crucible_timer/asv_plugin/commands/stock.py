@@ -5,12 +5,12 @@ import os
 from typing import Any
 from unittest import mock
 
-from asv import runner
+from asv import runner, util
 from asv.repo import get_repo
 
 from crucible_timer.asv_plugin.environments import adapt
 from crucible_timer.asv_plugin.results.storage import save_early
-from crucible_timer.asv_plugin.tied import tied_children
+from crucible_timer.processes import tied_children
 
 _SHOW_PATH = "import json, sys; print('\\n' + json.dumps(sys.path))"
 
@@ -22,12 +22,19 @@ def run_stock(benchmarks: Any, env: Any, results: Any, options: dict[str, Any]) 
         save_early(results, only=entry["name"])  # the others may be between their rounds
         stock_log(results, entry, **keywords)
 
-    with (
-        mock.patch.dict(os.environ, _variables(benchmarks._conf, env)),
-        mock.patch.object(runner, "log_benchmark_result", save_and_log),
-        tied_children(),
-    ):
+    env = _WithVariables(env, _variables(benchmarks._conf, env))
+    with mock.patch.object(runner, "log_benchmark_result", save_and_log), tied_children(util):
         runner.run_benchmarks(benchmarks, env, results=results, **options)
+
+
+class _WithVariables:
+    """An environment of asv's, with more variables for the benchmarks that it runs."""
+
+    def __init__(self, env: Any, variables: dict[str, str]) -> None:
+        self._env, self.env_vars = env, variables | env.env_vars
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
 
 
 def _variables(conf: Any, env: Any) -> dict[str, str]:

@@ -12,8 +12,7 @@ from multiprocessing.reduction import recvfds
 
 from crucible_timer.engine.workers.imports import can_fork, preload
 from crucible_timer.engine.workers.messages import End, Fork, HasExited, Loaded, Preload
-from crucible_timer.engine.workers.sessions import tie_new_sessions
-from crucible_timer.processes import die_with
+from crucible_timer.processes import die_with, tie_new_groups
 
 
 def serve_forks(host: Connection) -> tuple[Connection, Fork]:
@@ -67,7 +66,7 @@ def _fork(host: Connection) -> tuple[int, Connection | None]:
     die_with(server_pid)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     faulthandler.enable()
-    tie_new_sessions()
+    tie_new_groups()
     return 0, Connection(connection)
 
 

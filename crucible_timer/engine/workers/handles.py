@@ -27,7 +27,7 @@ from crucible_timer.engine.workers.messages import (
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import temporary_folder
 from crucible_timer.model.side import Context, Interpreter, Site
-from crucible_timer.processes import Output
+from crucible_timer.processes import Output, wait_or_kill
 
 _BOOT_SCRIPT = Path(__file__).with_name("boot.py")
 _STOP_GRACE_S = 5
@@ -108,11 +108,7 @@ class Server:
 
     def close(self) -> None:
         self._connection.close()
-        try:
-            self._process.wait(_STOP_GRACE_S if self._loaded else 0)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        wait_or_kill(self._process, _STOP_GRACE_S if self._loaded else 0)
         self._held.close()
 
     def _start(self) -> None:
