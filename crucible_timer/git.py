@@ -38,7 +38,11 @@ _READERS = (
 
 
 class GitError(CrucibleError):
-    pass
+    """git has failed."""
+
+    def __init__(self, message: str, stderr: str = "") -> None:
+        super().__init__(message)
+        self.stderr = stderr
 
 
 def git_bytes(
@@ -75,7 +79,7 @@ def _run(
         raise CrucibleError("git is not on PATH; install it") from error
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip()
-        raise GitError(f"git {command} failed in {repo}: {cause}")
+        raise GitError(f"git {command} failed in {repo}: {cause}", cause)
     return done.stdout
 
 

@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError
 from crucible_timer.model.side import Interpreter, Site
 from crucible_timer.processes import tied_children
-from crucible_timer.sides.build.targets import KEPT_AT_LEAST
+from crucible_timer.sides.cache import DEFAULT_SIZE, FolderCache
 from crucible_timer.sides.checkout import check_out
 from crucible_timer.sides.environments.guard import remove_locks
 from crucible_timer.sides.isolation.compile_caches import prepare_caches
@@ -65,6 +64,8 @@ class _AsvEnvironment:
         self.spec, self.folder = spec_of(env), Path(env._path)
         self._interpreter: Interpreter | None = None
         self._sites: dict[str, Site] = {}
+        size = max(getattr(conf, "build_cache_size", 0), DEFAULT_SIZE)
+        self._compile_caches = FolderCache(self.folder / "compiled", size)
         if env.can_install_project():
             _keep_to_ourselves(env._path)
         with tied_children(util):
@@ -107,14 +108,12 @@ class _AsvEnvironment:
         return self._site(commit) if commit else Site()
 
     def _site(self, commit: str) -> Site:
-        caches = self.folder / "compiled" / commit
-        if commit not in self._sites or not caches.exists():
+        """Give the commit compile caches of its own."""
+        caches = self._compile_caches.take(commit, lambda _: self._sites.pop(commit, None))
+        self._compile_caches.release(keep=1)
+        if commit not in self._sites:
             environ = os.environ | self._env.env_vars
             self._sites[commit] = Site(prepare_caches(caches, environ, has_guard=False))
-            caches.touch()
-            newest = sorted(caches.parent.iterdir(), key=lambda path: -path.stat().st_mtime)
-            for old in newest[max(getattr(self._conf, "build_cache_size", 0), KEPT_AT_LEAST) :]:
-                shutil.rmtree(old, ignore_errors=True)
         remove_locks(str(caches))  # the environment is ours alone, and runs one worker at a time
         return self._sites[commit]
 

@@ -48,7 +48,7 @@ def _of_patch(repo: Path, patch: str, parents: Sequence[str]) -> str:
                     run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
                 return _commit(run, parent)
             except GitError as error:
-                why = str(error).partition(f"{repo}: ")[2].partition("\n")[0]
+                why = error.stderr.partition("\n")[0]
                 errors.append(f"it does not apply to {parent[:8]}: {why.removeprefix('error: ')}")
     raise PatchError(errors[0])
 

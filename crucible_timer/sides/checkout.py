@@ -64,20 +64,14 @@ def check_out(repo: Path, commit: str, folder: Path, without: Collection[str] = 
     if without:
         _git_in(folder, repo, "read-tree", commit)
         write_files(repo, folder, set(map(str, list_tree(repo, commit))).difference(without))
-        git(folder, "update-ref", "--no-deref", "HEAD", commit)
     else:
-        move_to(repo, commit, folder)
+        _git_in(folder, repo, "read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
+    git(folder, "update-ref", "--no-deref", "HEAD", commit)
     if refs := tags(repo):  # a build may take its version from one
         create_refs(folder, refs)
     for path, entry in list_tree(repo, commit).items():
         if entry.mode == SUBMODULE_MODE:
             _check_out_submodule(repo, path, entry.hash, folder)
-
-
-def move_to(repo: Path, commit: str, folder: Path) -> None:
-    """Write only the files that differ. Submodules and untracked files stay as they are."""
-    _git_in(folder, repo, "read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
-    git(folder, "update-ref", "--no-deref", "HEAD", commit)
 
 
 def write_files(repo: Path, folder: Path, names: Iterable[str]) -> None:

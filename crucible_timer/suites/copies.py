@@ -1,18 +1,16 @@
 """Scratch copies of a commit's files, in which its scripts may write what they like."""
 
-import contextlib
-import fcntl
-import hashlib
 import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self
 
 from crucible_timer.files import remove_path, write_atomically
 from crucible_timer.git import GitError, repository_root
+from crucible_timer.sides.cache import FolderCache, hashed
 from crucible_timer.sides.checkout import check_out, commit_hash, stamps_in, write_files
 from crucible_timer.sides.isolation import links
 from crucible_timer.sides.side import Side
@@ -21,10 +19,9 @@ if TYPE_CHECKING:
     from crucible_timer.config import Config
 
 _KEPT = 12  # a base and the candidates of a ranking
-_STAMPS = "files.json"  # of the copy as it was checked out, which it also marks as complete
+_STAMPS = "files.json"  # of the copy as it was checked out
 _LEVELS_ABOVE = ("above", "parent")  # for what a script writes to ../..
-# Locked for as long as this process lives, so that no other one cleans or removes its copy.
-_in_use: dict[IO[bytes], Path] = {}
+_opened: set[Path] = set()  # the roots of this process's copies
 
 
 def current_commit() -> str | None:
@@ -34,7 +31,7 @@ def current_commit() -> str | None:
 
 def without_roots(text: str) -> str:
     """With the paths into this process's copies as paths within the repository."""
-    for root in _in_use.values():
+    for root in _opened:
         text = text.replace(f"{root}{os.sep}", "")
     return text
 
@@ -52,19 +49,20 @@ class Copies:
     """A commit's workers share one, since a compiler builds anew for sources at another path."""
 
     repo: Path
-    folder: Path
+    cache: FolderCache
 
     @classmethod
     def of(cls, config: "Config") -> Self:
         repo = config.folder("repo", ".")
         root = repository_root(repo if repo.is_dir() else config.path.parent)
-        return cls(root.resolve(), config.folder("env_dir", "env").resolve() / "copies")
+        folder = config.folder("env_dir", "env").resolve() / "copies"
+        return cls(root.resolve(), FolderCache(folder, _KEPT))
 
     def prepare(self, side: Side, added: Mapping[PurePosixPath, bytes]) -> Path:
         """In the host: install the side and make its copy, so that `open` has no git to run."""
         listed = side.install().environ.get(links.VARIABLE)
-        held, root = self._take(side.commit or "HEAD", added, links.Links.read(listed))
-        held.close()
+        root = self._take(side.commit or "HEAD", added, links.Links.read(listed))
+        self.cache.release()
         return root
 
     def open(self, commit: str, added: Mapping[PurePosixPath, bytes]) -> Path:
@@ -72,35 +70,32 @@ class Copies:
 
         Unless another process has the copy open, what earlier scripts wrote there is undone.
         """
-        held, root = self._take(commit, added, links.Links.read(os.environ.get(links.VARIABLE)))
-        _in_use[held] = root
+        root = self._take(commit, added, links.Links.read(os.environ.get(links.VARIABLE)))
+        _opened.add(root)
         return root
 
-    def _take(
-        self, commit: str, added: Mapping[PurePosixPath, bytes], linked: links.Links
-    ) -> tuple[IO[bytes], Path]:
+    def _take(self, commit: str, added: Mapping[PurePosixPath, bytes], linked: links.Links) -> Path:
         commit = commit_hash(self.repo, commit)
-        content = commit, sorted(added.items()), linked.own
-        home = self.folder / hashlib.sha256(repr(content).encode()).hexdigest()[:16]
-        root = home.joinpath(*_LEVELS_ABOVE, self.repo.name)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / "lock").open("wb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            held = home.with_suffix(".used").open("wb")
-            if _is_unused(held):
-                if not self._undo_writes(home, root):
-                    remove_path(home)
-                    check_out(self.repo, commit, root, without=linked.own)
-                    (home / "pytest.ini").touch()  # it ends pytest's search before the user's tree
-                    _save_stamps(home, root)
+        key = hashed(commit, sorted(added.items()), linked.own)
+        root = self.cache.root.joinpath(key, *_LEVELS_ABOVE, self.repo.name)
+
+        def fill(home: Path) -> None:
+            check_out(self.repo, commit, root, without=linked.own)
+            (home / "pytest.ini").touch()  # it ends pytest's search before the user's tree
+            _save_stamps(home, root)
+            _add(root, added)
+
+        def reset(home: Path) -> bool:
+            if is_clean := self._undo_writes(home, root):
                 _add(root, added)
-                self._remove_oldest()
-            links.add_links(root, linked.all)
-            fcntl.flock(held, fcntl.LOCK_SH)
-        return held, root
+            return is_clean
+
+        self.cache.take(key, fill, reset)
+        links.add_links(root, linked.all)
+        return root
 
     def _undo_writes(self, home: Path, root: Path) -> bool:
-        """Returns whether that has left the copy as it was checked out."""
+        """Undo what scripts wrote. Returns whether the copy is now as it was checked out."""
         if not ((home / _STAMPS).exists() and (root / ".git").is_dir()):
             return False
         for kept in (root, root.parent):
@@ -119,21 +114,6 @@ class Copies:
                 return False
             _save_stamps(home, root)
         return True
-
-    def _remove_oldest(self) -> None:
-        marks = sorted(self.folder.glob("*.used"), key=lambda mark: -mark.stat().st_mtime)
-        for mark in marks[_KEPT:]:
-            with mark.open("rb") as file:
-                if _is_unused(file):
-                    remove_path(mark.with_suffix(""))
-                    mark.unlink()
-
-
-def _is_unused(mark: IO[bytes]) -> bool:
-    with contextlib.suppress(BlockingIOError):
-        fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return True
-    return False
 
 
 def _add(root: Path, files: Mapping[PurePosixPath, bytes]) -> None:

@@ -119,7 +119,7 @@ def test_a_build_is_reused_until_the_package_changes_and_a_broken_one_fails_alon
     data = project.commit(files={"kern/table.md": "read at run time"})
     output = project.asv("run", "ALL", environ=OFFLINE, status=2)
     assert seconds_at(project, first, docs, data) == [1e-3] * 3
-    assert len(list(tmp_path.glob(".asv/env/*/targets/*.built"))) == 2
+    assert len(list(tmp_path.glob(".asv/env/*/targets/*/packages"))) == 2
     assert "kern depends on absent, which this Python lacks" in output
     assert "lost.build_meta" in project.cases(broken)[ONE].facts.why
     assert "pyproject.toml: syntax error" in project.cases(garbled)[ONE].facts.why

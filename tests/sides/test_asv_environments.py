@@ -8,7 +8,7 @@ import asv_runner
 import pytest
 
 from crucible_timer.git import git
-from tests.sides.test_caches import KEYED_BY_NAME, LOCKS
+from tests.sides.test_compile_caches import KEYED_BY_NAME, LOCKS
 
 COPY = "import shutil, site; shutil.copy('kern.py', site.getsitepackages()[0])"
 # A build whose own child holds a pipe open for as long as it lives.

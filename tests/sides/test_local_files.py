@@ -121,6 +121,5 @@ def test_a_prepared_copy_opens_without_git_and_without_earlier_writes(project, m
     folder = copies.Copies.of(load_config(project.root / "asv.conf.json"))
     monkeypatch.setenv(links.VARIABLE, project.opened.install(commit).environ[links.VARIABLE])
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(copies, "_in_use", {})
     assert folder.open(commit, {}) == root and (root / "x.npy").read_text() == "input"
     assert not (root / "plots").exists() and not (root.parent / "above.png").exists()

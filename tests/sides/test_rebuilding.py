@@ -1,4 +1,4 @@
-"""Only what changed is built, and the outcome is always what a clean build would give."""
+"""A build is reused or patched only where that gives what a clean build would."""
 
 import shutil
 
@@ -21,11 +21,11 @@ setuptools.setup()
 # As setuptools does, it overlooks headers. It compiles b.c only if there is no b.o at all.
 MAKEFILE = """
 kern/k.so: a.o b.o c.o
-\tcc -shared -o $@ $^
+\tpwd | cksum | cut -d" " -f1 >> $$BUILDS; cc -shared -o $@ $^
 %.o: %.c
-\techo $< >> $$BUILDS; cc -c -fPIC $<
+\tcc -c -fPIC $<
 b.o:
-\techo b.c >> $$BUILDS; cc -c -fPIC b.c
+\tcc -c -fPIC b.c
 """
 RUNS_MAKE = """
 import subprocess
@@ -100,21 +100,21 @@ def test_a_log_file_is_no_edit_and_the_same_edit_is_the_same_commit(project, mon
 
 
 @pytest.mark.skipif(not (shutil.which("cc") and shutil.which("make")), reason="needs cc and make")
-def test_a_compiled_project_builds_only_what_changed_and_is_never_stale(project, built):
+def test_a_compiled_project_is_never_stale_and_always_builds_at_one_path(project, built):
     def source(name, value):
         return {f"{name}.c": f'#include "n.h"\nint {name}() {{ return {value}; }}'}
 
     def after(files):
-        return project.printed(project.commit(files=files), CALL), built()
+        return project.printed(project.commit(files=files), CALL)
 
     files = packaging() | {"Makefile": MAKEFILE, "hooks.py": RUNS_MAKE, "setup.py": ""}
     files["pyproject.toml"] = files["pyproject.toml"].replace('= "backend"', '= "hooks"')
     files |= source("a", 1) | source("b", 1) | source("c", "N") | {"n.h": "#define N 1"}
-    everything = ["a.c", "b.c", "c.c"]
-    assert after(files | {"kern/keep": ""}) == ("1 1 1", everything)
-    assert after({"results.csv": "1,2"}) == ("1 1 1", [])
+    assert after(files | {"kern/keep": ""}) == "1 1 1"
     with pytest.raises(BuildError, match="undeclared"):
         after(source("a", "oops"))
-    assert after(source("a", 2)) == ("2 1 1", ["a.c", "a.c"])
-    assert after({"n.h": "#define N 3"}) == ("2 1 3", everything)
-    assert after(source("b", 4)) == ("2 4 3", everything)
+    assert after(source("a", 2)) == "2 1 1"
+    assert after({"n.h": "#define N 3"}) == "2 1 3"
+    assert after(source("b", 4)) == "2 4 3"
+    paths = built()
+    assert len(paths) == 4 and len(set(paths)) == 1  # or ccache would miss

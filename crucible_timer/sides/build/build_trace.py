@@ -55,17 +55,8 @@ def is_mentioned(repo: Path, commit: str, path: str) -> bool:
     """Whether a file that another program may read, such as a Makefile, names this one."""
     left_out = (*_NOT_BUILD_SCRIPTS, *(["*.py"] if path.endswith(".py") else []))
     places = [f":(exclude){pattern}" for pattern in left_out]
-    return _is_found(repo, "-F", "-e", PurePosixPath(path).name, commit, "--", *places)
-
-
-def is_included(repo: Path, commit: str, path: str) -> bool:
-    name = re.sub(r"\W", ".", PurePosixPath(path).name)
-    return _is_found(repo, "-E", "-e", f'include.*["</]{name}[">]', commit)
-
-
-def _is_found(repo: Path, *arguments: str) -> bool:
     try:
-        git(repo, "grep", "--quiet", "-I", *arguments)
+        git(repo, "grep", "--quiet", "-IF", "-e", PurePosixPath(path).name, commit, "--", *places)
     except GitError as error:
-        return not str(error).endswith(": ")  # it fails in silence only if nothing matches
+        return bool(error.stderr)  # it fails in silence only if nothing matches
     return True

@@ -1,23 +1,26 @@
-"""Making one commit's folder, by the shortest way that gives what a clean build would."""
+"""Making one commit's build: from an earlier one where that is safe, or in a fresh checkout."""
 
+import contextlib
 import importlib.metadata
-import json
 import logging
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.packaged import is_packaged
-from crucible_timer.sides.build.build_dir import Workshop, open_workshop
+from crucible_timer.sides.build.build_trace import BuildTrace
 from crucible_timer.sides.build.key import BuildKey
 from crucible_timer.sides.build.package_files import copy_sources, fill_packages, places_of
-from crucible_timer.sides.build.patching import Manifest, describe_build, patch
+from crucible_timer.sides.build.patching import describe_build, patch
 from crucible_timer.sides.build.recipe import Recipe
-from crucible_timer.sides.build.targets import CHECKOUT, MADE, SCRIPTS
-from crucible_timer.sides.build.unbuilt import Unbuilt
+from crucible_timer.sides.build.targets import Target
+from crucible_timer.sides.build.unbuilt import Unbuilt, find_unbuilt
 from crucible_timer.sides.build.wheel import build_and_install, run_build_command
-from crucible_timer.sides.checkout import list_tree, stamps_in, write_files
+from crucible_timer.sides.checkout import check_out, list_tree, stamps_in, write_files
 from crucible_timer.sides.environments.console_scripts import write_scripts
 from crucible_timer.sides.environments.venv import Venv
 from crucible_timer.sides.side import BuildError
@@ -26,101 +29,108 @@ _log = logging.getLogger(__name__)
 _warned_of: set[str] = set()
 
 
-def build_target(
-    venv: Venv,
-    recipe: Recipe,
-    commit: str,
-    key: BuildKey,
-    linked: Collection[str],
-    earlier: Iterable[tuple[Path, Manifest]],
-    target: Path,
-) -> Manifest | Unbuilt:
-    """`linked` are tracked files that need no copy in the target, as it will have links."""
-    made: Manifest | Unbuilt | None = patch(recipe.repo, commit, key, earlier, target)
-    if recipe.build:
-        # In a checkout that stays, since a binary may find its libraries by their whole paths.
-        workshop = Workshop(target.with_suffix(CHECKOUT), recipe, commit, key)
-        made = _build(venv, recipe, commit, key, linked, workshop, target)
-    elif made is None:
-        with open_workshop(venv.folder, recipe, commit, key) as workshop:
-            made = _build(venv, recipe, commit, key, linked, workshop, target)
-    write_scripts(target.with_suffix(SCRIPTS), venv.python, target)
-    for found in importlib.metadata.distributions(path=[str(target)]):
-        for missing in set(venv.host.unmet(found.requires or ())) - _warned_of:
-            _warned_of.add(missing)
-            _log.warning(
-                f"{found.name} depends on {missing}, which this Python lacks; an overlay "
-                f"does not fetch it, so run `pip install '{missing}'` if the benchmarks need it"
-            )
-    return made
+@dataclass(frozen=True)
+class Builder:
+    """Builds one commit in one venv."""
 
+    venv: Venv
+    recipe: Recipe
+    commit: str
+    key: BuildKey
+    linked: Collection[str]  # tracked files that need no copy, as the build will have links
 
-def _build(
-    venv: Venv,
-    recipe: Recipe,
-    commit: str,
-    key: BuildKey,
-    linked: Collection[str],
-    workshop: Workshop,
-    target: Path,
-) -> Manifest | Unbuilt:
-    source = workshop.folder / recipe.subdir
-    made_in_place: list[str] = []
-    filled: dict[str, str] = {}
+    def build(self, target: Target, earlier: Iterable[Target]) -> None:
+        """Fill the target, by patching one of the `earlier` builds if any will do."""
+        target.packages.mkdir()
+        donors = ((one.packages, manifest) for one in earlier if (manifest := one.manifest()))
+        if patched := patch(self.recipe.repo, self.commit, self.key, donors, target.packages):
+            target.save(patched.unbuilt, patched)
+        elif self.recipe.build:
+            # In a checkout that stays, since a binary may find its libraries by their whole paths.
+            self._build_in(target.checkout, target)
+        else:
+            with self._shared_checkout() as checkout:
+                self._build_in(checkout, target)
+        write_scripts(target.scripts, self.venv.python, target.packages)
+        self._warn_of_missing_dependencies(target)
 
-    def run() -> None:
-        nonlocal filled
-        _log.info(f"Building {commit[:8]}")
-        shutil.rmtree(target)
-        target.mkdir()
-        with workshop.trace.recording(workshop.folder) as tracing:
-            build_and_install(venv, recipe, {"ASV_COMMIT": commit, **tracing}, source, target)
-        tree = {} if recipe.check_out else list_tree(recipe.repo, commit)
-        tracked = set(key.inputs or map(str, tree)).difference(linked)
-        places = places_of(target, tree, recipe.subdir)
-        filled = fill_packages(target, workshop.folder, places, tracked, made_in_place)
+    @contextlib.contextmanager
+    def _shared_checkout(self) -> Iterator[Path]:
+        """Lock the folder in which builds run. ccache needs its path to stay the same.
 
-    def resumes() -> bool:
+        There is a second one for builds that may run beside another.
+        """
+        folder = self.venv.folder / "project"
         try:
-            run()
-        except BuildError as error:
-            if not workshop.is_the_edit_s_fault(str(error)):
-                return False  # not every build can run twice in one folder
-            workshop.keep(worked=False)
-            raise
-        return workshop.is_up_to_date(target)
+            held = FileLock(f"{folder}.lock").acquire(blocking=self.key.builds_alone)
+        except Timeout:
+            folder = self.venv.folder / "project-2"
+            held = FileLock(f"{folder}.lock").acquire()
+        with held:
+            yield folder
 
-    if not (workshop.resume() and resumes()):
-        workshop.start_afresh(without=() if recipe.build else linked)
+    def _build_in(self, checkout: Path, target: Target) -> None:
+        """Check the commit out afresh, so that nothing stale can be linked, and build it."""
+        recipe, source = self.recipe, checkout / self.recipe.subdir
+        left_out = () if recipe.build else self.linked
+        if recipe.check_out:
+            recipe.check_out(str(checkout), self.commit)
+        else:
+            check_out(recipe.repo, self.commit, checkout, left_out)
         if not source.is_dir():
-            _log.warning(f'{commit[:8]} has no folder {recipe.subdir}, which "repo_subdir" names')
-            return Unbuilt()  # the project may begin at a later commit
-        if recipe.build:
-            made_in_place = _build_in_place(venv, recipe, commit, workshop.folder, target)
+            _log.warning(
+                f'{self.commit[:8]} has no folder {recipe.subdir}, which "repo_subdir" names'
+            )
+            target.save(Unbuilt())  # the project may begin at a later commit
+            return
+        unbuilt = find_unbuilt(checkout, recipe.subdir, recipe.name)
+        made = self._build_in_place(checkout, target) if recipe.build else []
         if not _needs_build(recipe, source):
-            copy_sources(source, target)
-            return workshop.unbuilt
-        write_files(recipe.repo, workshop.folder, () if recipe.build else linked)
-        run()
-    workshop.keep(worked=True)
-    unbuilt = workshop.unbuilt
-    return describe_build(target, key, unbuilt, workshop.trace, filled) if key.inputs else unbuilt
+            copy_sources(source, target.packages)
+            target.save(unbuilt, made_in_place=made)
+            return
+        write_files(recipe.repo, checkout, left_out)
+        trace, filled = self._install_wheel(checkout, target, made)
+        manifest = None
+        if self.key.inputs:
+            manifest = describe_build(target.packages, self.key, unbuilt, trace, filled)
+        target.save(unbuilt, manifest, made)
 
+    def _build_in_place(self, checkout: Path, target: Target) -> list[str]:
+        """Run the user's build command. Returns the new folders, and the other files it wrote."""
+        _log.info(f"Running `{self.recipe.build}` at {self.commit[:8]}")
+        before = stamps_in(checkout)
+        run_build_command(self.venv, self.recipe, self.commit, checkout, target.packages)
+        return [
+            name
+            for name, stamp in stamps_in(checkout).items()
+            if stamp != before.get(name) and ("/" not in name or name.rpartition("/")[0] in before)
+        ]
 
-def _build_in_place(
-    venv: Venv, recipe: Recipe, commit: str, checkout: Path, target: Path
-) -> list[str]:
-    """Run the user's build command. Returns the new folders, and the other files that it wrote."""
-    _log.info(f"Running `{recipe.build}` at {commit[:8]}")
-    before = stamps_in(checkout)
-    run_build_command(venv, recipe, commit, checkout, target)
-    made = [
-        name
-        for name, stamp in stamps_in(checkout).items()
-        if stamp != before.get(name) and ("/" not in name or name.rpartition("/")[0] in before)
-    ]
-    target.with_suffix(MADE).write_text(json.dumps(made))
-    return made
+    def _install_wheel(
+        self, checkout: Path, target: Target, made: Collection[str]
+    ) -> tuple[BuildTrace, dict[str, str]]:
+        """Build and unpack it. Returns its trace, and where we put the files that it left out."""
+        _log.info(f"Building {self.commit[:8]}")
+        recipe, packages, trace = self.recipe, target.packages, BuildTrace()
+        shutil.rmtree(packages)  # the build command may have installed into it
+        packages.mkdir()
+        with trace.recording(checkout) as tracing:
+            variables = {"ASV_COMMIT": self.commit, **tracing}
+            build_and_install(self.venv, recipe, variables, checkout / recipe.subdir, packages)
+        tree = {} if recipe.check_out else list_tree(recipe.repo, self.commit)
+        tracked = set(self.key.inputs or map(str, tree)).difference(self.linked)
+        places = places_of(packages, tree, recipe.subdir)
+        return trace, fill_packages(packages, checkout, places, tracked, made)
+
+    def _warn_of_missing_dependencies(self, target: Target) -> None:
+        for found in importlib.metadata.distributions(path=[str(target.packages)]):
+            for missing in set(self.venv.host.unmet(found.requires or ())) - _warned_of:
+                _warned_of.add(missing)
+                _log.warning(
+                    f"{found.name} depends on {missing}, which this Python lacks; an overlay "
+                    f"does not fetch it, so run `pip install '{missing}'` if the benchmarks need it"
+                )
 
 
 def _needs_build(recipe: Recipe, source: Path) -> bool:

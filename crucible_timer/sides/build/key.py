@@ -12,9 +12,9 @@ from pathlib import Path, PurePosixPath
 from crucible_timer.git import changed_paths, try_git
 from crucible_timer.sides.build.recipe import Recipe
 from crucible_timer.sides.build.tools import declared_requirements, name_of
+from crucible_timer.sides.cache import hashed
 from crucible_timer.sides.checkout import SYMLINK_MODE, TreeEntry, list_tree
 from crucible_timer.sides.environments.host import Host
-from crucible_timer.sides.shelf import hashed
 from crucible_timer.sides.side import BuildError
 
 _READ_BY_PEOPLE = re.compile(
@@ -24,7 +24,7 @@ _READ_BY_PEOPLE = re.compile(
 _RUNS_ITS_OWN_CODE = {"setup.py", "CMakeLists.txt", "meson.build", "Cargo.toml", "hatch_build.py"}
 # setuptools runs these plugins whether or not a project asks for them.
 _PLUGIN_GROUPS = ("setuptools.file_finders", "setuptools.finalize_distribution_options")
-SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
+_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 _COMPILERS_VARIABLE = re.compile(
     r"CC|CXX|(C|CXX|CPP|LD|CUDA)FLAGS|CUDA_HOME|CUDACXX|NVCC_\w+|TORCH_CUDA_ARCH_LIST|CMAKE_ARGS"
 )
@@ -50,7 +50,7 @@ class BuildKey:
     @property
     def compiles(self) -> bool:
         names = {path.rpartition("/")[2] for path in self.inputs}
-        has_sources = any(name.endswith(SOURCE_SUFFIXES) for name in names)
+        has_sources = any(name.endswith(_SOURCE_SUFFIXES) for name in names)
         return has_sources and not names.isdisjoint(_RUNS_ITS_OWN_CODE)
 
     @property

@@ -1,133 +1,84 @@
-"""The overlay's built commits, and how long a build is kept."""
+"""One built commit, as it lies in an overlay's cache."""
 
+import functools
 import importlib.machinery
-import json
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
-from filelock import FileLock
-
-from crucible_timer.files import remove_path, write_atomically
-from crucible_timer.sides.build.hints import read_note, write_note
+from crucible_timer.errors import CrucibleError
+from crucible_timer.files import read_json, write_atomically
+from crucible_timer.model.codec import MismatchError, decode, encode
 from crucible_timer.sides.build.patching import Manifest
 from crucible_timer.sides.build.unbuilt import Unbuilt
-from crucible_timer.sides.shelf import hold, newest_first, withdraw
 
-SCRIPTS, _CACHES = ".bin", ".cache"  # the suffixes of the folders beside a build
-CHECKOUT, MADE = ".tree", ".made"  # where --build ran, and the list of what it wrote there
-LINKS, _MANIFEST = ".links", ".files"
-KEPT_AT_LEAST = 8
-# Open files that lock the builds this process used last, so that no other run removes them.
-_in_use: dict[Path, IO[bytes]] = {}
-_most_in_use = KEPT_AT_LEAST
-
-
-def hold_at_least(count: int) -> None:
-    """For a measurement of that many sides, none of whose builds may go while it runs."""
-    global _most_in_use
-    _most_in_use = max(_most_in_use, count)
+_SUMMARY, _MANIFEST = "build.json", "manifest.json"
 
 
 @dataclass(frozen=True)
-class Target:
-    paths: tuple[Path, ...]  # to put on sys.path
-    modules: frozenset[str]
-    distributions: tuple[str, ...]
+class _Summary:
     unbuilt: Unbuilt
-    scripts: Path
-    caches: Path
+    made_in_place: Sequence[str]
+
+
+class Target:
+    """The folders of one build. What they hold can be asked once `save` has been called."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.packages = folder / "packages"  # the unpacked wheel, or a copy of the sources
+        self.scripts = folder / "bin"
+        self.caches = folder / "cache"
+        self.checkout = folder / "checkout"  # where --build ran
+        self.links_file = folder / "links.json"
+
+    def save(
+        self, unbuilt: Unbuilt, manifest: Manifest | None = None, made_in_place: Sequence[str] = ()
+    ) -> None:
+        """Record what the build has found out."""
+        write_atomically(self.folder / _SUMMARY, encode(_Summary(unbuilt, made_in_place)).encode())
+        if manifest:
+            write_atomically(self.folder / _MANIFEST, encode(manifest).encode())
+
+    def manifest(self) -> Manifest | None:
+        """Read what another commit needs to reuse this build. A damaged file counts as none."""
+        try:
+            return decode(read_json(self.folder / _MANIFEST), Manifest)
+        except (CrucibleError, MismatchError):
+            return None
 
     @property
-    def folder(self) -> Path:
-        return self.paths[0]
+    def unbuilt(self) -> Unbuilt:
+        return self._summary.unbuilt
 
+    @property
     def made_in_place(self) -> dict[str, str]:
         """Where each file is that --build has written, by its path in the repository."""
-        listed, checkout = self.folder.with_suffix(MADE), self.folder.with_suffix(CHECKOUT)
-        names = json.loads(listed.read_bytes()) if listed.exists() else []
-        return {name: str(checkout / name) for name in names}
+        return {name: str(self.checkout / name) for name in self._summary.made_in_place}
 
-    @classmethod
-    def at(cls, folder: Path) -> "Target":
-        distributions = tuple(path.name.partition("-")[0] for path in folder.glob("*.dist-info"))
-        has_src = not distributions and (folder / "src").is_dir()
-        paths = (folder, folder / "src") if has_src else (folder,)
+    @property
+    def distributions(self) -> list[str]:
+        return [path.name.partition("-")[0] for path in self.packages.glob("*.dist-info")]
+
+    @property
+    def paths(self) -> list[Path]:
+        """The folders to put on sys.path."""
+        has_src = not self.distributions and (self.packages / "src").is_dir()
+        return [self.packages, self.packages / "src"] if has_src else [self.packages]
+
+    @functools.cached_property
+    def modules(self) -> frozenset[str]:
+        """The top-level modules that it provides."""
         suffixes = tuple(importlib.machinery.all_suffixes())
-        modules = {
+        names = frozenset(
             child.name.partition(".")[0]
-            for path in paths
+            for path in self.paths
             for child in path.iterdir()
             if child.name.endswith(suffixes) or (child / "__init__.py").is_file()
-        }
-        unbuilt = Unbuilt(**json.loads(folder.with_suffix(".built").read_bytes()))
-        own = folder.with_suffix(SCRIPTS), folder.with_suffix(_CACHES)
-        return cls(
-            paths, frozenset(modules - sys.stdlib_module_names), distributions, unbuilt, *own
         )
+        return names - sys.stdlib_module_names
 
-
-class Targets:
-    """`add` needs a lock of the caller's, which keeps others from adding the same build."""
-
-    def __init__(self, folder: Path, size: int, lock: Callable[[], FileLock]) -> None:
-        self._folder, self._size, self._lock = folder, max(size, KEPT_AT_LEAST), lock
-
-    def is_held(self, key: str) -> bool:
-        """Whether this process is already using the build. It then counts as the last used."""
-        if held := _in_use.pop(stamp := self._folder / f"{key}.built", None):
-            _in_use[stamp] = held
-        return bool(held)
-
-    def get(self, key: str) -> Target | None:
-        with self._lock():
-            return self._hold(key)
-
-    def manifests(self) -> Iterator[tuple[Path, Manifest]]:
-        """Of the builds that have one, the last used first."""
-        with self._lock():
-            stamps = newest_first(self._folder)
-        for stamp in stamps:
-            if manifest := read_note(stamp.with_suffix(_MANIFEST), Manifest):
-                yield stamp.with_suffix(""), manifest
-
-    def _hold(self, key: str) -> Target | None:
-        stamp = self._folder / f"{key}.built"
-        if not stamp.exists():
-            return None
-        if stamp in _in_use:
-            return Target.at(self._folder / key)
-        if len(_in_use) >= _most_in_use:
-            _in_use.pop(next(iter(_in_use))).close()
-        _in_use[stamp] = hold(stamp)
-        return Target.at(self._folder / key)
-
-    def add(self, key: str, fill: Callable[[Path], Manifest | Unbuilt]) -> Target:
-        folder = self._folder / key
-        _remove(folder)
-        folder.mkdir(parents=True)
-        try:
-            made = fill(folder)
-        except BaseException:
-            _remove(folder)
-            raise
-        if isinstance(made, Manifest):
-            write_note(folder.with_suffix(_MANIFEST), made)
-            made = made.unbuilt
-        with self._lock():
-            self._remove_oldest()
-            write_atomically(folder.with_suffix(".built"), json.dumps(asdict(made)).encode())
-            target = self._hold(key)
-        assert target
-        return target
-
-    def _remove_oldest(self) -> None:
-        for stamp in filter(withdraw, newest_first(self._folder)[self._size - 1 :]):
-            _remove(stamp.with_suffix(""))
-
-
-def _remove(folder: Path) -> None:
-    for suffix in (_MANIFEST, LINKS, MADE, "", SCRIPTS, _CACHES, CHECKOUT):
-        remove_path(folder.with_suffix(suffix))
+    @functools.cached_property
+    def _summary(self) -> _Summary:
+        return decode(read_json(self.folder / _SUMMARY), _Summary)

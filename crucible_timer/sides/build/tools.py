@@ -1,5 +1,6 @@
 """The build requirements that this Python lacks, installed in a folder that only builds see."""
 
+import functools
 import logging
 import shlex
 from collections.abc import Iterable, Mapping
@@ -9,11 +10,10 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from crucible_timer.files import temporary_folder
+from crucible_timer.sides.cache import FolderCache, hashed
 from crucible_timer.sides.environments.host import Host
 from crucible_timer.sides.environments.installer import Pip, PipError
 from crucible_timer.sides.environments.venv import Venv
-from crucible_timer.sides.shelf import hashed
 from crucible_timer.sides.side import BuildError, MissingToolsError
 
 # What is compiled against one torch cannot be loaded by another.
@@ -44,13 +44,14 @@ def lacking(host: Host, requirements: Iterable[str]) -> list[str]:
 
 
 def supply(venv: Venv, missing: list[str], timeout_s: float) -> Path:
-    """A folder for PYTHONPATH."""
+    """Install the missing requirements, once. Returns a folder for PYTHONPATH."""
     # The folder holds only what the host lacked when it was made.
-    host = venv.host
-    folder = venv.folder / "build-tools" / hashed(missing, sorted(host.packages.items()))
-    if folder.exists():
-        return folder
+    key = hashed(missing, sorted(venv.host.packages.items()))
+    fetch = functools.partial(_fetch, venv, missing, timeout_s)
+    return FolderCache(venv.folder / "build-tools").take(key, fetch)
 
+
+def _fetch(venv: Venv, missing: list[str], timeout_s: float, folder: Path) -> None:
     def refuse(why: str) -> MissingToolsError:
         return MissingToolsError(
             f"the build needs {', '.join(missing)}, which this Python lacks and which could not "
@@ -60,18 +61,11 @@ def supply(venv: Venv, missing: list[str], timeout_s: float) -> Path:
     if any(name_of(text) == "torch" for text in missing):
         raise refuse("An overlay never installs torch.")
     _log.warning(f"Fetching what the build needs and this Python lacks: {', '.join(missing)}")
-    folder.parent.mkdir(exist_ok=True)
-    pip = Pip(host, venv.python, venv.environ(venv.build_variables), timeout_s)
-    pins = [f"{name}=={v}" for name in _ONLY_THE_HOST_S if (v := host.version_of(name))]
-    with temporary_folder(folder.parent) as scratch:
-        draft = scratch / "tools"
-        try:
-            if "torch" in (chosen := pip.resolve([*missing, *pins])):
-                raise refuse("It depends on torch, which an overlay never installs.")
-            pip.install(missing, chosen, draft)
-        except PipError as error:
-            raise refuse(str(error)) from error
-        with venv.lock():
-            if not folder.exists():  # the other side's build may have come first
-                draft.rename(folder)
-    return folder
+    pip = Pip(venv.host, venv.python, venv.environ(venv.build_variables), timeout_s)
+    pins = [f"{name}=={v}" for name in _ONLY_THE_HOST_S if (v := venv.host.version_of(name))]
+    try:
+        if "torch" in (chosen := pip.resolve([*missing, *pins])):
+            raise refuse("It depends on torch, which an overlay never installs.")
+        pip.install(missing, chosen, folder)
+    except PipError as error:
+        raise refuse(str(error)) from error

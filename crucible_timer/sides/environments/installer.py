@@ -61,7 +61,7 @@ class Pip:
                 exact.append(f"{name}=={one['metadata']['version']}")
             elif not one["requested"]:
                 exact.append(f"{name} @ {source_of(one['download_info'])}")
-        into.mkdir(parents=True)
+        into.mkdir(exist_ok=True)
         if exact:
             self._run(*_INSTALL, "--no-deps", "--target", str(into), *exact)
 

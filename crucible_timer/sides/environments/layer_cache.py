@@ -11,56 +11,55 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.files import read_json
-from crucible_timer.model.codec import decode
+from crucible_timer.files import read_json, write_atomically
+from crucible_timer.model.codec import decode, encode
 from crucible_timer.model.side import without_password
-from crucible_timer.sides import shelf
-from crucible_timer.sides.build.hints import write_note
+from crucible_timer.sides.cache import FolderCache, hashed
 from crucible_timer.sides.environments.installer import Pip, PipError, index_name
 from crucible_timer.sides.environments.layer import Layer, fit_over
 
 _URL = re.compile(r"[a-z][\w+]*:/\S+")
 _EXTRAS_OR_MARKER = re.compile(r"(\[[\w,. -]*\])?\s*(;.*)?$")
 _NEVER_INSTALLED = re.compile(r"\..*|__pycache__|.*\.egg-info")
+_DESCRIPTION = "layer.json"
 _log = logging.getLogger(__name__)
 
 
-def layer_for(requirements: Sequence[str], pip: Pip, home: Path) -> Layer:
+def layer_for(requirements: Sequence[str], pip: Pip, cache: FolderCache) -> Layer:
     if all(index_name(text) and pip.host.meets_in_full(text) for text in requirements):
         return Layer()
     named = without_password(shlex.join(requirements))
     try:
-        return _cached_layer(requirements, named, pip, home)
+        return _cached_layer(requirements, named, pip, cache)
     except PipError as error:
         raise CrucibleError(f"cannot install {named}; pip says\n{error}") from error
 
 
-def _cached_layer(requirements: Sequence[str], named: str, pip: Pip, home: Path) -> Layer:
+def _cached_layer(requirements: Sequence[str], named: str, pip: Pip, cache: FolderCache) -> Layer:
     paths = [local_path(text, pip.folder or Path()) for text in requirements]
     # A branch or a download may have moved since, and only pip can tell.
     may_move = any(not (path or index_name(t)) for t, path in zip(requirements, paths, strict=True))
     chosen = pip.resolve(requirements) if may_move else None
-    folder = home / shelf.hashed(
+    key = hashed(
         requirements,
         [_fingerprint(path) for path in paths if path],
         [one["download_info"] for one in (chosen or {}).values()],
         [pip.host.version, pip.host.path, sorted(pip.host.packages.items())],
         sorted(one for one in pip.environ.items() if re.match("PIP_.*(INDEX|LINKS|PRE)", one[0])),
     )
-    # The server imports ahead only what is in a folder of this name.
-    packages, note = folder / "site-packages", folder / "layer.json"
 
-    def fill() -> None:
+    def fill(folder: Path) -> None:
+        # The server imports ahead only what is in a folder of this name.
+        packages = folder / "site-packages"
         _log.warning(f"Installing {named} into a layer, once")
         # So that what an interrupted pip leaves behind goes with the layer.
         with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
             here = replace(pip, environ={**pip.environ, "TMPDIR": scratch})
             lacking = here.resolve(requirements) if chosen is None else chosen
             here.install(requirements, lacking, packages)
-        write_note(note, fit_over(pip.host, packages))
+        write_atomically(folder / _DESCRIPTION, encode(fit_over(pip.host, packages)).encode())
 
-    shelf.take(folder, fill)
-    return decode(read_json(note), Layer)
+    return decode(read_json(cache.take(key, fill) / _DESCRIPTION), Layer)
 
 
 def local_path(requirement: str, start: Path) -> Path | None:

@@ -12,11 +12,12 @@ from filelock import FileLock
 
 from crucible_timer.cache_dir import cache_home, mark_in_use
 from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
-from crucible_timer.sides.build.builder import build_target
+from crucible_timer.sides.build.builder import Builder
 from crucible_timer.sides.build.key import BuildKey, build_key
 from crucible_timer.sides.build.package_files import places_of, relink
 from crucible_timer.sides.build.recipe import Recipe
-from crucible_timer.sides.build.targets import LINKS, Target, Targets
+from crucible_timer.sides.build.targets import Target
+from crucible_timer.sides.cache import DEFAULT_SIZE, FolderCache
 from crucible_timer.sides.checkout import list_tree
 from crucible_timer.sides.environments import guard
 from crucible_timer.sides.environments.host import other_checkouts
@@ -28,6 +29,13 @@ from crucible_timer.sides.isolation.missing_code import require_ignored_code
 from crucible_timer.sides.side import BuildError
 
 _log = logging.getLogger(__name__)
+_most_held = DEFAULT_SIZE  # an overlay lets go of its older builds, so that they can be removed
+
+
+def hold_at_least(count: int) -> None:
+    """Keep that many builds from being removed, for a measurement with that many sides."""
+    global _most_held
+    _most_held = max(_most_held, count)
 
 
 class Overlay:
@@ -40,7 +48,7 @@ class Overlay:
 
     def __init__(self, spec: EnvironmentSpec, venv: Venv, recipe: Recipe) -> None:
         self.spec, self.folder, self.venv, self.recipe = spec, venv.folder, venv, recipe
-        self._targets = Targets(venv.folder / "targets", recipe.kept_builds, venv.lock)
+        self._targets = FolderCache(venv.folder / "targets", max(recipe.kept_builds, DEFAULT_SIZE))
         self._keys: dict[str, BuildKey] = {}
         self._local: dict[str, LocalFiles] = {}
         self._failures: dict[str, BuildError] = {}
@@ -61,9 +69,11 @@ class Overlay:
     def install(self, commit: str | None) -> Site:
         if commit is None:
             return Site()
-        key = self._key(commit)
-        if commit not in self._sites or not self._targets.is_held(key.name):
-            self._sites[commit] = self._site(commit, self._build(commit, key))
+        name = self._key(commit).name
+        was_held, target = self._targets.holds(name), self._build(commit, name)
+        self._targets.release(keep=_most_held)
+        if commit not in self._sites or not was_held:
+            self._sites[commit] = self._site(commit, target)
         return self._sites[commit]
 
     @functools.cached_property
@@ -79,14 +89,14 @@ class Overlay:
 
     def _link_local_files(self, commit: str, target: Target) -> Path:
         """Returns the file that lists the links, for the commit's scratch copy to have them too."""
-        recipe, local, file = self.recipe, self._local[commit], target.folder.with_suffix(LINKS)
-        require_ignored_code(recipe, commit, local.code, target.folder)
-        own = {name: str(recipe.repo / name) for name in local.unchanged} | target.made_in_place()
+        recipe, local, file = self.recipe, self._local[commit], target.links_file
+        require_ignored_code(recipe, commit, local.code, target)
+        own = {name: str(recipe.repo / name) for name in local.unchanged} | target.made_in_place
         shared = {name: str(recipe.repo / name) for name in local.data}
         old, new = links.Links.read(file), links.Links(own, shared)
         if old != new:
-            places = places_of(target.folder, list_tree(recipe.repo, commit), recipe.subdir)
-            relink(target.folder, places, old, new)
+            places = places_of(target.packages, list_tree(recipe.repo, commit), recipe.subdir)
+            relink(target.packages, places, old, new)
             new.write(file)
         return file
 
@@ -117,19 +127,21 @@ class Overlay:
         }
         return Site(environ, guard.MODULE, names.union(unbuilt))
 
-    def _build(self, commit: str, key: BuildKey) -> Target:
-        targets, name, linked = self._targets, key.name, self._local[commit].unchanged
-        fill = functools.partial(
-            build_target, self.venv, self.recipe, commit, key, linked, targets.manifests()
-        )
-        if target := targets.get(name):
-            return target
+    def _build(self, commit: str, name: str) -> Target:
+        """Take the commit's build from the cache, and make it first if need be."""
+
+        def fill(folder: Path) -> None:
+            key = self._key(commit)
+            builder = Builder(self.venv, self.recipe, commit, key, self._local[commit].unchanged)
+            # So that one of a family is built, and the others are patched from it. There are few
+            # names, as a lock's file stays.
+            with FileLock(self.folder / f"family-{key.family[:2]}.lock"):
+                builder.build(Target(folder), map(Target, self._targets.folders()))
+
         if name in self._failures:
             raise self._failures[name]
         try:
-            # Few names, as a lock's file stays.
-            with FileLock(self.folder / f"family-{key.family[:2]}.lock"):
-                return targets.get(name) or targets.add(name, fill)
+            return Target(self._targets.take(name, fill))
         except BuildError as error:
             self._failures[name] = error
             _log.error(f"{commit[:8]}: {error}")

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.side import Variation
-from crucible_timer.sides import shelf
+from crucible_timer.sides.cache import FolderCache, hashed
 from crucible_timer.sides.environments.host import Host
 from crucible_timer.sides.environments.import_check import ExpectedPackage
 from crucible_timer.sides.environments.installer import Pip, index_name
@@ -34,10 +34,12 @@ class VariedOverlay(Overlay):
         self.variation, variables = variation, dict(variation.variables)
         if ours := variables.keys() & {*OWN_FOLDERS, *_CACHES, *_CACHES_IF_SET}:
             raise CrucibleError(f"{min(ours)} cannot be set: each side is given a cache of its own")
+        self._layers = FolderCache(usual.folder / "layers")
+        self._venvs = FolderCache(usual.folder / "varied")
         pip = pip_for(usual, variation)
         host, layer = pip.host, Layer()
         if variation.requirements:
-            layer = layer_for(variation.requirements, pip, usual.folder / "layers")
+            layer = layer_for(variation.requirements, pip, self._layers)
             first = (layer.packages,)
             host = replace(host, path=first + host.path, site_dirs=first + host.site_dirs)
             host = replace(host, scripts=(f"{layer.packages}/bin", *host.scripts))
@@ -48,7 +50,7 @@ class VariedOverlay(Overlay):
             if canonicalize_name(name.removeprefix("pip+")) not in (*self.asked, *layer.versions)
         }
         identity = host.python, host.version, host.path, host.version_of("torch"), matrix, variables
-        home = usual.folder / "varied" / shelf.hashed(*identity)
+        home = self._venvs.root / hashed(*identity)
         caches = _CACHES | {k: part for k, part in _CACHES_IF_SET.items() if k in os.environ}
         own_caches = {name: str(home / part) for name, part in caches.items()}
         venv = replace(
@@ -60,7 +62,7 @@ class VariedOverlay(Overlay):
             requirements=matrix,
             variables={**usual.venv.variables, **variables, **own_caches},
         )
-        shelf.take(home, venv.create)
+        self._venvs.take(home.name, lambda _: venv.create())
         super().__init__(usual.spec, venv, usual.recipe)
         if pip.host != usual.venv.host:
             _lend(usual.venv.host, venv)
@@ -87,9 +89,10 @@ class VariedOverlay(Overlay):
         ]
 
     def discard(self) -> None:
-        shelf.discard(self.folder.parent)
+        """Remove its venv and its layer from the cache."""
+        self._venvs.discard(self.folder.parent.name)
         if self.venv.layer.packages:
-            shelf.discard(Path(self.venv.layer.packages).parent)
+            self._layers.discard(Path(self.venv.layer.packages).parent.name)
 
 
 def pip_for(usual: Overlay, variation: Variation) -> Pip:

@@ -18,11 +18,11 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import write_atomically
 from crucible_timer.processes import run_tied
 from crucible_timer.sides.build import tracer
+from crucible_timer.sides.cache import hashed
 from crucible_timer.sides.environments import guard
 from crucible_timer.sides.environments.console_scripts import write_entry_points
 from crucible_timer.sides.environments.host import Host
 from crucible_timer.sides.environments.layer import Layer
-from crucible_timer.sides.shelf import hashed
 
 _log = logging.getLogger(__name__)
 
@@ -56,12 +56,9 @@ class Venv:
     def is_ready(self) -> bool:
         return (self.folder / "ready").exists() and Path(self.python).exists()
 
-    def lock(self) -> FileLock:
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        return FileLock(f"{self.folder}.lock")
-
     def create(self) -> None:
-        with self.lock():
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self.folder}.lock"):
             if not self.is_ready:
                 shutil.rmtree(self.folder, ignore_errors=True)
                 self._set_up()

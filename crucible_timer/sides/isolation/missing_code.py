@@ -19,7 +19,7 @@ from pathlib import Path, PurePosixPath
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import read_blobs
 from crucible_timer.sides.build.recipe import Recipe
-from crucible_timer.sides.build.targets import CHECKOUT
+from crucible_timer.sides.build.targets import Target
 from crucible_timer.sides.checkout import list_tree
 from crucible_timer.sides.isolation.local_files import is_compiled
 
@@ -69,12 +69,12 @@ class _Module:
 
 
 def require_ignored_code(
-    recipe: Recipe, commit: str, ignored: Collection[str], target: Path
+    recipe: Recipe, commit: str, ignored: Collection[str], target: Target
 ) -> None:
     """Raise if the suite's code names an ignored file that the build in `target` has not made."""
     repo = recipe.repo
     lacking = [path for path in map(PurePosixPath, ignored) if _can_be_loaded(repo, path)]
-    built = _files_by_stem(target, target.with_suffix(CHECKOUT)) if lacking else {}
+    built = _files_by_stem(target.packages, target.checkout) if lacking else {}
     lacking = [p for p in lacking if not any(_stands_for(one, p) for one in built[_stem(p.name)])]
     if not lacking:
         return

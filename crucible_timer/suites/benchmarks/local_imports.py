@@ -45,7 +45,7 @@ class HelperFinder:
     def _folders(self, name: str) -> Iterator[Path]:
         """From the repository's root: the folders of helpers on sys.path, then the root itself."""
         repo = self.copies.repo
-        ours = self.benchmark_dir, self.copies.folder.parent
+        ours = self.benchmark_dir, self.copies.cache.root.parent
         for entry in map(os.path.normpath, sys.path):
             if entry.startswith(f"{repo}{os.sep}") and "site-packages" not in entry:
                 folder = Path(entry).relative_to(repo)

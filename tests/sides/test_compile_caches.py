@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from crucible_timer.sides.build.targets import KEPT_AT_LEAST
+from crucible_timer.sides.cache import DEFAULT_SIZE
+from crucible_timer.sides.environments import overlay
 from crucible_timer.sides.isolation.compile_caches import prepare_caches
 
 KEYED_BY_NAME = """
@@ -34,9 +35,17 @@ def test_each_build_has_its_own_caches_and_keeps_them(project, monkeypatch, tmp_
 
 def test_caches_are_removed_with_their_build(project):
     environment = project.environment()
-    sites = [environment.install(project.commit(n)) for n in range(KEPT_AT_LEAST + 2)]
+    sites = [environment.install(project.commit(n)) for n in range(DEFAULT_SIZE + 2)]
     first, *_, last = (Path(site.environ["XDG_CACHE_HOME"]) for site in sites)
     assert last.exists() and not first.parent.exists()
+
+
+def test_no_side_of_a_large_ranking_loses_its_build(project, monkeypatch):
+    monkeypatch.setattr(overlay, "_most_held", DEFAULT_SIZE)
+    overlay.hold_at_least(count := DEFAULT_SIZE + 2)
+    environment = project.environment()
+    sites = [environment.install(project.commit(n)) for n in range(count)]
+    assert all(Path(site.environ["XDG_CACHE_HOME"]).exists() for site in sites)
 
 
 def test_downloads_are_seen_and_binaries_are_not(tmp_path):
