@@ -1,88 +1,83 @@
-"""Cases that changed for one reason are one finding."""
+"""A check's findings: the cases that changed for one reason, with the words for them."""
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Finding
 from crucible_timer.phrases import format_change, format_change_interval
+from crucible_timer.present.grouping import Gravity, fault_of, grouped
 from crucible_timer.present.labels import labelled, title_of
 from crucible_timer.present.rows import Row, cost_step, other_changes, row_of
 from crucible_timer.present.words import verdict_word
 from crucible_timer.stats.tradeoffs import is_outweighed
 
-# What a finding can be about, the gravest first. Any other cost comes after these.
-GRAVEST_FIRST = ("failure", "answer", "time", "peak_memory", "host_time", "syncs")
-_WORDS = {"failure": "failed", "peak_memory": "memory", "host_time": "host"}
+# Among changes of equal gravity, these lead, in this order.
+_LEADING = ("time", "kernel_time", "peak_memory", "host_time", "syncs")
+_WORDS = {
+    "failure": "failed",
+    "kernel_time": "kernel time",
+    "call_time": "call time",
+    "peak_memory": "memory",
+    "host_time": "host",
+}
 _LINES_OF_A_FAILURE = 12
-_AMOUNT = re.compile(r"\b\d[\d,.]*( (\w?i?B|[nµm]?s)\b)?")
 
 
 class _Change(NamedTuple):
     """The gravest thing about one case."""
 
     is_worse: bool
+    gravity: Gravity
     about: str
     ratio: float | None
     case: CaseVerdict
 
-    @property
-    def rank(self) -> tuple[bool, int, float]:
-        order = (
-            GRAVEST_FIRST.index(self.about) if self.about in GRAVEST_FIRST else len(GRAVEST_FIRST)
-        )
+    def order(self) -> tuple[float, ...]:
+        place = _LEADING.index(self.about) if self.about in _LEADING else len(_LEADING)
         size = max(self.ratio, 1 / self.ratio) if self.ratio else math.inf
-        return not self.is_worse, order, -size
+        return not self.is_worse, self.gravity, place, -size
 
 
 def findings_of(cases: Sequence[CaseVerdict]) -> list[Finding]:
-    """Worst first."""
-    changes = sorted(
-        filter(None, map(_gravest_change, labelled(cases))), key=lambda change: change.rank
-    )
-    groups = defaultdict(list)
-    for change in changes:
-        groups[_reason(change)].append(change)
-    return list(map(_finding, groups.values()))
+    """Group the cases that changed into findings, the worst first."""
+    changes = filter(None, map(_gravest_change, labelled(cases)))
+    return list(map(_finding, grouped(changes, _Change.order, _reason)))
 
 
 def _gravest_change(case: CaseVerdict) -> _Change | None:
     changes = [
-        _Change(cost.verdict == "worse", name, cost.ratio, case)
+        _Change(cost.verdict == "worse", Gravity.of_cost(name, cost.unit), name, cost.ratio, case)
         for name, cost in case.costs.items()
         if cost.verdict in ("worse", "better") and not is_outweighed(name, case.verdict)
     ]
     if case.verdict is Verdict.FAILED:
-        changes.append(_Change(True, "failure", None, case))
+        changes.append(_Change(True, Gravity.FAILURE, "failure", None, case))
     if case.answer == "changed":
-        changes.append(_Change(True, "answer", None, case))
+        changes.append(_Change(True, Gravity.ANSWER, "answer", None, case))
     if case.verdict.is_change:
-        changes.append(_Change(case.verdict is Verdict.SLOWER, "time", case.ratio, case))
-    return min(changes, key=lambda change: change.rank, default=None)
+        is_slower = case.verdict is Verdict.SLOWER
+        changes.append(_Change(is_slower, Gravity.AMOUNT, "time", case.ratio, case))
+    return min(changes, key=_Change.order, default=None)
 
 
-def _reason(change: _Change) -> object:
-    """Equal for the cases of one finding."""
+def _reason(change: _Change) -> Hashable:
+    """A key that is equal for the cases of one finding."""
     case = change.case
     if change.about == "failure":
         return ((case.head and case.head.why) or case.explanation).partition("\n")[0]
     unchecked = case.is_unchecked_gain and (case.answer_text,)
     if case.causes and (case.causes[0].where or case.causes[0].subject):
-        cause = case.causes[0]
-        # One kind covers several faults of a kernel, which only the wording tells apart.
-        fault = _AMOUNT.sub("", cause.text) if cause.kind in ("argument", "input") else cause.kind
-        is_answer = change.about == "answer"
-        return change.is_worse, is_answer, unchecked, cause.where, cause.subject, fault
+        return change.is_worse, change.about == "answer", unchecked, fault_of(case.causes[0])
     # With no cause to go by, the sizes of one operation belong together.
     named = tuple(value for value in case.params if re.search("[A-Za-z]{2}", value))
     return change.is_worse, change.about, case.benchmark or case.name, named, case.unit, unchecked
 
 
 def _finding(group: Sequence[_Change]) -> Finding:
-    is_worse, about, _, worst = group[0]
+    is_worse, _, about, _, worst = group[0]
     row, cases = row_of(worst), [change.case for change in group]
     ratios = sorted(change.ratio for change in group if change.about == about and change.ratio)
     word, change, values = _WORDS.get(about, about), "", ""

@@ -1,11 +1,11 @@
 """The changes of one commit or range, taken together and ranked by what is left of them."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from crucible_timer.model.verdicts import Cause
+from crucible_timer.present.grouping import Gravity, fault_of, grouped
 from crucible_timer.report.analysis.changes import LOSSES, Change, State
 from crucible_timer.report.results.commits import Commit, Span
 from crucible_timer.report.results.tracks import Track
@@ -54,12 +54,12 @@ class HistoryFinding:
     @cached_property
     def causes(self) -> list[Cause]:
         """The worst case's, then the likeliest of each other case that has another."""
-        distinct = {(one.kind, one.where, one.subject): one for one in self.lead.causes[::-1]}
-        causes = list(self.lead.causes)
+        of_lead = set(map(fault_of, self.lead.causes))
+        others: dict[Hashable, Cause] = {}
         for cause in (change.causes[0] for change in self.changes if change.causes):
-            if distinct.setdefault((cause.kind, cause.where, cause.subject), cause) is cause:
-                causes += [] if cause in causes else [cause]
-        return causes[:_MOST_CAUSES]
+            if fault_of(cause) not in of_lead:
+                others.setdefault(fault_of(cause), cause)
+        return [*self.lead.causes, *others.values()][:_MOST_CAUSES]
 
     @cached_property
     def reasons(self) -> list[str]:
@@ -78,18 +78,20 @@ class HistoryFinding:
 
 
 def findings_of(changes: Iterable[Change]) -> list[HistoryFinding]:
-    groups: dict[object, list[Change]] = defaultdict(list)
-    states: dict[object, State] = {}
-    for change in sorted(changes, key=_within_a_finding):
+    """Group the changes into findings, in the order of the overview."""
+    states: dict[Hashable, State] = {}
+
+    def reason(change: Change) -> Hashable:
         state = change.state
         if state is State.BREAK:
-            groups[change.after, change.series.track, change.what_broke].append(change)
-            continue
+            return change.after, change.series.track, change.what_broke
         # A loss that is open on one machine is not listed again for one that has stopped.
         if state in (State.OPEN, State.STALE, State.RETIRED):
             state = states.setdefault((change.case, change.span), state)
-        groups[state, change.span].append(change)
-    return sorted(map(HistoryFinding, groups.values()), key=lambda finding: rank_of(finding.lead))
+        return state, change.span
+
+    findings = map(HistoryFinding, grouped(changes, _within_a_finding, reason))
+    return sorted(findings, key=lambda finding: rank_of(finding.lead))
 
 
 def _weight(change: Change) -> float:
@@ -97,12 +99,12 @@ def _weight(change: Change) -> float:
 
 
 def _within_a_finding(change: Change) -> tuple[object, ...]:
-    """One launch more may be a doubling, yet it matters less than the time that it takes."""
     cost = change.series.cost
-    is_a_count = bool(cost and cost.unit == cost.name)
-    is_minor = is_a_count or change.judgement.ratio is None
+    gravity = Gravity.of_cost(cost.name, cost.unit) if cost else Gravity.AMOUNT
+    if gravity is Gravity.AMOUNT and change.judgement.ratio is None:  # it has no size to lead by
+        gravity = Gravity.COUNT
     fit_to_lead = _ORDER.index(change.state), change.spans_several, not change.has_moved
-    return *fit_to_lead, not change.is_answer, is_minor, -_weight(change), change.name
+    return *fit_to_lead, gravity, -_weight(change), change.name
 
 
 def rank_of(lead: Change) -> tuple[float, ...]:
