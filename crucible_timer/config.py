@@ -55,26 +55,47 @@ class Accepted:
 
 @dataclass(frozen=True)
 class Settings:
-    """The "crucible" section. A benchmark's own attribute of the same name wins."""
+    """The "crucible" section. The manual prints each key's default and docstring."""
 
-    rounds: int = 8
-    max_rounds: int = 24
-    samples: int = 30
-    min_effect: float = 0.02
-    margin: float = 0.05
-    clock: str | None = None
-    isolate: bool = False
-    compare_answer: bool = True
-    tolerance: float | None = None
-    templates: str | None = None
-    higher_is_better: tuple[str, ...] = ()
-    accepted: tuple[Accepted, ...] = ()
-    fail_on: tuple[str, ...] = ("all",)
     scripts: tuple[str, ...] = ()
+    """A list of what `--script` takes, such as `["benchmarks/norm.py --dtype bf16"]`."""
     pytest: tuple[str, ...] = ()
+    """The same for `--pytest`."""
     commands: tuple[str, ...] = ()
+    """The same for `--command`."""
     timers: tuple[str, ...] = ()
-    build: str | None = None  # a shell command that builds the project in place
+    """The same for `--timer`."""
+    build: str | None = None
+    """One shell command, as for `--build`."""
+    fail_on: tuple[str, ...] = ("all",)
+    """What fails a check."""
+    accepted: tuple[Accepted, ...] = ()
+    """Regressions that you accept, each with `commit`, `reason` and optionally `benchmark`."""
+    higher_is_better: tuple[str, ...] = ()
+    """Regular expressions for the cases whose drop is the regression in the report. A unit that is
+    a rate, such as `GB/s`, needs none."""
+    templates: str | None = None
+    """A folder of your own templates for the report."""
+
+    # These are also attributes of a benchmark, whose own value wins.
+    clock: str | None = None
+    """The clock. With none, asv times the benchmark itself."""
+    rounds: int = 8
+    """Fresh processes, unless fewer settle the case."""
+    max_rounds: int = 24
+    """The most that a check takes of an open case. Rounds that confirm a change may come on top."""
+    samples: int = 30
+    """The most timed calls in a round. asv's `repeat` means the same."""
+    min_effect: float = 0.02
+    """The smallest change that is called slower or faster."""
+    margin: float = 0.05
+    """The change that `same` rules out. Keep it above `min_effect`."""
+    tolerance: float | None = None
+    """How far answers may differ, as a share of their norm. With none, their dtype decides."""
+    compare_answer: bool = True
+    """Whether answers are compared."""
+    isolate: bool = False
+    """Give the case a process of its own in each round."""
 
     @property
     def programs(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import sys
 
 from crucible_timer import cache_dir
 from crucible_timer.cli.opening import open_project
+from crucible_timer.cli.options import Sources
 from crucible_timer.git import git
 from crucible_timer.sides.snapshot import snapshot_working_tree
 from tests.projects import Project
@@ -63,7 +64,7 @@ def test_clean_removes_ours_alone_and_not_during_a_run(tmp_path):
     project.commit(1)
     theirs = {".asv/env/mine.txt": "", ".asv/results/machine.json": ""}
     project.write(theirs | {"edit.py": ""})
-    with open_project(tmp_path / "asv.conf.json") as opened:
+    with open_project(Sources(config=tmp_path / "asv.conf.json")) as opened:
         opened.environments[0].install(opened.working_tree())
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", USES_IT], cwd=tmp_path, **pipes) as run:

@@ -9,6 +9,7 @@ import pytest
 
 from crucible_timer.asv_plugin import opening
 from crucible_timer.cli.opening import open_project
+from crucible_timer.cli.options import Sources
 from tests.projects import Project
 from tests.scripts.folders import FEW_ROUNDS, Folder
 
@@ -33,8 +34,9 @@ def test_the_overlay_is_the_one_that_asv_would_open(tmp_path):
     project = Project(tmp_path, repo_subdir="kern", install_timeout=7)
     project.commit(1)
     found = []
-    for opener in (open_project, opening.open_project):
-        with opener(tmp_path / "asv.conf.json") as opened:
+    config = tmp_path / "asv.conf.json"
+    for to_open in (open_project(Sources(config=config)), opening.open_project(config)):
+        with to_open as opened:
             (overlay,) = opened.environments
             recipe = replace(overlay.recipe, parse_command=None, install_commands=())
             found.append((overlay.spec, overlay.venv, recipe, opened.branches))
@@ -43,7 +45,7 @@ def test_the_overlay_is_the_one_that_asv_would_open(tmp_path):
 
 def test_a_matrix_in_the_config_holds_for_a_script(tmp_path):
     Project(tmp_path, matrix={"env": {"MODE": ["a", "b"]}}).commit(files={"bench.py": ""})
-    with contextlib.chdir(tmp_path), open_project(None, ["bench.py"]) as opened:
+    with contextlib.chdir(tmp_path), open_project(Sources(["bench.py"])) as opened:
         assert [one.interpreter().environ["MODE"] for one in opened.environments] == ["a", "b"]
 
 

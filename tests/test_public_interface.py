@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -53,10 +54,20 @@ def signature(function):
 
 
 def test_commands():
+    def in_order(words):
+        """The arguments as they stand, and then the options, whose order means nothing."""
+        return sorted(words, key=lambda word: word if "-" in word else "")
+
     assert {
-        name: " ".join(o if p.required else f"[{o}]" for p in command.params for o in p.opts)
+        name: in_order(o if p.required else f"[{o}]" for p in command.params for o in p.opts)
         for name, command in typer.main.get_command(build_app()).commands.items()
-    } == COMMANDS
+    } == {name: in_order(words.split()) for name, words in COMMANDS.items()}
+
+
+def test_the_generated_parts_of_the_manual_are_current():
+    generator = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "generate.py"))
+    for path, text in generator["generated_files"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run `python docs/generate.py`"
 
 
 def test_version():

@@ -15,6 +15,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from crucible_timer.cli import commands
+from crucible_timer.cli.options import with_option_groups
 from crucible_timer.errors import CrucibleError, NothingToMeasureError
 from crucible_timer.files import remove_output
 from crucible_timer.git import forget_calling_repository
@@ -35,7 +36,7 @@ def build_app(called: str | None = None) -> typer.Typer:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [called] if called in names else names:
         command = importlib.import_module(f"{commands.__name__}.{name}").command
-        app.command(name)(_never_exit_1_by_accident(command))
+        app.command(name)(_never_exit_1_by_accident(with_option_groups(command)))
     return app
 
 

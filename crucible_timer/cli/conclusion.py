@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from crucible_timer.cli.options import STDOUT
-from crucible_timer.config import parse_gates
 from crucible_timer.files import write_atomically
 from crucible_timer.model.ranking import Ranking
 from crucible_timer.model.verdicts import Exit, Verdicts
@@ -21,11 +20,6 @@ from crucible_timer.redaction import redact
 from crucible_timer.stats.gates import exit_of
 from crucible_timer.store.verdicts import verdicts_as_json
 from crucible_timer.workflows.paired.added import marking_added
-
-
-def gates_given(fail_on: str | None) -> tuple[str, ...]:
-    names = [name.strip() for name in (fail_on or "").split(",")]
-    return () if fail_on is None else parse_gates(names, "--fail-on")
 
 
 def conclude(

@@ -1,9 +1,9 @@
 """Opening the project that the command line describes."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from crucible_timer.cli.options import Sources
 from crucible_timer.config import (
     PLUGIN,
     Config,
@@ -23,22 +23,17 @@ from crucible_timer.workflows.projects.project import Project, opened
 
 
 def open_project(
-    config_path: Path | None,
-    scripts: Sequence[str] | None = None,
-    pytest: Sequence[str] | None = None,
-    timers: Sequence[str] | None = None,
-    build: str | None = None,
-    commands: Sequence[str] | None = None,
-    tolerance: float | None = None,
+    sources: Sources, tolerance: float | None = None
 ) -> AbstractContextManager[Project]:
-    """`scripts`, `pytest` and `commands` replace the config's suites, and need no config."""
-    programs = Programs(tuple(scripts or ()), tuple(pytest or ()), tuple(commands or ()))
+    """Open it with these flags laid over its config. Scripts, tests and commands need no config."""
+    named = sources.scripts, sources.pytest, sources.commands
+    programs, config_path = Programs(*(tuple(some or ()) for some in named)), sources.config
     config = _config_for(config_path, programs) if programs else load_config(config_path)
-    if timers:
+    if timers := sources.timers:
         names = (*config.settings.timers, *(parse_timer(name, "--timer") for name in timers))
         config = config.with_settings(timers=tuple(dict.fromkeys(names)))
-    if build is not None:
-        config = config.with_settings(build=build)
+    if sources.build is not None:
+        config = config.with_settings(build=sources.build)
     if tolerance is not None:
         check_option("tolerance", tolerance, "--tolerance")
         config = config.with_settings(tolerance=tolerance)

@@ -1,10 +1,9 @@
-"""Prints the JSON Schema of the --json file: `python -m crucible_timer.store.schema`."""
+"""The JSON Schema of the --json file, made from the types."""
 
 from typing import Any, Literal
 
 import msgspec
 
-from crucible_timer.model.codec import encode
 from crucible_timer.model.ranking import Candidate
 from crucible_timer.model.verdicts import Exit, Finding, Verdicts
 
@@ -33,7 +32,3 @@ def verdicts_schema() -> dict[str, Any]:
         "required": added["required"] + own["required"],
         "$defs": types,
     }
-
-
-if __name__ == "__main__":
-    print(encode(verdicts_schema(), indent=1))

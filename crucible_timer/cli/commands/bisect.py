@@ -5,28 +5,19 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Build, Commands, ConfigFile, Scripts, Tests, Timers
+from crucible_timer.cli.options import BENCH, Sources
 
 
 def command(
     good: str,
     bad: str,
-    bench: Annotated[
-        list[str],
-        typer.Option(
-            "--bench", "-b", metavar="REGEX", help="The cases to follow. May be repeated."
-        ),
-    ],
-    config: ConfigFile = None,
+    bench: Annotated[list[str], BENCH],
     package: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Search this package's releases from GOOD to BAD."),
     ] = None,
-    script: Scripts = None,
-    pytest: Tests = None,
-    commands: Commands = None,
-    timer: Timers = None,
-    build: Build = None,
+    *,
+    sources: Sources,
 ) -> None:
     """Find the commit, or the release of a package, that made a case slower.
 
@@ -40,7 +31,7 @@ def command(
     from crucible_timer.workflows.bisecting.lines import Commits, Releases
 
     folder = Path.cwd()
-    with open_project(config, script, pytest, timer, build, commands) as project:
+    with open_project(sources) as project:
         line = (
             Commits(project.repo, good, bad)
             if package is None

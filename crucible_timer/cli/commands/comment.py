@@ -1,3 +1,5 @@
+"""`crucible-timer comment`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -5,22 +7,20 @@ import typer
 
 
 def command(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Written by `check --json` or `compare --json`.")
-    ],
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
     pr: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help="The request's number. Default: the CI job's own."),
+        typer.Option(min=1, metavar="N", help="The request's number. [default: the CI job's]"),
     ] = None,
     key: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Each key keeps one comment. Default: FILE's machine."),
+        typer.Option(metavar="NAME", help="Each key keeps one comment. [default: FILE's machine]"),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the Markdown and post nothing.")
     ] = False,
 ) -> None:
-    """Post verdicts on a pull or merge request, as one comment that is kept up to date."""
+    """Post a `--json` file on a pull or merge request, as one comment that is kept up to date."""
     from crucible_timer.comments.body import render
     from crucible_timer.comments.github import add_to_step_summary
     from crucible_timer.comments.posting import post

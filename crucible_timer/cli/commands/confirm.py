@@ -1,21 +1,11 @@
 """`crucible-timer confirm`."""
 
-from typing import Annotated
-
-import typer
-
-from crucible_timer.cli.options import ConfigFile
+from crucible_timer.cli.options import ConfigFile, StoredMachine
 from crucible_timer.phrases import printable
 
 
-def command(
-    machine: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Only this machine's history. [default: every one]"),
-    ] = None,
-    config: ConfigFile = None,
-) -> None:
-    """Measure the history's unproven steps paired, and store the outcome for the report."""
+def command(machine: StoredMachine = None, config: ConfigFile = None) -> None:
+    """Measure a history's unproven steps side by side, and store the outcome."""
     from crucible_timer.asv_plugin.opening import open_project
     from crucible_timer.model.verdicts import CaseVerdict, worst_first
     from crucible_timer.phrases import counted

@@ -9,7 +9,7 @@ import typer
 def command(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DIR]", help="A new or empty folder. Default: a temporary one."),
+        typer.Argument(metavar="[DIR]", help="A new or empty folder. [default: a temporary one]"),
     ] = None,
 ) -> None:
     """Measure and publish a generated history."""

@@ -2,18 +2,10 @@
 
 import typer
 
-from crucible_timer.cli.options import Bench, Build, Commands, ConfigFile, Scripts, Tests, Timers
+from crucible_timer.cli.options import Bench, Sources
 
 
-def command(
-    bench: Bench = None,
-    config: ConfigFile = None,
-    script: Scripts = None,
-    pytest: Tests = None,
-    commands: Commands = None,
-    timer: Timers = None,
-    build: Build = None,
-) -> None:
+def command(*, bench: Bench = None, sources: Sources) -> None:
     """Show what one call of each case asks of the GPU, in the working tree.
 
     Exits 2 if a case fails, and 3 if none ran.
@@ -23,7 +15,7 @@ def command(
     from crucible_timer.present.text import show
     from crucible_timer.workflows.explain import run_explain
 
-    with open_project(config, script, pytest, timer, build, commands) as project:
+    with open_project(sources) as project:
         results = run_explain(project, bench or [])
     lines, status = describe_profiles(results)
     show(lines)

@@ -1,3 +1,5 @@
+"""`crucible-timer init`."""
+
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -13,13 +15,15 @@ class Forge(StrEnum):
 
 
 def command(
-    ci: Annotated[Forge | None, typer.Option(help="Also write this forge's CI files.")] = None,
+    ci: Annotated[
+        Forge | None, typer.Option(metavar="github|gitlab", help="Also write the CI jobs.")
+    ] = None,
     install_from: Annotated[
         str | None,
         typer.Option(
             metavar="URL",
             help="The git URL[@COMMIT] from which CI installs crucible-timer. "
-            "Default: the one that this copy came from.",
+            "[default: where this copy came from]",
         ),
     ] = None,
     pages: Annotated[
@@ -27,11 +31,11 @@ def command(
         typer.Option(
             "--pages",
             help="Have CI publish the site on Pages, which may be public. "
-            "Default: it is an artifact of the job.",
+            "[default: keep it as the job's artifact]",
         ),
     ] = False,
 ) -> None:
-    """Set up this git repository. Adds what is missing and overwrites nothing."""
+    """Write the config for this repository. It adds what is missing, and overwrites nothing."""
     from crucible_timer.scaffold.init import set_up
 
     if ci is None and (pages or install_from is not None):

@@ -6,10 +6,11 @@ import typer
 
 
 def command(
-    quick: Annotated[bool, typer.Option("--quick", help="Take fewer rounds.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Take 2 rounds, and not 8.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     label: Annotated[
-        str | None, typer.Option(envvar="PROBE_LABEL", help="A name for this machine.")
+        str | None,
+        typer.Option(metavar="TEXT", envvar="PROBE_LABEL", help="A name for this machine."),
     ] = None,
     lock_clocks: Annotated[
         int | None,

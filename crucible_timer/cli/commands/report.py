@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from crucible_timer.cli.options import ConfigFile
+
 
 def command(
     results: Annotated[
@@ -15,12 +17,9 @@ def command(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where to write. [default: <html_dir>/crucible]"),
+        typer.Option(metavar="DIR", help="Where to write. [default: `HTML_DIR/crucible`]"),
     ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="asv.conf.json. [default: the nearest, if any]"),
-    ] = None,
+    config: ConfigFile = None,
 ) -> None:
     """Write the report from stored results, without asv's own pages."""
     from crucible_timer.config import find_config, load_config

@@ -2,17 +2,21 @@
 
 import importlib.util
 import signal
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from crucible_timer.cli.options import Bench, ConfigFile, MachineName
 from crucible_timer.errors import CrucibleError
 
 
 def command(
     commits: Annotated[
-        str, typer.Argument(metavar="RANGE", help="As for `asv run`: A..B, ALL, NEW and so on.")
+        str,
+        typer.Argument(
+            metavar="RANGE",
+            help="`A..B`, `COMMIT^!`, `ALL`, `NEW`, `EXISTING`, `TAGS` or `HASHFILE:FILE`.",
+        ),
     ],
     scheduler: Annotated[
         str | None,
@@ -20,17 +24,9 @@ def command(
             metavar="ADDRESS", help="A Dask scheduler to join. [default: this machine's GPUs]"
         ),
     ] = None,
-    bench: Annotated[
-        list[str] | None,
-        typer.Option("--bench", "-b", metavar="REGEX", help="Only the cases that match."),
-    ] = None,
-    machine: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The history to add to. [default: by the hardware]"),
-    ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="asv.conf.json. [default: the nearest]")
-    ] = None,
+    bench: Bench = None,
+    machine: MachineName = None,
+    config: ConfigFile = None,
 ) -> None:
     """Measure a history on many GPUs."""
     if importlib.util.find_spec("distributed") is None:
