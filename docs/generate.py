@@ -91,8 +91,8 @@ def _option_rows(commands: Iterable[Any]) -> list[tuple[str, str, str]]:
             flags[meaning][_spelled(one)] = one.opts[0]
             owners[meaning][command.name] = None
     groups = defaultdict(list)
-    for meaning, names in owners.items():
-        groups[tuple(names)].append(meaning)
+    for meaning, takers in owners.items():
+        groups[tuple(takers)].append(meaning)
     rows = []
     for names in sorted(groups, key=lambda names: (-len(names), _ORDER.index(names[0]))):
         for number, meaning in enumerate(groups[names]):

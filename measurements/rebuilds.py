@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from crucible_timer.cli.opening import open_project
+from crucible_timer.cli.options import Sources
 from crucible_timer.config import PLUGIN
 from crucible_timer.git import OUR_NAME, git
 
@@ -80,7 +81,7 @@ def measure(kind: str, root: Path) -> None:
         git(root, "add", "--all")
         git(root, "commit", "-m", title, environ=OUR_NAME)
         commits.append((title, git(root, "rev-parse", "HEAD")))
-    with open_project(root / "asv.conf.json") as project:
+    with open_project(Sources(config=root / "asv.conf.json")) as project:
         overlay = project.environments[0]
         for title, commit in commits:
             before = clocks_s()
