@@ -1,4 +1,4 @@
-"""Arguments in, one call, text out."""
+"""The command line: it parses the arguments, calls a workflow and prints the result."""
 
 import functools
 import importlib
@@ -24,7 +24,7 @@ from crucible_timer.model.verdicts import Exit
 
 
 def build_app(called: str | None = None) -> typer.Typer:
-    """With only the command that is called, if that is one: each takes time to set up."""
+    """Build the Typer app, with only the `called` command if that is one, as each takes time."""
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -41,7 +41,7 @@ def build_app(called: str | None = None) -> typer.Typer:
 
 
 def _never_exit_1_by_accident(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer would end each of these with 1, which here means "something is slower"."""
+    """Wrap a command so that an interrupt or a closed pipe does not exit 1, for "slower"."""
 
     @functools.wraps(command)
     def guarded(**arguments: Any) -> None:
@@ -74,7 +74,10 @@ def _overview(
 
 
 def _remove_older_verdicts(words: list[str]) -> None:
-    """A failed run's reader would take them for its own. Even parsing the words may fail."""
+    """Remove the `--json` and `--markdown` files of an earlier run.
+
+    A failed run's reader would take them for its own, and even parsing the words may fail.
+    """
     if words[:1] in (["check"], ["compare"], ["rank"]) and "--help" not in words:
         for before, word in itertools.pairwise(words):
             for flag in ("--json", "--markdown"):

@@ -11,7 +11,7 @@ from crucible_timer.present.findings import findings_of
 from crucible_timer.present.terminal import left_out_note, shared_note, table
 from crucible_timer.stats.gates import exit_code
 from crucible_timer.workflows.bisecting.bisect import Bisection, Culprit, shortened
-from crucible_timer.workflows.bisecting.narrowing import rising
+from crucible_timer.workflows.bisecting.narrowing import worse_upwards
 
 _LISTED_SUSPECTS = 20
 
@@ -30,10 +30,10 @@ def describe(bisection: Bisection) -> tuple[list[str], Exit]:
     if exit_code(ends) is Exit.NOTHING_MEASURED:
         return [*lines, "Nothing was measured; -b must match a case that runs"], exit_code(ends)
     if broken := verdicts.count(Verdict.FAILED) + verdicts.count(Verdict.INCOMPARABLE):
-        cure = f"give two {_noun(package)}s at which they run"
+        hint = f"give two {_noun(package)}s at which they run"
         return [
             *lines,
-            f"Cannot compare {counted(broken, 'case')} between {span}; {cure}",
+            f"Cannot compare {counted(broken, 'case')} between {span}; {hint}",
         ], Exit.FAILED
     if unclear := verdicts.count(Verdict.INCONCLUSIVE):
         lines.append(f"Cannot tell whether {counted(unclear, 'case')} got slower between {span}")
@@ -102,7 +102,7 @@ def _share(step: Judgement, overall: Judgement) -> str:
     if step.ratio is None:  # a count that was zero, or has become zero
         return "worse"
     change = format_change_interval(step.ratio, step.ratio_ci)
-    whole, part = (rising(one, overall).ratio_ci for one in (overall, step))
+    whole, part = (worse_upwards(one, overall).ratio_ci for one in (overall, step))
     # Less than 1% is not worth another search.
     if not (overall.ratio and whole and part) or whole[0] / part[1] < 1.01:
         return change

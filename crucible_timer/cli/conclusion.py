@@ -1,4 +1,4 @@
-"""How `check` and `compare` end."""
+"""Printing and writing the verdicts at the end of `check`, `rank` and `compare`."""
 
 import contextlib
 import sys
@@ -32,7 +32,10 @@ def conclude(
     *,
     ranking: Ranking | None = None,
 ) -> Exit:
-    """Where a file is `-`, standard output has nothing else."""
+    """Print the verdicts, write the files that were asked for, and give the exit code.
+
+    Where a file is `-`, standard output has nothing else.
+    """
     verdicts = _without_secrets(marking_added(verdicts, repo))
     verdicts = replace(verdicts, cases=labelled(verdicts.cases))
     status = exit_of(verdicts, fail_on)
@@ -46,8 +49,7 @@ def conclude(
         findings = findings_of(verdicts.cases)
         _write(json_file, verdicts_as_json(verdicts, findings, status, summary, ranking))
     if markdown_file:
-        from crucible_timer.comments.ranking import render_ranking
-        from crucible_timer.comments.table import render_table
+        from crucible_timer.comments.table import render_ranking, render_table
 
         _write(markdown_file, (render_ranking(ranking) if ranking else "") + render_table(verdicts))
     return status
@@ -61,7 +63,7 @@ def _write(path: Path, text: str) -> None:
 
 
 def _without_secrets(verdicts: Verdicts) -> Verdicts:
-    """The JSON file and the comment repeat these parts of the command line."""
+    """Redact the parts of the command line that the JSON file and the comment repeat."""
     contrast = verdicts.environments
     return replace(
         verdicts,

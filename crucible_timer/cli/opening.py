@@ -45,7 +45,10 @@ def open_project(
 
 
 def _config_for(path: Path | None, programs: Programs) -> Config:
-    """A config that does not list the plugin is for asv alone, unless the user names it."""
+    """The config under which these scripts or commands run.
+
+    A config that does not list the plugin is for asv alone, unless the user names it.
+    """
     config = load_config(path) if path or find_config(Path.cwd()) else None
     if not config or not (path or PLUGIN in config.asv.get("plugins", ())):
         config = implied_config(repository_root(Path.cwd()))

@@ -79,7 +79,7 @@ class Sources:
 
 
 @dataclass
-class Output:
+class OutputOptions:
     """What a comparison fails on, and where its verdicts go."""
 
     fail_on: Annotated[
@@ -118,7 +118,7 @@ class Output:
 
 
 @dataclass
-class Measuring:
+class MeasuringOptions:
     """How `check` and `rank` measure, and what they demand."""
 
     only_list: Annotated[

@@ -1,1 +1,1 @@
-"""Verdicts in, comment out."""
+"""Verdicts as Markdown, and the comment that holds it on GitHub or GitLab."""

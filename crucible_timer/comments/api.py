@@ -29,13 +29,14 @@ class MayHaveArrivedError(Exception):
 
 
 class Api:
+    """A client for one forge. `hints` says, for an HTTP status, what the user should do."""
+
     def __init__(
-        self, url: str, token: str, headers: Mapping[str, str], cures: Mapping[int, str]
+        self, url: str, token: str, headers: Mapping[str, str], hints: Mapping[int, str]
     ) -> None:
-        """`cures` says, for an HTTP status, what the user should do."""
         self._root = _parse_url(url.rstrip("/") + "/")
         self._headers = {"User-Agent": "crucible-timer", **headers}
-        self._token, self._cures = token, cures
+        self._token, self._hints = token, hints
         self._client = httpx.Client(timeout=_TIMEOUT_S)
         self._retries = 0
         self._waited_s = 0.0
@@ -47,7 +48,7 @@ class Api:
         return self._json(self._request(method, self._root.join(path), payload), dict)
 
     def ask(self, method: str, path: str, payload: Any = None) -> dict[str, Any]:
-        """A read that the command can do without. Empty where it is refused."""
+        """Make a read that the command can do without. It gives nothing where it is refused."""
         while True:
             try:
                 return self.call(method, path, payload)
@@ -57,7 +58,7 @@ class Api:
                 return {}
 
     def sign(self, text: str) -> str:
-        """What only a holder of the token can compute, and which does not give the token away."""
+        """An HMAC of the text, with the token as its key."""
         return hmac.new(self._token.encode(), text.encode(), "sha256").hexdigest()[:32]
 
     def items(self, path: str, **query: str) -> Iterator[dict[str, Any]]:
@@ -93,14 +94,17 @@ class Api:
                     self._wait(_rate_limit_wait_s(response.headers), f"limits the rate: {answer}")
                     continue
                 if not response.is_server_error:
-                    cure = self._cures.get(response.status_code, "Check the API's address")
-                    raise RefusedError(f"{url.host} {answer}. {cure}")
+                    hint = self._hints.get(response.status_code, "Check the API's address")
+                    raise RefusedError(f"{url.host} {answer}. {hint}")
                 self._wait(2.0**self._retries, answer)
             if method == "POST":
                 raise MayHaveArrivedError
 
     def _send(self, method: str, url: httpx.URL, payload: Any) -> httpx.Response:
-        """Follows redirects itself: httpx would carry GitLab's token header to another host."""
+        """Send a request, and follow its redirects within the host.
+
+        httpx would carry GitLab's token header to another host.
+        """
         for _ in range(_MAX_REDIRECTS + 1):
             if (url.scheme, url.netloc) != (self._root.scheme, self._root.netloc):
                 raise RefusedError(
@@ -147,7 +151,7 @@ def _parse_url(text: str) -> httpx.URL:
 
 
 def _next_query(response: httpx.Response) -> httpx.QueryParams:
-    """Only the query is taken: behind a proxy, links often name the wrong host."""
+    """The query of the next page's link. Behind a proxy, the link's host is often wrong."""
     link = response.links.get("next", {}).get("url", "")
     return httpx.QueryParams(link.partition("?")[2])
 

@@ -1,4 +1,4 @@
-"""Verdicts in, one comment's Markdown out."""
+"""The Markdown of a pull request's comment."""
 
 import bisect
 import re
@@ -111,7 +111,7 @@ def cells_of(case: CaseVerdict) -> dict[str, str]:
 
 
 def _reasons(case: CaseVerdict, row: Row) -> list[str]:
-    """In a cell there is room only for what the verdict does not already say."""
+    """The reasons for a row's cell, less what its verdict already says."""
     if case.verdict.is_change or case.verdict is Verdict.SAME:
         return [*row.reasons, *other_changes(case).values()]
     if case.head and (case.head.why or "").strip():

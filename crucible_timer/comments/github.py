@@ -13,7 +13,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_json
 
 _ACTIONS_LOGIN = "github-actions[bot]"
-_CURES = {
+_HINTS = {
     401: f"{GITHUB_TOKEN} is wrong or has expired; set a valid one",
     403: (
         "The token may not write here: give the job `permissions: pull-requests: write`. On a "
@@ -32,11 +32,11 @@ def connect() -> Api:
     token = read_token(GITHUB_TOKEN, "give the step `env: GITHUB_TOKEN: ${{ github.token }}`")
     headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
     url = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
-    return Api(url, token, headers, _CURES)
+    return Api(url, token, headers, _HINTS)
 
 
 def find_thread(api: Api, number: int | None) -> Thread | None:
-    """None where the measured commit no longer heads an open pull request."""
+    """The pull request to comment on, or None if the measured commit heads no open one."""
     repository = os.environ.get("GITHUB_REPOSITORY", "")
     if not re.fullmatch(r"[\w-][\w.-]*/[\w.-]+", repository):
         raise CrucibleError("GITHUB_REPOSITORY must be set to OWNER/NAME")
@@ -82,7 +82,10 @@ def _number_in(event: dict[str, Any]) -> int:
 
 
 def _number_of_run(api: Api, repo: str, event: dict[str, Any]) -> int | None:
-    """From the event alone: a number in the fork's file could aim the comment anywhere."""
+    """The pull request of a `workflow_run` event.
+
+    It comes from the event alone, as a number in the fork's file could aim the comment anywhere.
+    """
     run = event["workflow_run"]
     if run.get("head_repository", {}) is None:  # the fork has been deleted
         return None
@@ -104,7 +107,7 @@ def _number_of_run(api: Api, repo: str, event: dict[str, Any]) -> int | None:
 
 
 def _numbers_in_run(event: dict[str, Any]) -> list[int]:
-    """The list also holds pull requests from this branch into other repositories."""
+    """The pull requests that the event lists, less those into other repositories."""
     ours = event.get("repository", {}).get("id")
     return [
         int(pull["number"])
@@ -125,7 +128,7 @@ def _open_pulls_of(api: Api, repo: str, run: dict[str, Any]) -> list[int]:
 
 
 def _refuse_issue(api: Api, repo: str, number: int) -> None:
-    """Issues share the pull requests' numbers and would take the comment without complaint."""
+    """Raise if the number is an issue's, which would take the comment without complaint."""
     issue = api.ask("GET", f"{repo}/issues/{number}")  # if refused, listing will name the cause
     if issue and "pull_request" not in issue:
         raise CrucibleError(f"#{number} is an issue, not a pull request; check --pr")

@@ -9,7 +9,7 @@ from crucible_timer.comments.tokens import GITLAB_TOKEN, read_token
 from crucible_timer.errors import CrucibleError
 
 _GOOD_TOKEN = "an access token with the api scope and at least the Reporter role"
-_CURES = {
+_HINTS = {
     401: f"{GITLAB_TOKEN} is wrong or has expired; set it to {_GOOD_TOKEN}",
     403: f"The token may not write notes; set {GITLAB_TOKEN} to {_GOOD_TOKEN}",
     404: (
@@ -27,7 +27,7 @@ def connect() -> Api:
         'If you have, clear its "Protect variable": an unprotected branch and its merge request '
         "get no protected variable",
     )
-    return Api(os.environ["CI_API_V4_URL"], token, {"PRIVATE-TOKEN": token}, _CURES)
+    return Api(os.environ["CI_API_V4_URL"], token, {"PRIVATE-TOKEN": token}, _HINTS)
 
 
 def find_thread(api: Api, number: int | None) -> Thread:

@@ -1,4 +1,4 @@
-"""Markdown in which a stranger's text stays text."""
+"""Markdown in which untrusted text stays text."""
 
 import itertools
 import re
@@ -30,7 +30,7 @@ def code_list(texts: Iterable[str]) -> str:
 
 
 def table(rows: Sequence[Mapping[str, str]]) -> str:
-    """Rows map a column's title to Markdown. Columns that are empty throughout are left out."""
+    """A table of rows that map a column's title to Markdown, less the columns that are empty."""
     titles = [title for title in rows[0] if any(row[title] for row in rows)]
     lines = [titles, ["---"] * len(titles), *([row[title] for title in titles] for row in rows)]
     return "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines)

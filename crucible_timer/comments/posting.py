@@ -10,7 +10,7 @@ from crucible_timer.errors import CrucibleError
 
 
 def post(body: str, *, key: str, started: datetime | None, number: int | None) -> str:
-    """Returns what was done, in words."""
+    """Post or update the comment, and say what was done."""
     on_gitlab = os.environ.get("CI_API_V4_URL") and not os.environ.get("GITHUB_ACTIONS")
     if not on_gitlab and not os.environ.get("GITHUB_REPOSITORY"):
         raise CrucibleError(

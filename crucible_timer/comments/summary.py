@@ -30,7 +30,7 @@ _MOST_NOTES = 6
 
 
 def opening(run: Verdicts) -> list[str]:
-    """The answer, then whatever must not be missed."""
+    """The headline, and the warnings that must not be missed."""
     answer, warnings, gaps = headline(run), [], gaps_of(run)
     if run.unfinished:
         warnings.append(f"**This run is unfinished:** {unfinished(run)}.")
@@ -63,7 +63,7 @@ def fits_a_cell(note: str) -> bool:
 
 
 def notes(cases: Sequence[CaseVerdict]) -> list[str]:
-    """Those that are too long to repeat in each row."""
+    """The notes that are too long to repeat in each row."""
     long = [(note, some) for note, some in notes_of(cases).items() if not fits_a_cell(note)]
     long.sort(key=lambda pair: -len(pair[1]))
     more = len(long) - _MOST_NOTES
@@ -89,7 +89,7 @@ def _conditions(run: Verdicts) -> str:
     named: dict[str, list[str | None]] = {
         "Machine": [run.machine],
         "GPU": [side.gpu for side in sides],
-        "Card": [side.card for side in sides],
+        "UUID": [side.card for side in sides],
         "Clock": [side.clock for side in measured],
         "Tier": [side.tier for side in measured],
     }

@@ -1,4 +1,4 @@
-"""The table of `--markdown`, which an author pastes into a pull request."""
+"""The tables of `--markdown`, which an author pastes into a pull request."""
 
 import statistics
 from collections.abc import Sequence
@@ -7,16 +7,23 @@ from dataclasses import replace
 from crucible_timer.comments.body import cells_of
 from crucible_timer.comments.markdown import code, table
 from crucible_timer.comments.summary import notes, opening, reproduce, setup
+from crucible_timer.model.ranking import Ranking
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
 from crucible_timer.phrases import counted, format_change
 from crucible_timer.present.labels import labelled
+from crucible_timer.present.ranking import (
+    RANKING_HEADER,
+    ranking_headline,
+    ranking_rows,
+    remarks_on,
+)
 from crucible_timer.present.words import shared_by, verdict_word
 
 _ANSWERS = {"same": "agrees", "changed": "**changed**", "unknown": "not checked"}
 
 
 def render_table(run: Verdicts) -> str:
-    """Every case has a row, in the order of the run, so that sizes stay side by side."""
+    """A row for every case, in the order of the run, so that sizes stay side by side."""
     run = replace(run, cases=labelled(run.cases))
     blocks = [
         *opening(run),
@@ -30,6 +37,23 @@ def render_table(run: Verdicts) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def render_ranking(ranking: Ranking) -> str:
+    """A row for every candidate, to stand before the first one's own table."""
+    header = [name.capitalize() for name in (*RANKING_HEADER, "notes")]
+    rows = [
+        (place, change, code(name), cases, "; ".join(remarks_on(one, code)))
+        for one, (place, change, name, cases) in zip(
+            ranking.candidates, ranking_rows(ranking), strict=True
+        )
+    ]
+    blocks = [
+        ranking_headline(ranking, code),
+        table([dict(zip(header, row, strict=True)) for row in rows]),
+        f"{code(ranking.candidates[0].name)} against the base:",
+    ]
+    return "".join(f"{block}\n\n" for block in blocks)
+
+
 def _row(case: CaseVerdict) -> dict[str, str]:
     cells, word = cells_of(case), verdict_word(case.verdict, case.unit)
     remarks = cells.pop("Notes")
@@ -41,7 +65,7 @@ def _row(case: CaseVerdict) -> dict[str, str]:
 
 
 def _geometric_mean(cases: Sequence[CaseVerdict]) -> str:
-    """Of the times that were compared. One whose answer changed is no time of the same work."""
+    """A sentence on the mean change in time, less the cases whose answer changed."""
     ratios = [
         case.ratio
         for case in cases

@@ -17,6 +17,8 @@ Comment = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Thread:
+    """A pull or merge request, and where its comments are in the API."""
+
     title: str  # such as "pull request #7"
     run_id: int  # of the CI run that measured, which a re-run keeps; 0 outside CI
     author: tuple[str, str, object]  # our comments have comment[first][second] == third, if known
@@ -98,7 +100,10 @@ def _is_by_us(thread: Thread, comment: Comment) -> bool:
 
 
 def _signature(api: Api, thread: Thread, comment: Comment) -> str:
-    """For a token that cannot learn whose it is. A copy has another id, and so does not pass."""
+    """A hidden line that shows a comment to be ours, for a token that cannot learn whose it is.
+
+    A copy of the comment has another id, and so does not pass.
+    """
     proof = api.sign(f"crucible-timer {thread.comments_path} {comment['id']}")
     return f"<!-- signed {proof} -->"
 

@@ -45,6 +45,8 @@ class Listed(NamedTuple):
 
 
 class Parameter(NamedTuple):
+    """One of a case's parameters. Its key is empty if it has no name."""
+
     key: str
     value: str
 
@@ -53,6 +55,8 @@ class Parameter(NamedTuple):
 
 
 class Labels(NamedTuple):
+    """The labels of some cases, and what they leave out."""
+
     by_name: dict[str, str]  # no two are equal
     shared: tuple[str, ...]  # the parameters that every case has, and that no label shows
 
@@ -62,7 +66,7 @@ _Row = dict[tuple[str, int], Parameter]
 
 
 def labels_of(cases: Iterable[Named]) -> Labels:
-    """A case whose label would not be its own keeps its name."""
+    """Label these cases. One whose label would not be unique keeps its name."""
     groups: dict[str, dict[str, _Row]] = defaultdict(dict)
     labels = {}
     endings = {}  # such as an environment's name
@@ -98,7 +102,7 @@ def words_of(name: str, param_names: Sequence[str]) -> set[str]:
 
 
 def split_outside_brackets(text: str, separators: str) -> list[str]:
-    """At each of these characters, unless it is in brackets or quotes."""
+    """Split the text at each of these characters, unless that is in brackets or quotes."""
     parts, depth = [""], 0
     for token in _TOKEN.findall(text):
         depth += (token in ("(", "[", "{", "<")) - (token in (")", "]", "}", ">"))
@@ -110,7 +114,7 @@ def split_outside_brackets(text: str, separators: str) -> list[str]:
 
 
 def _row(params: Sequence[str], param_names: Sequence[str]) -> _Row:
-    """One axis of a script's benchmark may hold several parameters."""
+    """Parse a case's parameters. One axis of a script's benchmark may hold several."""
     values = split_outside_brackets(", ".join(params), ",")
     keys = split_outside_brackets(", ".join(param_names), ",")
     row, seen = {}, Counter[str]()
@@ -195,7 +199,7 @@ def _operations(benchmarks: Sequence[str]) -> dict[str, str]:
 
 
 def _parts(benchmark: str) -> list[str]:
-    """Those that say something, each once: `softmax.Softmax.time_softmax` has one."""
+    """The telling parts of a name, each once: `softmax.Softmax.time_softmax` has one."""
     given = split_outside_brackets(benchmark, ".") or [benchmark]
     parts: dict[str, str] = {}
     for part in (_AFFIXES.sub("", part) for part in given if not _GENERIC.fullmatch(part)):

@@ -42,7 +42,10 @@ _GAPS = {
 
 
 def headline(verdicts: Verdicts) -> str:
-    """It holds none of the user's text, so it is safe to print and to post as it is."""
+    """The line that sums up a comparison.
+
+    It holds none of the user's text, so it is safe to print and to post as it is.
+    """
     gaps, counts = gaps_of(verdicts), tally(verdicts.cases)
     if verdicts.left_out:
         counts = ", ".join(filter(None, [counts, f"{verdicts.left_out:,} left out"]))

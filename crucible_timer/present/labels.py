@@ -12,7 +12,7 @@ _WIDEST_TITLE = 64
 
 
 def labelled(cases: Sequence[CaseVerdict]) -> tuple[CaseVerdict, ...]:
-    """Cases that have their labels keep them."""
+    """Give each case its label, unless all have one."""
     if all(case.label for case in cases):
         return tuple(cases)
     labels = labels_of(cases).by_name
@@ -20,7 +20,10 @@ def labelled(cases: Sequence[CaseVerdict]) -> tuple[CaseVerdict, ...]:
 
 
 def title_of(cases: Sequence[CaseVerdict]) -> str:
-    """Such as "norm forward, x=4096/8192", if these are all the combinations that it names."""
+    """One title for several cases.
+
+    It reads like "norm forward, x=4096/8192" if they are all the combinations that this names.
+    """
     if len(cases) == 1:
         return cases[0].title
     rows = [split_outside_brackets(case.title, ",") for case in cases]
@@ -36,7 +39,7 @@ def title_of(cases: Sequence[CaseVerdict]) -> str:
 
 
 def _alternatives(texts: Sequence[str]) -> str:
-    """Such as "x=1/2" for "x=1" and "x=2"."""
+    """Join texts that begin alike, so that "x=1" and "x=2" become "x=1/2"."""
     starts = (texts[0][: found.end()] for found in re.finditer("[ =]", texts[0]))
     start = max((one for one in starts if all(t.startswith(one) for t in texts)), default="")
     return start + "/".join(text.removeprefix(start) for text in texts)

@@ -22,7 +22,7 @@ def notes_of(cases: Sequence[CaseVerdict]) -> dict[str, list[CaseVerdict]]:
 def sentence(
     note: str, some: Sequence[CaseVerdict], total: int, quote: Callable[[str], str] = str
 ) -> str:
-    """It names the cases, unless they are all `total` of them or too many to read."""
+    """A note with the cases that have it, unless they are all `total` or too many to read."""
     if len(some) == total:
         return quote(note)
     if len(some) > _MOST_NAMED:

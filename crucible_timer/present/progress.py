@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_LINES = 5
 def show_progress(
     title: str, stream: TextIO, later_s: float = 0.0
 ) -> Iterator[Callable[[Progress], None]]:
-    """`later_s` is the time that will follow this measurement."""
+    """Give a function that shows progress. `later_s` is the time that later work will take."""
     describe = _Describer(title, later_s)
     if not stream.isatty():
         printed_at = 0.0
@@ -46,6 +46,8 @@ def show_progress(
 
 
 class _Describer:
+    """Words a measurement's progress, with an estimate of the time left."""
+
     def __init__(self, title: str, later_s: float) -> None:
         self._title, self._later_s = title, later_s
         self._began = self._source_began = self._first_case_at = time.monotonic()
@@ -69,7 +71,7 @@ class _Describer:
         return ", ".join([*parts, f"about {_duration(left_s)} left"] if left_s else parts)
 
     def _seconds_left(self, progress: Progress, now: float) -> float:
-        """As far as the cases and the scripts so far show."""
+        """Estimate the time left from the cases and the scripts so far."""
         left_s, done = self._later_s, progress.cases_done
         if progress.cases and done > 1:
             left_s += (now - self._first_case_at) / (done - 1) * (progress.cases - done)
@@ -94,7 +96,7 @@ class Stopwatch:
         self._seconds: dict[str, float] = defaultdict(float)
 
     def lap(self, stage: str) -> None:
-        """The time since the last lap went on this."""
+        """Count the time since the last lap towards this stage."""
         began, self._last = self._last, time.monotonic()
         self._seconds[stage] += self._last - began
 

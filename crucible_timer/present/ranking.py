@@ -24,7 +24,7 @@ _MOST_SAVES_SHOWN = 8
 
 
 def candidate_of(name: str, commit: str, verdicts: Verdicts, fail_on: Collection[str]) -> Candidate:
-    """It is eligible if a check of it would exit 0."""
+    """Sum up one version's verdicts. It is eligible if a check of it would exit 0."""
     verdicts = replace(verdicts, cases=labelled(verdicts.cases), expect=None)
     is_eligible = exit_of(verdicts, fail_on) is Exit.NOTHING_SLOWER
     why_not = "" if is_eligible else _why_not(verdicts, fail_on)
@@ -62,7 +62,10 @@ def remarks_on(candidate: Candidate, quote: Callable[[str], str] = str) -> list[
 
 
 def ranking_lines(ranking: Ranking, of_the_best: Sequence[str], whole_table: bool) -> list[str]:
-    """`of_the_best` is what a check says of the first candidate. It is shown if it has news."""
+    """The terminal's text for a ranking.
+
+    `of_the_best` is what a check says of the first candidate. It is shown if it has news.
+    """
     header, *lines = text.aligned([RANKING_HEADER, *ranking_rows(ranking)])
     table = [f"Against the base {ranking.best.base[:8]}:", header]
     for one, line in zip(ranking.candidates, lines, strict=True):
@@ -102,7 +105,10 @@ def saves_shown(saves: Sequence[Save]) -> list[Save]:
 
 
 def saves_lines(saves: Sequence[Save], go_back: str) -> list[str]:
-    """`saves` are in the order last saved. `go_back` is the command that restores VERSION."""
+    """The table of a watch's saves.
+
+    `saves` are in the order last saved. `go_back` is the command that restores VERSION.
+    """
     rows = [
         (
             f"{save.number}{' (now)' if save is saves[-1] else ''}",
@@ -146,7 +152,7 @@ def _change(candidate: Candidate) -> str:
 
 
 def _why_not(verdicts: Verdicts, fail_on: Collection[str]) -> str:
-    """The gravest reason."""
+    """The gravest reason why a candidate is not eligible."""
     cases = worst_first(verdicts.cases)
     for case in (case for case in cases if case.verdict is Verdict.FAILED):
         row = row_of(case)

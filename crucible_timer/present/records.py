@@ -80,7 +80,7 @@ def describe_profile(profile: Profile) -> list[str]:
 
 
 def _steps(record: Record, step_seconds: Sequence[float]) -> list[str]:
-    """Steps that look alike, as those of a loop do, share a row."""
+    """The table of a record's steps. Those that look alike, as in a loop, share a row."""
     alike = defaultdict(list)
     for step, seconds in zip(record.steps, step_seconds, strict=True):
         if step.kind in _WORK:

@@ -22,7 +22,7 @@ _NOT_SKIPPED = {RUNS_TO_ITS_END: "ran", ABSENT: "absent"}
 
 @dataclass(frozen=True)
 class Row:
-    """A cell is empty where there is nothing to show."""
+    """One case's cells and remarks. A cell is empty where there is nothing to show."""
 
     word: str
     base: str
@@ -37,7 +37,7 @@ class Row:
 
 
 def row_of(case: CaseVerdict, quote: Callable[[str], str] = str) -> Row:
-    """The cells are safe to print as they are if `quote` makes a stranger's unit so."""
+    """Word a verdict. The cells are safe to print if `quote` makes an untrusted unit safe."""
     base, head = case.base or Summary(), case.head or Summary()
     before, after = (
         format_throughput(side.value or 0.0, side.bytes_moved, side.flops) for side in (base, head)
@@ -111,7 +111,7 @@ def _reasons(case: CaseVerdict) -> list[str]:
 
 
 def _unchecked(case: CaseVerdict) -> list[str]:
-    """A gain says this in its own remark."""
+    """The note that an answer was not checked, except for a gain, whose own remark says so."""
     is_said = case.is_timed and case.verdict.is_compared and not case.is_unchecked_gain
     why = case.answer_text if is_said and case.answer == "unknown" else ""
     return [f"answer not checked: {why}"] if why else []

@@ -72,7 +72,7 @@ def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
 
 
 def gates_note(verdicts: Verdicts, fail_on: Collection[str]) -> list[str]:
-    """For a run that passes only because `fail_on` leaves a gate out."""
+    """The note for a run that passes only because `fail_on` leaves a gate out."""
     passes, passes_all = (exit_of(verdicts, g) is Exit.NOTHING_SLOWER for g in (fail_on, ["all"]))
     if passes and not passes_all:
         return [f"This passes, as it fails only on {', '.join(fail_on)}; see --fail-on"]
@@ -91,7 +91,7 @@ def finding_lines(findings: Sequence[Finding]) -> list[str]:
 
 
 def table(cases: Sequence[CaseVerdict], fold: bool = True) -> list[str]:
-    """In the order given. `fold` turns the unchanged and the skipped cases into counts."""
+    """A table of the cases in this order. `fold` turns the unchanged and skipped into counts."""
     return _table(cases, fold) + label_remarks(cases)
 
 
@@ -114,7 +114,7 @@ def _notes(notes: dict[str, list[CaseVerdict]], total: int) -> list[str]:
 
 
 def _table(cases: Sequence[CaseVerdict], fold: bool, explained: Container[str] = ()) -> list[str]:
-    """The cases named in `explained` get no remarks."""
+    """The rows and their remarks. The cases named in `explained` get no remarks."""
     shown = [case for case in cases if not (fold and _is_uneventful(case))]
     header, *rows = text.aligned([_HEADER, *map(_cells, shown)])
     lines = [header] if shown else []

@@ -13,7 +13,10 @@ _INDENT = "    "
 
 
 def show(lines: Sequence[str]) -> None:
-    """A reader that leaves early, as `head` does, must not change the exit code."""
+    """Print the lines.
+
+    A reader that leaves early, as `head` does, must not change the exit code.
+    """
     try:
         print("\n".join(lines).strip("\n"), flush=True)
     except BrokenPipeError:
@@ -26,14 +29,14 @@ def printable_lines(text: str) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Nothing is cut or wrapped, so the column that may be long belongs last."""
+    """Pad rows into columns. Nothing is cut or wrapped, so a long column belongs last."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in cells]
 
 
 def wrapped(lines: Sequence[str]) -> list[str]:
-    """Broken at spaces to fit `WIDTH`. A line stays whole if one of its words would not fit."""
+    """Break lines at spaces to fit `WIDTH`. One stays whole if a word of it would not fit."""
     return [part for line in lines for part in _wrapped(line)]
 
 
@@ -55,5 +58,5 @@ def remark(text: str) -> str:
 
 
 def say(text: str) -> None:
-    """Progress, which stays out of the answer on standard output."""
+    """Print progress, on standard error."""
     print(text, file=sys.stderr, flush=True)

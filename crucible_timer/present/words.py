@@ -27,7 +27,7 @@ def name_in(name: str, env_name: str, environments: int) -> str:
 
 
 def verdict_word(verdict: Verdict, unit: str) -> str:
-    """Memory or a count is not slower, only worse."""
+    """The word for a verdict. Memory or a count is not slower, only worse."""
     if unit == "seconds" or not verdict.is_change:
         return verdict.value
     return "worse" if verdict is Verdict.SLOWER else "better"
@@ -88,7 +88,7 @@ def could_hide(cases: Iterable[CaseVerdict]) -> str:
 
 
 def sides_of(verdicts: Verdicts, base: str, head: str) -> str:
-    """`base` and `head` are the two hashes as the output writes them."""
+    """Say what was compared, and how. `base` and `head` are the hashes as they are to be shown."""
     edits = " with uncommitted edits" if verdicts.working_tree else ""
     how = {True: ", measured paired", False: ", from stored results", None: ""}[verdicts.paired]
     if verdicts.environments and verdicts.environments.one_commit:
@@ -97,7 +97,7 @@ def sides_of(verdicts: Verdicts, base: str, head: str) -> str:
 
 
 def environments_of(verdicts: Verdicts, quote: Callable[[str], str]) -> str:
-    """Empty unless a side was given another environment."""
+    """Say how the environments differ, if a side was given another."""
     if not verdicts.environments:
         return ""
     named = some_of([quote(text) for text in verdicts.environments.differences], _MOST_DIFFERENCES)
@@ -128,8 +128,8 @@ def the_limit(cases: Iterable[CaseVerdict]) -> str:
 
 
 def left_out(count: int) -> str:
-    cure = "give them a `clock`, or use `asv continuous`"
-    return f"Left out {counted(count, 'case')} with no clock; {cure}" if count else ""
+    hint = "give them a `clock`, or use `asv continuous`"
+    return f"Left out {counted(count, 'case')} with no clock; {hint}" if count else ""
 
 
 def findings_in(findings: Sized, cases: Sized) -> str:

@@ -1,4 +1,4 @@
-"""History in, pages out."""
+"""The report: it reads a history of results, finds its changes and writes the pages."""
 
 from crucible_timer.report.analysis.analyse import Analysis, analyse
 from crucible_timer.report.analysis.changes import Change, State

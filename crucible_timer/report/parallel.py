@@ -18,7 +18,10 @@ _inherited: Sequence[Callable[[], Any]] = ()
 
 
 def run_all(jobs: Sequence[Callable[[], Result]], *, large: bool) -> list[Result]:
-    """Workers are forked, so they inherit the jobs' data and only the results are pickled."""
+    """Run the jobs, on several cores if they are `large`.
+
+    Workers are forked, so they inherit the jobs' data and only the results are pickled.
+    """
     # Elsewhere forking is unsafe, and a fresh process would cost more than it saves.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
     workers = min(cores, len(jobs), _MOST_WORKERS)
@@ -43,7 +46,7 @@ def _inherit(jobs: Sequence[Callable[[], Any]], parent: int) -> None:
 
 
 def _end_with(parent: int) -> None:
-    """Or a worker whose parent was killed would wait for its next job for ever."""
+    """End this worker when its parent is gone, or it would wait for its next job for ever."""
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)

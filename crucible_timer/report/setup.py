@@ -11,6 +11,8 @@ from crucible_timer.config import Config, Settings
 
 @dataclass(frozen=True)
 class ReportSetup:
+    """The folders, names and settings that a report is made with."""
+
     results_dir: Path
     name: str = "Benchmarks"
     repo: Path | None = None  # None: the repository around the results, if there is one
@@ -36,7 +38,7 @@ class ReportSetup:
 
 
 def _repository(config: Config) -> Path:
-    """asv keeps its mirror of a remote repository in a folder named after the project."""
+    """The project's repository. asv mirrors a remote one in a folder named after the project."""
     is_remote = ":" in config.asv.get("repo", "") and not config.folder("repo", ".").is_dir()
     mirror = config.folder("project", "project")
     if is_remote:
@@ -45,7 +47,7 @@ def _repository(config: Config) -> Path:
 
 
 def _commit_url(asv: Mapping[str, Any]) -> str | None:
-    """Only a web address becomes a link: `javascript:` must not, and asv's default is "#"."""
+    """`show_commit_url`, if it is a web address: `javascript:` must not become a link."""
     url = str(asv.get("show_commit_url") or "")
     try:
         return url if urlsplit(url).scheme in ("http", "https") else None

@@ -18,7 +18,7 @@ _BOM_ENCODINGS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 def find_existing(start: Path, root: Path) -> Path | None:
-    """Many asv projects keep the config in a folder, such as benchmarks/."""
+    """The repository's config, which many asv projects keep in a folder such as benchmarks/."""
     if nearest := find_config(start):
         return nearest
     patterns = [f":(glob)*/{name}" for name in CONFIG_NAMES]
@@ -54,7 +54,7 @@ def new_config(root: Path, project: Layout, programs: Programs) -> tuple[Config,
 
 
 def _spelled(value: object) -> str:
-    """A long value has a line for each item, so that one is easily deleted."""
+    """A value as JSON. A long one has a line for each item, so that one is easily deleted."""
     is_short = len(text := json.dumps(value)) <= _LONGEST_VALUE
     return text if is_short else json.dumps(value, indent=4).replace("\n", "\n    ")
 
@@ -79,7 +79,7 @@ def completed_config(config: Config, root: Path) -> bytes:
 
 
 def _encoding(data: bytes) -> str:
-    """One that treats a BOM as a character, so that it is written back as it was."""
+    """The file's encoding, in a form that keeps a BOM, so that it is written back as it was."""
     for encoding in _BOM_ENCODINGS:
         if data.startswith("\ufeff".encode(encoding)):
             return encoding

@@ -24,12 +24,12 @@ _ACTIONS = {
     "upload-artifact": ("bbbca2ddaa5d8feaa63e36b76fdaad77386f024f", "v7.0.0"),
     "upload-pages-artifact": ("fc324d3547104276b827a68afc52ff2a11cc49c9", "v5.0.0"),
 }
-_TOKEN_CURE = "put a token that can read it in the CI secret CRUCIBLE_TIMER_TOKEN"
+_TOKEN_HINT = "put a token that can read it in the CI secret CRUCIBLE_TIMER_TOKEN"
 
 
 @dataclass(frozen=True)
 class CiValues:
-    """Paths are relative to the repository's root."""
+    """What the CI templates are filled with. Paths are relative to the repository's root."""
 
     source: str  # what pip installs crucible-timer from; may be empty
     branch: str
@@ -46,7 +46,7 @@ def ci_files(forge: str, values: CiValues) -> dict[str, str]:
 
 
 def gitlab_pipeline(values: CiValues) -> str:
-    """For a project that has none."""
+    """The .gitlab-ci.yml of a project that has none."""
     return _render("gitlab/gitlab-ci.yml", values)
 
 
@@ -81,12 +81,12 @@ def _source_advice(source: str) -> str:
             "they are to install crucible-timer from (--install-from fills it in)."
         )
     if source.startswith("git+http"):
-        return f"The jobs install {source}. If that is private, {_TOKEN_CURE}."
+        return f"The jobs install {source}. If that is private, {_TOKEN_HINT}."
     lacks = "no ssh key" if source.startswith("git+ssh") else "none of this machine's files"
     return (
         f"The comment job cannot install {source}: its runner has {lacks}. Set "
         f"CRUCIBLE_TIMER_SOURCE in the CI files to a git+https URL; if that is private, "
-        f"{_TOKEN_CURE}."
+        f"{_TOKEN_HINT}."
     )
 
 
@@ -112,7 +112,7 @@ def pip_source(url: str | None) -> str:
     if _has_credentials(url):
         raise CrucibleError(
             "--install-from holds credentials, which would be committed; leave them out, and "
-            f"{_TOKEN_CURE}"
+            f"{_TOKEN_HINT}"
         )
     return f"git+{url}"
 

@@ -41,7 +41,7 @@ def _tokens(text: str) -> list[re.Match[str]]:
 
 
 def _value_index(tokens: list[re.Match[str]], key: str) -> int | None:
-    """Of a repeated key, the last counts."""
+    """The index of the token that begins a top-level key's value. Of repeats, the last counts."""
     found, depth = None, 0
     for index, token in enumerate(tokens):
         depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))

@@ -19,7 +19,7 @@ _PLAIN_GIT = {
 
 
 def write_demo(folder: Path, use_triton: bool) -> dict[str, str]:
-    """Returns the subject of each commit by its hash, oldest first."""
+    """Make the repository, and give each commit's subject by its hash, oldest first."""
 
     def kernels(*features: str) -> dict[str, str]:
         template = f"demo/{'triton' if use_triton else 'torch'}_kernels.py.jinja"

@@ -22,6 +22,8 @@ _MOST_NAMED = 5
 
 @dataclass
 class _Plan:
+    """The files that `init` will write, and the advice that it will print."""
+
     root: Path
     writes: dict[Path, bytes] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
@@ -37,7 +39,7 @@ class _Plan:
 
 
 def set_up(start: Path, forge: str | None, install_from: str | None, pages: bool) -> list[str]:
-    """Returns the lines to print. The last is the next command."""
+    """Write what is missing, and give the lines to print. The last is the next command."""
     plan = _Plan(repository_root(start))
     project = find_layout(plan.root)
     config = _plan_config(plan, start, project)
@@ -151,7 +153,7 @@ def _plan_ci(plan: _Plan, config: Config, forge: str, source: str, pages: bool) 
 
 
 def _kept_folder(plan: _Plan, config: Config) -> str:
-    """The jobs cache it, and at times empty it, so it may hold nothing but environments."""
+    """The folder that the jobs cache. They may empty it, so it must hold only environments."""
     folder = config.folder("env_dir", "env")
     others = [config.folder(f"{name}_dir", name) for name in ("results", "html")]
     others += [config.folder("benchmark_dir", "benchmarks"), config.path]

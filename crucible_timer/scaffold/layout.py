@@ -10,6 +10,8 @@ from crucible_timer.suites.benchmarks import has_benchmarks
 
 @dataclass(frozen=True)
 class Layout:
+    """A project's name, and where its package is."""
+
     name: str
     subdir: str  # where it is built from; empty for the root
     module: str | None  # a name to import
@@ -22,7 +24,7 @@ def find_layout(root: Path) -> Layout:
 
 
 def choose_benchmark_dir(root: Path) -> str:
-    """asv imports every file of its folder, so it must not be given a folder of scripts."""
+    """The folder for asv's benchmarks. It must hold no scripts, as asv imports all of its files."""
     folder = root / "benchmarks"
     is_free = not folder.is_file() and not any(folder.rglob("*.py"))
     is_suite = (folder / "__init__.py").exists() and has_benchmarks(folder)

@@ -26,5 +26,5 @@ def render_template(name: str, **values: object) -> str:
 
 
 def _shell_step(name: str, indent: int) -> str:
-    """Both forges run the same shell steps."""
+    """One of the shell steps that both forges run, indented for a YAML file."""
     return render_template(f"ci/steps/{name}.sh").rstrip().replace("\n", "\n" + " " * indent)

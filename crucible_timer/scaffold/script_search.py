@@ -22,7 +22,7 @@ _DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def find_programs(root: Path) -> Programs:
-    """By reading them: none is run. A script may reach a helper through one other module."""
+    """Find them by reading, and run none. A script may reach a helper through another module."""
     listed = git(root, "ls-files", "-z", "-co", "--exclude-standard", "--", "*.py")
     paths = [
         path
@@ -35,20 +35,22 @@ def find_programs(root: Path) -> Programs:
     trees = {path: _parsed(text) for path, text in sources.items() if _HINT.search(text)}
     timing = {path for path, tree in trees.items() if _calls_a_helper(tree)}
     tests = [p for p, tree in trees.items() if _TEST_FILE.fullmatch(p.stem) and _has_fixture(tree)]
-    lenders = [path for path in timing if not _is_a_program(trees[path])]
-    for lender in lenders:
-        for path in (one for one in paths if one.parent == lender.parent):
+    libraries = [path for path in timing if not _is_a_program(trees[path])]
+    for library in libraries:
+        for path in (one for one in paths if one.parent == library.parent):
             tree = trees[path] = trees.get(path) or _parsed(sources[path])
-            if lender.stem in {name.partition(".")[0] for name in _imports(tree).values()}:
+            if library.stem in {name.partition(".")[0] for name in _imports(tree).values()}:
                 timing.add(path)
-    lent = {(path, name) for path in timing for name in _timing_functions(trees[path])}
+    wrappers = {(path, name) for path in timing for name in _timing_functions(trees[path])}
     flat = set()
     for path in paths:
-        if near := [(lender, name) for lender, name in lent if name.encode() in sources[path]]:
+        if near := [
+            (library, name) for library, name in wrappers if name.encode() in sources[path]
+        ]:
             tree = trees[path] = trees.get(path) or _parsed(sources[path])
-            if _borrows(tree, near):
+            if _calls_one_of(tree, near):
                 timing.add(path)
-            if _borrows(_top_of(tree), near):
+            if _calls_one_of(_top_of(tree), near):
                 flat.add(path)
     scripts = [p for p in sorted(timing) if not _TEST_FILE.fullmatch(p.stem)]
     scripts = [path for path in scripts if _is_a_program(trees[path], path in flat)]
@@ -87,7 +89,7 @@ def _calls_a_helper(tree: ast.Module) -> bool:
 
 
 def _timing_functions(tree: ast.Module) -> set[str]:
-    """Those that call a helper, or one another."""
+    """The names of the functions that call a timing helper, directly or through one another."""
     imports = _imports(tree)
     calls = {n.name: set(_called(n, imports)) for n in tree.body if isinstance(n, _DECLARATIONS)}
     timing = {name for name, called in calls.items() if any(map(_HELPERS.fullmatch, called))}
@@ -96,9 +98,14 @@ def _timing_functions(tree: ast.Module) -> set[str]:
     return timing
 
 
-def _borrows(tree: ast.Module, lent: Iterable[tuple[PurePosixPath, str]]) -> bool:
-    """By any package on the way to it, since sys.path and re-exports are not known."""
-    ends = {(word, function) for lender, function in lent for word in lender.with_suffix("").parts}
+def _calls_one_of(tree: ast.Module, wrappers: Iterable[tuple[PurePosixPath, str]]) -> bool:
+    """Whether the code calls one of these functions.
+
+    Any package on the way to it counts, since sys.path and re-exports are not known.
+    """
+    ends = {
+        (word, function) for library, function in wrappers for word in library.with_suffix("").parts
+    }
     names = (name.split(".") for name in _called(tree, _imports(tree)))
     return any(len(words) > 1 and (words[0], words[-1]) in ends for words in names)
 

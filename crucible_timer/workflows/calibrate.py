@@ -21,6 +21,8 @@ from crucible_timer.workflows.projects.project import Project
 
 @dataclass(frozen=True)
 class Calibrated:
+    """One case's checks against itself, and the sensitivity that they show."""
+
     checks: Sequence[CaseVerdict]
     value_s: float | None = None
     sensitivity: Sensitivity | None = None  # None where no check could have had a verdict
@@ -28,6 +30,8 @@ class Calibrated:
 
 @dataclass(frozen=True)
 class Calibration:
+    """Every case's calibration, and how many cases have no clock."""
+
     cases: Sequence[Calibrated]
     left_out: int
 

@@ -44,8 +44,8 @@ class WatchState:
     base: str = ""  # of the last check
     on_progress: OnProgress = lambda so_far: None
 
-    def in_turn(self, names: Collection[str]) -> list[list[str]]:
-        """First the cases that run a saved file, since their verdict is the one awaited."""
+    def in_order(self, names: Collection[str]) -> list[list[str]]:
+        """The cases that run a saved file, whose verdict is awaited, and then the rest."""
         first = [
             name
             for name in names
@@ -78,7 +78,10 @@ def run_check(
     earlier: WatchState | None = None,
     variations: Variations | None = None,
 ) -> Verdicts:
-    """`outputs` are absolute paths that the caller writes, which are no edits of the project."""
+    """Build the two sides, measure them and give their verdicts.
+
+    `outputs` are absolute paths that the caller writes, which are no edits of the project.
+    """
     started, repo, stopwatch = timestamp(), project.repo, Stopwatch()
     earlier = earlier or WatchState()
     if head is None and is_bare(repo):
@@ -116,8 +119,8 @@ def run_check(
     unfinished = 0
     try:
         for env, (old, new, contrast) in pairs.items():
-            outcome, tell = Outcome(), _Teller(pairing, env, contrast)
-            first, rest = earlier.in_turn(pairing.chosen)
+            outcome, tell = Outcome(), _FirstFindings(pairing, env, contrast)
+            first, rest = earlier.in_order(pairing.chosen)
             try:
                 outcome.update(pairing.measure_sides(old, new, first, on_settled=tell))
                 if first and rest:
@@ -154,7 +157,7 @@ def run_check(
 
 
 @dataclass
-class _Teller:
+class _FirstFindings:
     """Says the first case of each kind of finding, as soon as it is settled."""
 
     pairing: Pairing

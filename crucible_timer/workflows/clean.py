@@ -15,7 +15,10 @@ _BESIDE_ENVIRONMENTS = ("copies", "tuning")
 
 
 def run_clean(config_path: Path | None) -> int:
-    """Returns the number of bytes removed. It raises, and removes none, while a run needs them."""
+    """Remove the caches, and give their bytes.
+
+    It raises, and removes none, while a run needs them.
+    """
     config_path = config_path or find_config(Path.cwd())
     config = load_config(config_path) if config_path else None
     repo = config.folder("repo", ".") if config else Path.cwd()
@@ -39,7 +42,7 @@ def run_clean(config_path: Path | None) -> int:
 
 
 def _ours_in(env_dir: Path) -> list[Path]:
-    """Never the whole folder, which may be the user's venv. asv's environments hold our caches."""
+    """Our own files in `env_dir`, which as a whole may be the user's venv."""
     guards = env_dir.glob(f"*/lib/*/site-packages/{guard.HOST_FILE}")
     overlays = [file.parents[3] for file in guards]
     compiled = [file.with_name("compiled") for file in env_dir.glob("*/asv-env-info.json")]

@@ -25,7 +25,7 @@ MOST_IN_A_RUN = 8
 
 
 def build_ahead(engine: Engine, environment: Environment, commits: Sequence[str]) -> list[str]:
-    """Build them at once. Gives those that were built, and leaves the others for their own turn."""
+    """Build these commits at once. Gives those that were built, and leaves the others for later."""
     with contextlib.suppress(CrucibleError):
         engine.prepare([Side(environment, commit) for commit in commits])
     ready = []
@@ -37,14 +37,16 @@ def build_ahead(engine: Engine, environment: Environment, commits: Sequence[str]
 
 
 def run_title(commits: Sequence[str]) -> str:
-    """They are in order, the oldest first."""
+    """Name a run by its commits, which come oldest first."""
     if len(commits) == 1:
         return f"commit {commits[0][:8]}"
     return f"{len(commits)} commits, {commits[0][:8]} to {commits[-1][:8]}"
 
 
 class RunOfCommits:
-    """`sides` are by commit, the newest first. Those `in_full` get all their rounds in any case.
+    """Measures several commits together, and gives each one's results.
+
+    `sides` are by commit, the newest first. Those `in_full` get all their rounds in any case.
 
     With `needs_proof`, a step at one of its results is marked only once it holds side by side.
     """
@@ -76,7 +78,7 @@ class RunOfCommits:
         return count
 
     def take(self, turn: Turn, watcher: Watcher | None = None, held_back: int = 0) -> None:
-        """`held_back` rounds are left for a later call."""
+        """Take the rounds, but for `held_back` of them, which are left for a later call."""
 
         def plan_for(case: Case) -> Plan:
             if held_back:
@@ -116,7 +118,7 @@ class RunOfCommits:
         ]
 
     def close(self) -> None:
-        """Call it once the results are stored."""
+        """End the measurement, once its results are stored."""
         self._measurement.close()
 
 

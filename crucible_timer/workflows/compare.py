@@ -72,7 +72,7 @@ def run_compare(
 def judge_runs(
     base_runs: Sequence[Run], head_runs: Sequence[Run], catalog: Catalog, settings: Settings
 ) -> Iterator[tuple[CaseName, CaseVerdict]]:
-    """Each environment by itself. The runs are one machine's, in the order they were measured."""
+    """Judge each environment by itself. The runs are one machine's, in the order of measurement."""
     env_names = sorted({run.env_name for run in (*base_runs, *head_runs)})
     for env_name in env_names:
         base, head = (
@@ -99,7 +99,7 @@ def _judge_environment(
     facts_of = functools.cache(functools.partial(read_details, with_samples=False))
     for (name, _, _), benchmark in benchmarks.items():
         runs = base.get(name), head.get(name)
-        before, after = (_true_to_its_rounds(run.cases[name]) if run else None for run in runs)
+        before, after = (_reestimated(run.cases[name]) if run else None for run in runs)
         thresholds = thresholds_for(benchmark, settings)
         if before and after and before.facts and after.facts and is_uneven(before, after):
             old, new = (details_of(run.path)[name].samples for run in runs if run)
@@ -116,7 +116,7 @@ def _judge_environment(
         )
         if before and after and judgement.reason is Reason.TOO_FEW_ROUNDS:
             judgement = judge_abridged(before, after, thresholds) or judgement
-        pairs[name] = _led(JudgedPair(before, after, judgement), thresholds)
+        pairs[name] = _led_by_kernels(JudgedPair(before, after, judgement), thresholds)
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
         pair, thresholds = pairs[case.name], thresholds_for(benchmark, settings)
@@ -133,7 +133,7 @@ def _judge_environment(
         yield case, verdict
 
 
-def _led(whole: JudgedPair, thresholds: Thresholds) -> JudgedPair:
+def _led_by_kernels(whole: JudgedPair, thresholds: Thresholds) -> JudgedPair:
     old, new = (one and by_kernels(one) for one in (whole.base, whole.head))
     kernels = JudgedPair(old, new, judge_results(old, new, thresholds)) if old and new else None
     return leading(whole, kernels, thresholds)
@@ -142,7 +142,7 @@ def _led(whole: JudgedPair, thresholds: Thresholds) -> JudgedPair:
 def _is_exact(
     name: str, unit: str, runs: Sequence[Run], neighbours_of: Callable[[Path], Sequence[Run]]
 ) -> bool:
-    """The two values may show it. If not, the same case's other results may."""
+    """Whether a case's values have no noise, by these two or else by its other results."""
     results = {run.commit: run.cases[name] for run in runs}
     values = [result.value for result in results.values() if result.value is not None]
     if len(values) < 2 or is_exact(unit, values):
@@ -179,8 +179,8 @@ def _neighbours(path: Path, catalog: Catalog) -> list[Run]:
     return runs
 
 
-def _true_to_its_rounds(result: CaseResult) -> CaseResult:
-    """With no details file, another program may have summed the rounds up, and by another rule."""
+def _reestimated(result: CaseResult) -> CaseResult:
+    """Estimate a result afresh if it has no details, as another program may have summed it up."""
     if result.facts or not result.rounds or result.value is None:
         return result
     value, low, high = estimate(result.rounds)
@@ -192,14 +192,14 @@ def _true_to_its_rounds(result: CaseResult) -> CaseResult:
 def _with_its_machine(
     result: CaseResult | None, run: Run | None, other: CaseResult | None
 ) -> CaseResult | None:
-    """So that a result with no details, too, is not blamed on a commit for a new GPU or library."""
+    """Give a result with no details asv's notes, so that a new GPU is not blamed on a commit."""
     if result is None or run is None or result.facts or (result.rounds and other and other.facts):
         return result
     return replace(result, facts=stock_facts(run))
 
 
 def _best_runs(runs: Sequence[Run]) -> dict[str, Run]:
-    """For each case."""
+    """The run with the best result of each case."""
     best: dict[str, Run] = {}
     for run in runs:
         for name, result in run.cases.items():
@@ -209,7 +209,10 @@ def _best_runs(runs: Sequence[Run]) -> dict[str, Run]:
 
 
 def _runs_of(project: ReportSetup, revision: str) -> tuple[str, list[Run]]:
-    """A commit that git has lost, or never had, is still known by its results."""
+    """A revision's commit and runs.
+
+    One that git has lost, or never had, is known by its results.
+    """
     repo = project.repo or project.results_dir
     commit = find_commit(repo, revision)
     may_be_hash = commit is None and re.fullmatch("[0-9a-fA-F]{4,64}", revision)

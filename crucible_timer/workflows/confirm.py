@@ -28,6 +28,8 @@ from crucible_timer.workflows.projects.project import Project
 
 
 class CommitPair(NamedTuple):
+    """The two commits of a step, and its environment."""
+
     before: str
     after: str
     env_name: str
@@ -61,7 +63,7 @@ class Attempt:
     pair: CommitPair
     verdicts: list[CaseVerdict] = field(default_factory=list)
     outcomes: list[tuple[Path, Confirmation]] = field(default_factory=list)  # with their machines
-    passed_over: list[tuple[str, str]] = field(default_factory=list)  # a claim's label, and why
+    unmeasured: list[tuple[str, str]] = field(default_factory=list)  # a claim's label, and why
 
     def store(self) -> None:
         for machine_dir in {folder for folder, _ in self.outcomes}:
@@ -70,7 +72,7 @@ class Attempt:
     def summary(self) -> str:
         verdicts = [Verdict(outcome.verdict) for _, outcome in self.outcomes]
         proved, refuted = sum(one.is_change for one in verdicts), verdicts.count(Verdict.SAME)
-        reasons = [why.partition("\n")[0] for _, why in self.passed_over]
+        reasons = [why.partition("\n")[0] for _, why in self.unmeasured]
         reasons += [
             Reason(outcome.reason).words
             for (_, outcome), verdict in zip(self.outcomes, verdicts, strict=True)
@@ -82,7 +84,10 @@ class Attempt:
 
 
 def run_confirm(project: Project, machine: str | None) -> Iterator[Attempt]:
-    """Each outcome is stored before it is yielded, so an interrupt loses only the last."""
+    """Try each unproven step.
+
+    An outcome is stored before it is yielded, to outlast an interrupt.
+    """
     analysis = report.analyse(report.ReportSetup.from_config(project.config))
     machines = sorted({run.machine for run in analysis.history.points.runs})
     if machine is not None and machine not in machines:
@@ -126,21 +131,21 @@ def try_claims(
     versions = {name: case.version for name, case in pairing.cases.items()}
     current = [claim for claim in claims if versions.get(claim.case) == claim.version]
     why = "the benchmark has changed since, or has left the suite"
-    attempt.passed_over += [(claim.label, why) for claim in claims if claim not in current]
+    attempt.unmeasured += [(claim.label, why) for claim in claims if claim not in current]
     names = {claim.case for claim in current}
     baselines = {baseline for name in names if (baseline := pairing.cases[name].baseline)}
     try:
         before, after = (resolve_commit(project.repo, commit) for commit in pair[:2])
         outcome = pairing.measure(env, before, after, sorted(names | (baselines & versions.keys())))
     except CrucibleError as error:
-        attempt.passed_over += [(claim.label, str(error)) for claim in current]
+        attempt.unmeasured += [(claim.label, str(error)) for claim in current]
         return attempt
     verdicts = {}
     for claim in current:
         if claim.case not in outcome.pairs:
-            attempt.passed_over.append((claim.label, "neither commit's script reached it"))
+            attempt.unmeasured.append((claim.label, "neither commit's script reached it"))
         elif unlike := _how_unlike(claim, outcome.head[claim.case].result):
-            attempt.passed_over.append((claim.label, f"not measured as the history was: {unlike}"))
+            attempt.unmeasured.append((claim.label, f"not measured as the history was: {unlike}"))
         else:
             verdict = replace(pairing.verdict(outcome, claim.case), label=claim.case_label)
             verdicts[claim.case] = verdict
@@ -191,13 +196,16 @@ def _confirm(
             cases = project.select(commits, to_store=True).cases(project.config)
             attempt = try_claims(project, env, cases, pair, claims)
     except CrucibleError as error:
-        attempt.passed_over += [(claim.label, str(error)) for claim in claims]
-    attempt.passed_over += elsewhere.items()
+        attempt.unmeasured += [(claim.label, str(error)) for claim in claims]
+    attempt.unmeasured += elsewhere.items()
     return attempt
 
 
 def _how_unlike(claim: ClaimedStep, fresh: CaseResult) -> str | None:
-    """A cost's series has no sampling settings."""
+    """Why a fresh result cannot be compared with the history's.
+
+    A cost has no settings to differ.
+    """
     if claim.cost or not (claim.facts and fresh.facts and fresh.status is Status.OK):
         return None
     reason = why_incomparable(claim.facts, fresh.facts)

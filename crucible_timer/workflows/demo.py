@@ -18,6 +18,8 @@ from crucible_timer.timing.sampler import why_no_gpu
 
 @dataclass(frozen=True)
 class Demo:
+    """The demo's commits, the changes that were found, and its report."""
+
     subjects: dict[str, str]  # by hash, oldest first
     changes: list[Change]
     report: Path
@@ -42,7 +44,7 @@ def run_demo(folder: Path | None, say: Callable[[str], None]) -> Demo:
 
 
 def _run_asv(folder: Path, command: str, *arguments: str) -> None:
-    """Its output would bury the result, so it is shown only if the command fails."""
+    """Run an asv command. Its output would bury the result, so it is shown only on a failure."""
     config = ["--config", str(folder / CONFIG_NAMES[0])]
     done = subprocess.run(
         [sys.executable, "-m", "asv", command, *arguments, *config],

@@ -38,7 +38,7 @@ _FAMILIES = (
 
 @dataclass(frozen=True)
 class Probe:
-    """The fields, in this order, are the command's output."""
+    """What the probe found. The fields, in this order, are the command's output."""
 
     verdict: str
     label: str | None = None

@@ -26,7 +26,7 @@ from crucible_timer.workflows.projects.project import Project
 
 
 @dataclass
-class _Entry:
+class _Contestant:
     """A candidate while it is measured."""
 
     name: str
@@ -50,7 +50,10 @@ def run_rank(
     outputs: Sequence[Path] = (),
     full: bool = False,
 ) -> Ranking:
-    """`named` has each candidate's name, with the absolute path that it would be as a file's."""
+    """Measure the candidates against the base, and order them.
+
+    `named` has each candidate's name, with the absolute path that it would be as a file's.
+    """
     started, repo, stopwatch = timestamp(), project.repo, Stopwatch()
     if is_bare(repo):
         raise CrucibleError(f'{project.config.path}: "repo" has no working tree here to rank in')
@@ -67,7 +70,7 @@ def run_rank(
     pairing = Pairing(project, selection.cases(project.config), require_gpu, full, stopwatch)
     blank = Verdicts(base_commit, base_commit, (), True, started=started, machine=machine)
     blank = replace(blank, bench=tuple(patterns), left_out=len(selection.without_clock))
-    entries = [_Entry(name, one, replace(blank, head=one)) for name, one in commits]
+    entries = [_Contestant(name, one, replace(blank, head=one)) for name, one in commits]
     contest = _Contest(project, pairing, base_commit, fail_on)
     contest.measure(entries)
     # The best of many is flattered by chance, and a second measurement is not.
@@ -88,13 +91,15 @@ def run_rank(
 
 
 class _Contest:
+    """Measures candidates against one base, and keeps their standings."""
+
     def __init__(
         self, project: Project, pairing: Pairing, base: str, fail_on: Collection[str]
     ) -> None:
         self._project, self._pairing, self._base, self._fail_on = project, pairing, base, fail_on
         self._thresholds: dict[str, Thresholds] = {}  # of the timed cases, by title
 
-    def measure(self, entries: Sequence[_Entry]) -> None:
+    def measure(self, entries: Sequence[_Contestant]) -> None:
         pairing = self._pairing
         for env in self._project.environments:
             sides = [Side(env, entry.commit, entry.name) for entry in entries]
@@ -111,8 +116,8 @@ class _Contest:
         for entry in entries:
             entry.ratio = self._candidate(entry).ratio or math.inf
 
-    def measure_afresh(self, entry: _Entry) -> None:
-        """As `check` would, but for the cases that the first pass has found."""
+    def measure_afresh(self, entry: _Contestant) -> None:
+        """Measure one candidate again as `check` would, in the cases that the first pass found."""
         cases: list[CaseVerdict] = []
         for env in self._project.environments:
             sides = Side(env, self._base), Side(env, entry.commit, entry.name)
@@ -121,8 +126,8 @@ class _Contest:
         self._set_cases(entry, cases)
         entry.is_remeasured = True
 
-    def standings(self, entries: Sequence[_Entry]) -> list[tuple[_Entry, Candidate]]:
-        """Best first, and the eligible before the rest."""
+    def standings(self, entries: Sequence[_Contestant]) -> list[tuple[_Contestant, Candidate]]:
+        """The candidates, best first, and the eligible before the rest."""
         by_ratio = sorted(entries, key=lambda entry: entry.ratio)
         judged = [(entry, self._candidate(entry)) for entry in by_ratio]
         eligible = [both for both in judged if both[1].is_eligible]
@@ -130,11 +135,11 @@ class _Contest:
         placed = [(eligible[n][0], replace(eligible[n][1], place=place)) for n, place in order]
         return placed + [both for both in judged if not both[1].is_eligible]
 
-    def _candidate(self, entry: _Entry) -> Candidate:
+    def _candidate(self, entry: _Contestant) -> Candidate:
         candidate = candidate_of(entry.name, entry.commit, entry.verdicts, self._fail_on)
         return replace(candidate, is_remeasured=entry.is_remeasured)
 
-    def _set_cases(self, entry: _Entry, cases: Sequence[CaseVerdict]) -> None:
+    def _set_cases(self, entry: _Contestant, cases: Sequence[CaseVerdict]) -> None:
         verdicts = replace(entry.verdicts, cases=tuple(cases))
         entry.verdicts = marking_added(verdicts, self._project.repo)
 

@@ -17,6 +17,8 @@ _MOST_CHARS = 30
 
 
 class Saves:
+    """The table of a watch's versions, with a patch file for each."""
+
     def __init__(self, repo: Path) -> None:
         self._repo, self._folder = repo, open_cache(repo.resolve()) / "saves"
         self._saves: dict[str, Save] = {}  # by commit, in the order last saved
@@ -28,11 +30,11 @@ class Saves:
                 patch.unlink(missing_ok=True)
 
     def number_of(self, commit: str) -> int:
-        """A version that comes back keeps its number."""
+        """The number of a save. A version that comes back keeps its own."""
         return self._numbers.setdefault(commit, len(self._numbers) + 1)
 
     def add(self, candidate: Candidate, base: str, is_provisional: bool = False) -> None:
-        """Saves that were measured against another base are forgotten."""
+        """Add a version's result, and forget those that were measured against another base."""
         assert candidate.commit
         if base != self._base:
             self._saves, self._base = {}, base

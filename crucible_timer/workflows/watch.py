@@ -86,7 +86,7 @@ class _Tree:
         self._thread.start()
 
     def wait_for_a_change(self) -> set[Path]:
-        """Gives the files that were saved. The first call finds the tree as it is."""
+        """Wait for a save, and give its files. The first call finds the tree as it is."""
         while not self._has_changed(waits=True):
             pass
         assert self._newer
@@ -116,7 +116,7 @@ class _Tree:
             raise _SavedAgainError
 
     def _has_changed(self, waits: bool = False) -> bool:
-        """An ignored file is no change, nor is a save that leaves the files as they were."""
+        """Whether the tree differs from the one last checked. Ignored files do not count."""
         if self._events.empty() and (self._newer or not waits):
             return bool(self._newer)
         while True:

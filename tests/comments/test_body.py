@@ -51,7 +51,7 @@ def test_regressions_and_failures_come_first_and_the_rest_is_folded(render):
         "| 1,200 GB/s → 1,000 GB/s | `warm L2` |"
     ) in shown
     assert "| `broken` | 10.00 µs | `illegal address` |" in shown
-    assert "GPU `NVIDIA H200`. Card `GPU-1234`. Clock `cuda`. Tier `A`." in body
+    assert "GPU `NVIDIA H200`. UUID `GPU-1234`. Clock `cuda`. Tier `A`." in body
     assert "Rounds a side: 8 to 16." in body
     assert f"\ncrucible-timer check {BASE[:12]} {HEAD[:12]} -b '^add\\.'\n" in body
     assert "⚠️" not in body

@@ -142,7 +142,7 @@ def test_an_unmerged_commit_is_shown_but_not_held_against_the_branch(in_git):
     in_git.measure(12, SLOW)
     analysis = in_git.analyse(branches=("main",))
     assert analysis.changes == []
-    assert analysis.history.series[0].aside.tolist() == [False] * 4 + [True]
+    assert analysis.history.series[0].off_branch.tolist() == [False] * 4 + [True]
     assert "off the first-parent line" in analysis.history.notes[0]
     (change,) = in_git.analyse(branches=("main", "topic")).changes
     assert (change.series.track.line.branch, change.after.subject) == ("topic", "Try it")

@@ -122,7 +122,7 @@ def print_tables(
     rows: Sequence[list[StockRow]],
     options: Mapping[str, Any],
 ) -> tuple[bool, bool]:
-    """asv's table for the `rows` of base and head, then ours. Is anything worse, or better?"""
+    """Print asv's table for the `rows`, then ours. Gives whether any is worse, and any better."""
     worsened = improved = False
     if any(rows):
         # asv refuses a side with no rows, as when the only such benchmark is new.

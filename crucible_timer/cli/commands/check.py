@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, Measuring, Output, Sources
+from crucible_timer.cli.options import Bench, MeasuringOptions, OutputOptions, Sources
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import remove_output
 from crucible_timer.model.side import Variation
@@ -34,8 +34,8 @@ def command(
     *,
     bench: Bench = None,
     sources: Sources,
-    output: Output,
-    measuring: Measuring,
+    output: OutputOptions,
+    measuring: MeasuringOptions,
     watch: Annotated[
         bool, typer.Option("--watch", help="Check the working tree again at each save.")
     ] = False,
@@ -53,7 +53,7 @@ def command(
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
     nothing was measured or it cannot tell.
     """
-    from crucible_timer.cli.session import open_session
+    from crucible_timer.cli.invocation import invoked
 
     if watch and head:
         raise CrucibleError("--watch follows the working tree, so leave HEAD out")
@@ -61,10 +61,10 @@ def command(
         _variation("base", base_with, base_env, base_python),
         _variation("head", head_with, head_env, head_python),
     )
-    with open_session(sources, measuring, output) as session:
-        project = session.project
+    with invoked(sources, measuring, output) as invocation:
+        project = invocation.project
         if measuring.only_list:
-            raise typer.Exit(session.list_labels(head, bench or []))
+            raise typer.Exit(invocation.list_labels(head, bench or []))
         if not any(variations):
             project.start_server()
         # Only now, so that the server imports torch meanwhile.
@@ -85,16 +85,16 @@ def command(
                 earlier=earlier,
                 variations=variations if any(variations) else None,
             )
-            return session.with_flags(verdicts)
+            return invocation.with_flags(verdicts)
 
         if watch:
             from crucible_timer.workflows import watch as watching
 
-            for verdicts in watching.watch(project, check, no_edits, session.gates):
-                session.conclude(verdicts)
+            for verdicts in watching.watch(project, check, no_edits, invocation.gates):
+                invocation.conclude(verdicts)
             raise typer.Exit(Exit.INTERRUPTED)
         verdicts = check()
-    raise typer.Exit(session.conclude(verdicts))
+    raise typer.Exit(invocation.conclude(verdicts))
 
 
 def _variation(

@@ -2,7 +2,7 @@
 
 import typer
 
-from crucible_timer.cli.options import Bench, ConfigFile, Output, StoredMachine
+from crucible_timer.cli.options import Bench, ConfigFile, OutputOptions, StoredMachine
 
 
 def command(
@@ -11,7 +11,7 @@ def command(
     *,
     bench: Bench = None,
     config: ConfigFile = None,
-    output: Output,
+    output: OutputOptions,
     machine: StoredMachine = None,
 ) -> None:
     """Judge the stored results of two commits.

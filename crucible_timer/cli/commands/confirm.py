@@ -15,20 +15,20 @@ def command(machine: StoredMachine = None, config: ConfigFile = None) -> None:
     from crucible_timer.workflows.confirm import run_confirm
 
     stored: list[CaseVerdict] = []
-    passed_over = 0
+    unmeasured = 0
     with open_project(config) as project:
         for attempt in run_confirm(project, machine):
             print(f"{attempt.pair} in {printable(attempt.pair.env_name)}")
             lines = table(worst_first(attempt.verdicts), fold=False)
             lines += [
-                text.remark(f"not confirmed: {label}: {why}") for label, why in attempt.passed_over
+                text.remark(f"not confirmed: {label}: {why}") for label, why in attempt.unmeasured
             ]
             print(*lines, "", sep="\n", flush=True)
             stored += attempt.verdicts
-            passed_over += len(attempt.passed_over)
+            unmeasured += len(attempt.unmeasured)
     if stored:
         print(f"Stored: {tally(stored)}. `asv publish` or `crucible-timer report` shows it")
-    if passed_over:
-        print(f"Could not be measured here: {counted(passed_over, 'case')}")
+    if unmeasured:
+        print(f"Could not be measured here: {counted(unmeasured, 'case')}")
     elif not stored:
         print("No unproven steps")

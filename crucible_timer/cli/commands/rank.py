@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from crucible_timer.cli.options import Bench, Measuring, Output, Sources
+from crucible_timer.cli.options import Bench, MeasuringOptions, OutputOptions, Sources
 
 
 def command(
@@ -22,29 +22,29 @@ def command(
     ] = None,
     bench: Bench = None,
     sources: Sources,
-    output: Output,
-    measuring: Measuring,
+    output: OutputOptions,
+    measuring: MeasuringOptions,
 ) -> None:
     """Measure several candidates against one base, and order them.
 
     A candidate is eligible if a check of it would pass. Exits 0 if one is, and otherwise as a
     check of the first in the order would.
     """
-    from crucible_timer.cli.session import open_session
+    from crucible_timer.cli.invocation import invoked
 
     named = [(name, Path(name).absolute()) for name in candidates]
-    with open_session(sources, measuring, output) as session:
+    with invoked(sources, measuring, output) as invocation:
         if measuring.only_list:
-            raise typer.Exit(session.list_labels(base, bench or []))
-        session.project.start_server()
+            raise typer.Exit(invocation.list_labels(base, bench or []))
+        invocation.project.start_server()
         # Only now, so that the server imports torch meanwhile.
         from crucible_timer.workflows.rank import run_rank
 
         ranking = run_rank(
-            *(session.project, named, base, bench or [], session.gates),
+            *(invocation.project, named, base, bench or [], invocation.gates),
             machine=measuring.machine,
             require_gpu=measuring.require_gpu,
             outputs=output.files,
             full=measuring.full,
         )
-    raise typer.Exit(session.conclude(session.with_flags(ranking.best), ranking))
+    raise typer.Exit(invocation.conclude(invocation.with_flags(ranking.best), ranking))

@@ -36,7 +36,7 @@ class Regressions:
 def with_acceptance(
     changes: Sequence[Change], entries: Sequence[Accepted], series: Collection[Series]
 ) -> tuple[list[Change], list[str]]:
-    """Also gives a message for each entry that matches nothing."""
+    """Mark the accepted changes, and give a message for each entry that matches nothing."""
     regressions, unmatched = Regressions(changes), []
     known = {one.case.name for one in series}
     accepted: dict[int, Accepted] = {}

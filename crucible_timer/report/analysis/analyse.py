@@ -28,6 +28,8 @@ from crucible_timer.stats.history.abridged import is_abridged
 
 @dataclass(frozen=True)
 class Analysis:
+    """A history with its changes, and what the pages ask about them."""
+
     project: ReportSetup
     history: History
     changes_by_series: Mapping[Series, Sequence[Change]]  # oldest first, breaks included
@@ -36,7 +38,7 @@ class Analysis:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """Largest first. What two branches share is listed once."""
+        """Every change, the largest first. What two branches share is listed once."""
         distinct = {}
         for series, changes in reversed(list(self.changes_by_series.items())):
             for change in changes:
@@ -50,7 +52,7 @@ class Analysis:
 
     @cached_property
     def states_of_cases(self) -> Mapping[tuple[Track, CaseName], set[State]]:
-        """Of each case's changes, in any cost."""
+        """The states of each case's changes, in any cost."""
         states: dict[tuple[Track, CaseName], set[State]] = defaultdict(set)
         for series, changes in self.changes_by_series.items():
             states[series.track, series.owner].update(change.state for change in changes)
@@ -61,7 +63,7 @@ class Analysis:
 
     @cached_property
     def failing(self) -> list[Series]:
-        """Those whose newest result is a failure, no measurement, or a skip of what used to run."""
+        """The series whose newest result is a failure, no measurement, or a skip of what ran."""
         return [
             series
             for series in self._current
@@ -72,7 +74,7 @@ class Analysis:
 
     @cached_property
     def unjudged(self) -> dict[Series, str]:
-        """Those in which a regression at the newest commit could not show, and why."""
+        """The series in which a regression at the newest commit could not show, and why."""
         reasons = {series: self._why_unjudged(series) for series in self._current}
         return {series: reason for series, reason in reasons.items() if reason}
 
@@ -107,7 +109,10 @@ class Analysis:
 
     @property
     def mood(self) -> str:
-        """Good only where a change could have been seen, and every file was read."""
+        """The overall state: "bad", "unsure" or "good".
+
+        It is good only where a change could have been seen, and every file was read.
+        """
         if self.failing or self.in_state(State.OPEN):
             return "bad"
         is_mostly_noise = 2 * len(self.noisy) > len(self._current) - len(self.unjudged)
@@ -116,15 +121,15 @@ class Analysis:
 
     @cached_property
     def _current(self) -> list[Series]:
-        """A case is vouched for by what it measures itself, and not by its other costs."""
+        """The series of the cases that are still measured, less their further costs."""
         return [
             one
             for one in self.history.series
-            if not (one.cost or one.retired or one.aside.all() or one.dormant)
+            if not (one.cost or one.retired or one.off_branch.all() or one.dormant)
         ]
 
     def _could_hide(self, series: Series) -> float | None:
-        results = [self.history.points.result(row) for row in series.rows[~series.aside][-2:]]
+        results = [self.history.points.result(row) for row in series.rows[~series.off_branch][-2:]]
         if len(results) < 2 or not results[1].rounds:
             return None
         judgement = judge_results(results[0], results[1], series.thresholds)
@@ -149,7 +154,7 @@ class Analysis:
             return step.judgement.reason.words if is_unjudged else None
         if weakness := _weakness(newest):
             return weakness.words
-        earlier = map(points.result, series.rows[~series.aside][-2::-1])
+        earlier = map(points.result, series.rows[~series.off_branch][-2::-1])
         if any(
             (result.value is not None if is_exact else level_of(result)) and not _weakness(result)
             for result in earlier
@@ -159,7 +164,7 @@ class Analysis:
 
 
 def _weakness(result: CaseResult) -> Reason | None:
-    """In a history, an abridged result has its neighbours' rounds behind it."""
+    """Why a result is too weak to judge. An abridged one is not, given its neighbours' rounds."""
     return None if is_abridged(result) else weakness_of(result)
 
 

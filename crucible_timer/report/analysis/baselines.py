@@ -13,6 +13,8 @@ _MOST_POINTS = 50
 
 
 class Baselines:
+    """Compares each series of a history with its baseline's."""
+
     def __init__(self, analysis: Analysis) -> None:
         history, self._changes = analysis.history, analysis.changes_by_series
         self._points = history.points
@@ -30,7 +32,10 @@ class Baselines:
         return against_baseline(*self._pair(series, baseline, series.newest)) if baseline else None
 
     def over_time(self, series: Series) -> list[tuple[int, AgainstBaseline]]:
-        """By place on the line. A long history is thinned evenly, but not beside either's steps."""
+        """The speedup over the baseline, by place on the line.
+
+        A long history is thinned evenly, but not beside the steps of either.
+        """
         baseline = self.of(series)
         if baseline is None:
             return []
@@ -41,7 +46,7 @@ class Baselines:
         return [
             (int(series.places[index]), comparison)
             for index in sorted(indices)
-            if not series.aside[index]
+            if not series.off_branch[index]
             and (comparison := against_baseline(*self._pair(series, baseline, index)))
         ]
 

@@ -1,4 +1,4 @@
-"""The steps of each series, and where each stands once confirmations are heard."""
+"""The steps of each series, and the state of each once its confirmation is taken into account."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import Metadata
 from crucible_timer.model.verdicts import Cause
-from crucible_timer.report.analysis.kernel_times import KernelRow
 from crucible_timer.report.analysis.marks import Marks, came_back_at
 from crucible_timer.report.results.answer_series import ANSWER, what_changed
 from crucible_timer.report.results.commits import Commit, Span
@@ -33,7 +33,7 @@ _UNKNOWN = Standing(0.0, 0.0, False)
 
 
 class State(StrEnum):
-    """changes.json holds these, so none may change."""
+    """Where a change stands today. changes.json holds these, so none may change."""
 
     OPEN = "open"
     ACCEPTED = "accepted"
@@ -50,8 +50,18 @@ class State(StrEnum):
 LOSSES = (State.OPEN, State.STALE, State.ACCEPTED, State.RETIRED)
 
 
+class KernelRow(NamedTuple):
+    """A kernel's seconds in one call, before and after a step. None where it is not launched."""
+
+    name: str
+    before: float | None
+    after: float | None
+
+
 @dataclass(frozen=True)
 class Change:
+    """One step of one series, with its state and its causes."""
+
     series: Series
     step: HistoryStep  # its indices are into the series
     state: State
@@ -147,19 +157,22 @@ class Change:
 
     @property
     def has_moved(self) -> bool:
-        """False for a refuted step, and for a break across which no move was seen."""
+        """Whether the value moved.
+
+        It has not at a refuted step, or at a break with no visible move.
+        """
         if self.state is State.BREAK:
             return self.judgement.reason is Reason.ENVIRONMENT_CHANGED
         return self.state is not State.REFUTED
 
     @property
     def size(self) -> float:
-        """A change from or to zero has no ratio, and counts as a doubling."""
+        """The absolute logarithm of its ratio. A change from or to zero counts as a doubling."""
         return abs(math.log(self.judgement.ratio or (2.0 if self.has_moved else 1.0)))
 
 
 def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
-    """Also gives a message for each file that could not be read."""
+    """Read the confirmations, and give a message for each file that could not be read."""
     known: dict[tuple[Path, str, str, str | None, str, str], Confirmation] = {}
     problems = []
     for folder in sorted({run.path.parent for run in history.points.runs}):
@@ -184,22 +197,22 @@ def changes_of(
         if step.judgement.verdict is Verdict.SLOWER and step.fixed_at is None:
             step = replace(step, fixed_at=came_back_at(series, steps, index))
         change = replace(draft, step=step, standing=standing_of(steps, index))
-        change = _doubting_a_swing(change, points)
+        change = _unproven_if_a_swing(change, points)
         yield replace(change, state=_state(change))
 
 
-def _doubting_a_swing(change: Change, points: Points) -> Change:
-    """A loss that would stay open is unproven if it may be one more of the history's swings."""
+def _unproven_if_a_swing(change: Change, points: Points) -> Change:
+    """Mark an open loss unproven if it may be one more of the history's swings."""
     series, step = change.series, change.step
     is_counted = series.cost and not series.cost.sampled
     is_proven = is_counted or (change.confirmation and _decision(change.confirmation))
     if is_proven or step.judgement.verdict is not Verdict.SLOWER or step.fixed_at is not None:
         return change
-    values = np.where(series.aside, np.nan, points.table["value"][series.rows])
+    values = np.where(series.off_branch, np.nan, points.table["value"][series.rows])
     if not (swings := swings_like(step, values)):
         return change
-    doubted = replace(step, judgement=step.judgement.withheld(Reason.TOO_NOISY))
-    return replace(change, step=doubted, swings=swings)
+    unproven = replace(step, judgement=step.judgement.withheld(Reason.TOO_NOISY))
+    return replace(change, step=unproven, swings=swings)
 
 
 def _draft(
@@ -258,7 +271,7 @@ def _decision(confirmation: Confirmation) -> Judgement | None:
 
 
 def _refutation(confirmation: Confirmation, step: HistoryStep) -> Judgement | None:
-    """Rounds that are too noisy for a verdict may still show that half the step is not there."""
+    """The verdict "same", if rounds too noisy for one still rule out half of the step."""
     if not (confirmation.ratio_ci and step.judgement.ratio):
         return None
     (low, high), half = confirmation.ratio_ci, math.sqrt(step.judgement.ratio)

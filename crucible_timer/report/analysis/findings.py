@@ -20,6 +20,8 @@ _MOST_CAUSES = 3
 
 @dataclass(frozen=True, eq=False)
 class HistoryFinding:
+    """The changes of one range of commits that are in the same state."""
+
     changes: Sequence[Change]  # the worst first
 
     @property
@@ -44,7 +46,7 @@ class HistoryFinding:
 
     @cached_property
     def cases(self) -> list[str]:
-        """A case counts once, on however many machines and in however many costs it moved."""
+        """The names of its cases, each once, on however many machines and in however many costs."""
         return list(dict.fromkeys(change.case for change in self.changes))
 
     @cached_property
@@ -53,7 +55,7 @@ class HistoryFinding:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """The worst case's, then the likeliest of each other case that has another."""
+        """The worst case's causes, then the likeliest of each other case that has another."""
         of_lead = set(map(fault_of, self.lead.causes))
         others: dict[Hashable, Cause] = {}
         for cause in (change.causes[0] for change in self.changes if change.causes):

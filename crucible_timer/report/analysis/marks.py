@@ -8,11 +8,15 @@ import numpy as np
 
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.result import CostKind
-from crucible_timer.report.analysis.pairs import doubted, refuted_by_records, unsteady_step
-from crucible_timer.report.results.answer_series import ANSWER, evident_steps
+from crucible_timer.report.analysis.pairs import (
+    refuted_by_records,
+    unsteady_step,
+    withheld_if_unreproduced,
+)
+from crucible_timer.report.results.answer_series import ANSWER, credible_steps
 from crucible_timer.report.results.history import Series
 from crucible_timer.report.results.points import Points
-from crucible_timer.report.results.stand_ins import with_hosts_as_cards
+from crucible_timer.report.results.without_details import with_hosts_as_gpus
 from crucible_timer.stats.history.exact_steps import Judge, exact_judge, find_exact_steps, is_steady
 from crucible_timer.stats.history.standing import levels_since
 from crucible_timer.stats.history.steps import HistoryStep, find_steps_in_columns
@@ -26,13 +30,15 @@ _LOAD = Allowance(0.4, 8e-6)  # how far that moves the host's time
 
 
 class Marks(NamedTuple):
+    """The steps of a series, and whether its values are free of noise."""
+
     steps: list[HistoryStep]  # oldest first, breaks included
     is_exact: bool
 
 
 def marks_of(series: Series, points: Points) -> Marks:
-    columns = with_hosts_as_cards(points.columns(series.rows), points, series.rows)
-    columns = replace(columns, value=np.where(series.aside, np.nan, columns.value))
+    columns = with_hosts_as_gpus(points.columns(series.rows), points, series.rows)
+    columns = replace(columns, value=np.where(series.off_branch, np.nan, columns.value))
     is_measured = np.isfinite(columns.value)
     benchmark, cost, more_is_better = series.benchmark, series.cost, series.higher_is_better
     is_counted = bool(cost and not cost.sampled)
@@ -41,13 +47,13 @@ def marks_of(series: Series, points: Points) -> Marks:
         steps = find_exact_steps(columns, _judge(series), higher_is_better=more_is_better)
         is_calm = is_steady(steps, int(is_measured.sum()))
         if cost == ANSWER:
-            steps = evident_steps(steps if is_calm else [], points, series.rows, columns.value)
+            steps = credible_steps(steps if is_calm else [], points, series.rows, columns.value)
             return Marks(steps, is_exact=True)
         if is_counted or is_calm:
             return Marks(steps, is_exact=True)
 
     steps = find_steps_in_columns(columns, series.thresholds, higher_is_better=more_is_better)
-    steps = [doubted(step, series, points) for step in steps]
+    steps = [withheld_if_unreproduced(step, series, points) for step in steps]
     if cost:
         counts = np.r_[0, np.cumsum(is_measured)].tolist()
         steps = [_beyond_load(step, cost, counts) for step in steps]
@@ -85,7 +91,9 @@ def _is_large(step: HistoryStep, series: Series) -> bool:
 
 
 def _beyond_load(step: HistoryStep, cost: CostKind, counts: Sequence[int]) -> HistoryStep:
-    """Between separate runs, the host's load moves such a cost further than in a paired check.
+    """Keep a step in a sampled cost only if the host's load cannot explain it.
+
+    Between separate runs, the host's load moves such a cost further than in a paired check.
 
     So two levels must be that far apart, and twice over where either may be one busy or quiet
     spell. `counts` is how many results come before each index.

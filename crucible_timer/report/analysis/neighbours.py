@@ -65,6 +65,8 @@ def _steps(analysis: Analysis, series: Series) -> list[Change]:
 
 
 class Neighbours:
+    """Judges each result against the one before it."""
+
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, self._points = analysis, analysis.history.points
         self._series = tabled_series(analysis)
@@ -72,7 +74,7 @@ class Neighbours:
         self._newest_judged = max(MOST_PAIRS_JUDGED // self.case_count, 2)
 
     def cells(self, track: Track) -> NDArray[np.float64]:
-        """A case has a cell for each result, and a further cost one for each of its steps."""
+        """A track's matrix. A case has a column for each result, and a cost one for each step."""
         members = [
             (number, series, len(_steps(self._analysis, series) if series.cost else series.rows))
             for number, series in enumerate(self._series)
@@ -102,8 +104,8 @@ class Neighbours:
 
     def _fill(self, cells: NDArray[np.float64], series: Series) -> None:
         count = len(series.rows)
-        told = np.where(series.aside, -1, np.arange(count))
-        previous = np.r_[-1, np.maximum.accumulate(told)[:-1]]
+        on_branch = np.where(series.off_branch, -1, np.arange(count))
+        previous = np.r_[-1, np.maximum.accumulate(on_branch)[:-1]]
         table = self._points.table[series.rows]
         cells[NeighbourField.RUN] = table["run"]
         for row, row_before, column, absent in (
@@ -126,21 +128,21 @@ class Neighbours:
                 outcomes[:, kinds == kind] = np.array(_outcome(judgement))[:, None]
 
         is_recent = np.arange(count) >= count - self._newest_judged
-        for index in np.flatnonzero(is_recent | series.aside).tolist():
+        for index in np.flatnonzero(is_recent | series.off_branch).tolist():
             judgement = self._judge(series, previous[index], index)
             pair = (self._points.result(series.rows[one]) for one in (previous[index], index))
             if judgement.reason is Reason.TOO_FEW_ROUNDS and any(map(is_abridged, pair)):
                 continue  # the history speaks for such a result
             outcomes[:, index] = _outcome(judgement)
             # The history knows its own noise, which two results alone do not.
-            if judgement.verdict.is_change and not series.aside[index]:
+            if judgement.verdict.is_change and not series.off_branch[index]:
                 outcomes[0, index] = _WITHIN_NOISE
         for change in self._analysis.changes_by_series[series]:
             if change.step.kind is Kind.STEP:
                 self._show_step(cells[:, change.step.after], change)
 
     def _show_step(self, cell: NDArray[np.float64], change: Change) -> None:
-        """The history's verdict, with the two results' reason and interval only if they agree."""
+        """Put the history's verdict in a cell, with the two results' interval if they agree."""
         series, step = change.series, change.step
         before = self._points.table[series.rows[step.before]]
         cell[NeighbourField.VALUE_BEFORE], cell[NeighbourField.CONDITION_BEFORE] = (

@@ -12,7 +12,7 @@ _EXPLAINED_SHARE = 0.5  # of a change's size, since machines see one event at di
 
 
 def with_joined_spans(changes: Iterable[Change]) -> Iterator[Change]:
-    """The changes that show one event get one span. They come in no particular order."""
+    """Give one span to the changes that show one event. They come in no particular order."""
     alike = defaultdict(list)
     for change in changes:
         if change.state is State.BREAK:
@@ -22,16 +22,16 @@ def with_joined_spans(changes: Iterable[Change]) -> Iterator[Change]:
             alike[change.name, step.judgement.verdict, step.worse].append(change)
     joined = [change for some in alike.values() for change in _join(some)]
     # A cost that only one machine shows stays beside whatever moved with it there.
-    spans = {_sighting(one): one.span for one in joined if one.span != one.own_span}
+    spans = {_observation(one): one.span for one in joined if one.span != one.own_span}
     for change in joined:
         may_follow = change.series.cost and not change.is_answer and change.span == change.own_span
-        if may_follow and (span := spans.get(_sighting(change))):
+        if may_follow and (span := spans.get(_observation(change))):
             yield replace(change, span=span, spans_several=True)
         else:
             yield change
 
 
-def _sighting(change: Change) -> object:
+def _observation(change: Change) -> object:
     return change.series.track, change.case, change.own_span, change.state
 
 
@@ -60,7 +60,7 @@ def _explained_by(change: Change, steps: Sequence[Change]) -> Change | None:
 
 
 def _narrow(changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
-    """Those that show one event, with its span, and those that overlap several."""
+    """Split off the changes that overlap several events, and give the rest their event's span."""
     held = [{commit.hash for commit in change.span.measured} for change in changes]
     holders = defaultdict(list)
     for number, hashes in enumerate(held):
@@ -84,7 +84,10 @@ def _narrow(changes: Sequence[Change]) -> tuple[list[Change], list[Change]]:
 
 
 def _common_span(changes: Sequence[Change]) -> Span:
-    """A step lies in every one of the ranges. A drift has no one commit, so it keeps the widest."""
+    """The range that all of these steps share.
+
+    A drift has no one commit, so it keeps the widest.
+    """
     spans = [change.span for change in changes]
     if changes[0].step.kind is Kind.DRIFT:
         return max(spans, key=lambda span: len(span.measured))

@@ -18,8 +18,8 @@ from crucible_timer.store.excerpts import Excerpts
 from crucible_timer.timing.sampling.gpu_case import HOST_TIME
 
 
-def doubted(step: HistoryStep, series: Series, points: Points) -> HistoryStep:
-    """A step that rests on one result a side meets the doubts that `compare` has."""
+def withheld_if_unreproduced(step: HistoryStep, series: Series, points: Points) -> HistoryStep:
+    """Withhold a step that rests on one result a side, if `compare` would withhold it."""
     if not step.judgement.verdict.is_change or (step.start, step.end) != (step.before, step.after):
         return step
     base, head = (points.result(series.rows[index]) for index in (step.before, step.after))
@@ -29,7 +29,7 @@ def doubted(step: HistoryStep, series: Series, points: Points) -> HistoryStep:
 
 
 def refuted_by_records(step: HistoryStep, series: Series, points: Points) -> HistoryStep:
-    """Two GPUs that were asked for exactly the same work differ by themselves."""
+    """Refute a step between two GPUs if both were asked for exactly the same work."""
     if not step.unproven:
         return step
     rows = series.rows[[step.before, step.after]]
@@ -52,12 +52,12 @@ def unsteady_step(series: Series, points: Points) -> HistoryStep | None:
     """A change at a newest result of tier C that its clocks cannot explain."""
     after = series.newest
     head = points.result(series.rows[after])
-    is_unsteady = weakness_of(head) is Reason.UNSTEADY_CLOCKS and not series.aside[after]
+    is_unsteady = weakness_of(head) is Reason.UNSTEADY_CLOCKS and not series.off_branch[after]
     if not (is_unsteady and (new := level_of(head))):
         return None
     for before in reversed(range(after)):
         base = points.result(series.rows[before])
-        if not series.aside[before] and (old := level_of(base)) and not weakness_of(base):
+        if not series.off_branch[before] and (old := level_of(base)) and not weakness_of(base):
             # Most such results need no second look at their files.
             if not separate(old, new, series.thresholds.margin):
                 return None
@@ -74,7 +74,7 @@ def stopped_running(series: Series, points: Points) -> bool:
     newest = points.result(series.rows[series.newest])
     if newest.status is not Status.SKIPPED:
         return False
-    ran = series.rows[~series.aside & np.isfinite(points.table["value"][series.rows])]
+    ran = series.rows[~series.off_branch & np.isfinite(points.table["value"][series.rows])]
     base = points.result(ran[-1]) if len(ran) else None
     return _judge(series, base, newest).reason is Reason.STOPPED_RUNNING
 
@@ -84,7 +84,7 @@ def _judge(series: Series, base: CaseResult | None, head: CaseResult) -> Judgeme
 
 
 def _with_telemetry(series: Series, points: Points, index: int) -> CaseResult:
-    """The history is read without it."""
+    """A result with its GPU's clock readings, without which the history is read."""
     row = series.rows[index]
     result = points.result(row)
     try:

@@ -13,14 +13,16 @@ from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.record import Profile
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import Cause, CostVerdict, JudgedPair
-from crucible_timer.report.analysis.changes import Change, State
-from crucible_timer.report.analysis.kernel_times import KernelRow, largest_moves
+from crucible_timer.report.analysis.changes import Change, KernelRow, State
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.results.history import Series
 from crucible_timer.report.results.points import Points
 from crucible_timer.report.results.tracks import Track
+from crucible_timer.stats.kernel_time import kernel_times
 from crucible_timer.stats.tradeoffs import given_the_answer, is_outweighed
 from crucible_timer.store.excerpts import Excerpts
+
+_MOST_KERNELS = 8
 
 _EVENTS_IN_A_BATCH = 40
 _UNCHANGED = Judgement(Verdict.SAME, Reason.WITHIN_MARGIN)
@@ -33,7 +35,7 @@ _Why = tuple[tuple[Cause, ...], str, tuple[KernelRow, ...]]
 def with_causes(
     changes: Mapping[Series, Sequence[Change]], points: Points
 ) -> tuple[dict[Series, list[Change]], list[str]]:
-    """Also gives a message for each file that could not be read."""
+    """Add each change's causes, and give a message for each file that could not be read."""
     grouped: dict[object, _Event] = defaultdict(list)
     for series, some in changes.items():
         for change in some:
@@ -53,7 +55,7 @@ def with_causes(
         for event, (causes, why_not, kernels) in zip(events, whys, strict=True)
         for change in event
     }
-    dropped = {id(change) for event in events for change in _beside_the_point(event)}
+    dropped = {id(change) for event in events for change in _overruled(event)}
     kept = {
         series: [explained.get(id(one), one) for one in some if id(one) not in dropped]
         for series, some in changes.items()
@@ -61,7 +63,7 @@ def with_causes(
     return kept, list(dict.fromkeys(problem for _, some in batches for problem in some))
 
 
-def _beside_the_point(event: _Event) -> list[Change]:
+def _overruled(event: _Event) -> list[Change]:
     """The changes that do not stand once the event is taken as a whole, as in `check`."""
     has_new_answer = any(
         change.is_answer and change.state is not State.BREAK and change.step.worse
@@ -110,7 +112,7 @@ def _explain_all(
 
 
 def _explain(event: _Event, base: CaseResult, head: CaseResult) -> _Why:
-    """The presenter is told what the history found, in place of what these two results show."""
+    """Find an event's causes, by the levels of the history and not of these two results."""
     judgement, costs = _UNCHANGED, {}
     for change in event:
         step, cost = change.step, change.series.cost
@@ -123,4 +125,15 @@ def _explain(event: _Event, base: CaseResult, head: CaseResult) -> _Why:
             )
             base, head = replace(base, value=old), replace(head, value=new)
     causes, why_not = causes_of(JudgedPair(base, head, judgement), costs)
-    return tuple(causes), why_not, largest_moves(base.profile, head.profile)
+    return tuple(causes), why_not, _largest_moves(base.profile, head.profile)
+
+
+def _largest_moves(old: Profile | None, new: Profile | None) -> tuple[KernelRow, ...]:
+    """Each kernel's times, the largest move first. Empty unless both sides were timed."""
+    times = [
+        KernelRow(one.name, one.base or None, one.head or None) for one in kernel_times(old, new)
+    ]
+    if len(rest := times[_MOST_KERNELS - 1 :]) > 1:
+        sums = sum(one.before or 0.0 for one in rest), sum(one.after or 0.0 for one in rest)
+        times[_MOST_KERNELS - 1 :] = [KernelRow(f"{len(rest):,} others", *sums)]
+    return tuple(times)

@@ -12,7 +12,7 @@ from crucible_timer.report.analysis.changes import Change, State
 from crucible_timer.report.analysis.findings import findings_of
 from crucible_timer.report.pages.formats import coarsen, file_stem, pack
 from crucible_timer.report.pages.moves import kernel_rows, shares_of_peak, step_of, word_for
-from crucible_timer.report.pages.next_steps import settling
+from crucible_timer.report.pages.next_steps import step_for_break
 from crucible_timer.report.pages.overview import by_benchmark, case_row
 from crucible_timer.report.pages.shared import Pages, benchmark_url
 from crucible_timer.report.results.answer_series import ANSWER
@@ -53,7 +53,7 @@ def write_benchmark_pages(pages: Pages) -> None:
 
 
 def _parts(pages: Pages, members: Sequence[Series]) -> list[dict[str, dict[str, list[str]]]]:
-    """Each has the packed points and rounds, by track and case."""
+    """Split a history into parts, each with the packed points and rounds by track and case."""
     count = max(int(series.places[-1]) for series in members) // COMMITS_IN_A_PART + 1
     parts: list[dict[str, dict[str, list[str]]]] = [defaultdict(dict) for _ in range(count)]
     for series in members:
@@ -62,7 +62,7 @@ def _parts(pages: Pages, members: Sequence[Series]) -> list[dict[str, dict[str, 
             is_in = numbers == number
             rows = series.rows[is_in]
             table = pages.points.table[rows]
-            columns = [series.places[is_in], series.aside[is_in]]
+            columns = [series.places[is_in], series.off_branch[is_in]]
             columns += [table[name] for name in _POINT_COLUMNS]
             packed = [pack(columns), pack(coarsen(pages.points.rounds_of(rows)))]
             parts[number][series.track.key][series.case.name] = packed
@@ -114,7 +114,7 @@ def _mark(pages: Pages, change: Change) -> dict[str, Any]:
     if not change.has_moved:
         return {**mark, "text": change.what_broke}
     text = f"{change.what_broke}: {move.size or move.values}"
-    return {**mark, "text": text, "nextStep": settling(change)._asdict()}
+    return {**mark, "text": text, "nextStep": step_for_break(change)._asdict()}
 
 
 def _size_axis(benchmark: Benchmark, cases: Sequence[Series]) -> int | None:

@@ -89,13 +89,13 @@ def _broken(analysis: Analysis) -> dict[Commit, set[str]]:
     has_failed = np.array([c.status in (Status.FAILED, Status.INVALID) for c in points.conditions])
     failing = set(analysis.failing)
     for series in (one for one in analysis.history.series if not one.cost):
-        told = np.flatnonzero(~series.aside)
-        table = points.table[series.rows[told]]
+        on_branch = np.flatnonzero(~series.off_branch)
+        table = points.table[series.rows[on_branch]]
         works, fails = np.isfinite(table["value"]), has_failed[table["condition"]]
         if series in failing:  # also where it now declines to run
             fails[np.flatnonzero(works).max(initial=-1) + 1 :] = True
-        told, works = told[works | fails], works[works | fails]
-        for index in told[1:][works[:-1] & ~works[1:]]:
+        on_branch, works = on_branch[works | fails], works[works | fails]
+        for index in on_branch[1:][works[:-1] & ~works[1:]]:
             broken[series.commit(index)].add(series.case.name)
     return broken
 

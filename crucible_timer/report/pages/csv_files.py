@@ -16,7 +16,7 @@ _HEADER = "case,machine,env,branch,unit,commit,date,value,low,high,rounds,status
 
 
 def older_files(pages: Pages) -> list[str]:
-    """Oldest first. There are none while results.csv can hold everything."""
+    """The files of older rows, oldest first. There are none while results.csv can hold all."""
     series = _own_series(pages)
     if sum(len(one.rows) for one in series) <= MOST_ROWS:
         return []
@@ -34,12 +34,12 @@ def write_csv(pages: Pages) -> None:
 
 
 def _own_series(pages: Pages) -> list[Series]:
-    """A reader takes each row for a case, so the other costs stay out."""
+    """The series less the further costs, since a reader takes each row for a case."""
     return [series for series in pages.analysis.history.series if not series.cost]
 
 
 class _Rows:
-    """Joined by hand from pieces quoted once, as there can be a million rows."""
+    """Makes the CSV's rows, from pieces that are quoted once, as there can be a million."""
 
     def __init__(self, pages: Pages) -> None:
         self._series, self._table = _own_series(pages), pages.points.table

@@ -8,7 +8,7 @@ from crucible_timer.model.judgement import Verdict
 from crucible_timer.report.analysis.changes import Change, State
 from crucible_timer.report.analysis.findings import HistoryFinding
 from crucible_timer.report.pages.formats import format_moment
-from crucible_timer.report.pages.next_steps import settling
+from crucible_timer.report.pages.next_steps import step_for_break
 from crucible_timer.report.pages.shared import Pages
 
 FORMAT = 1
@@ -34,7 +34,7 @@ def _write_changes(pages: Pages) -> None:
             {
                 **_entry(pages, change),
                 "what": change.what_broke,
-                "command": settling(change).text if change.has_moved else None,
+                "command": step_for_break(change).text if change.has_moved else None,
             }
             for change in analysis.in_state(State.BREAK)
         ],

@@ -26,18 +26,18 @@ def digest(*parts: str) -> str:
 
 
 def file_stem(name: str) -> str:
-    """Legal everywhere, and distinct even where a file system ignores case."""
+    """A file name that is legal everywhere, and distinct even where a file system ignores case."""
     return f"{re.sub('[^A-Za-z0-9_]+', '-', name)[:80].strip('-')}-{digest(name)[:8]}".lstrip("-")
 
 
 def coarsen(numbers: ArrayLike) -> NDArray[np.float64]:
-    """To 16 bits, more than a chart shows. `pack` then stores a byte less for each."""
+    """Round to 16 bits, more than a chart shows. `pack` then stores a byte less for each."""
     fractions, exponents = np.frexp(np.asarray(numbers, float))
     return np.ldexp(np.round(fractions * 2**16), exponents - 16)
 
 
 def pack(numbers: ArrayLike) -> str:
-    """For `unpack` in the pages' script: far quicker to write than JSON, and far smaller."""
+    """Compress numbers for `unpack` in the pages' script. JSON is far slower, and far larger."""
     wide = np.ascontiguousarray(numbers, dtype="<f8").ravel()
     try:
         with np.errstate(over="raise", under="raise"):

@@ -12,6 +12,8 @@ _LEAST_TIMES = 3  # "+200%" is still read at a glance, and "+9500%" is not
 
 
 class Move(NamedTuple):
+    """Two values, and the words for the change between them."""
+
     before: float
     after: float
     unit: str
@@ -23,7 +25,7 @@ class Move(NamedTuple):
 
     @property
     def size(self) -> str:
-        """Empty where there is no ratio."""
+        """Such as "+12.0%" or "4.1 times", and empty where there is no ratio."""
         if not self.is_amount or min(self.before, self.after) <= SMALLEST:
             return ""
         ratio = self.after / self.before
@@ -42,7 +44,7 @@ def step_of(change: Change) -> Move:
 
 
 def left_of(change: Change) -> Move | None:
-    """From before the step to now, for a loss that has shrunk since."""
+    """The move from before the step to now, for a loss that has shrunk since."""
     is_as_it_was = change.standing.now == change.step.level_after.value
     if change.state not in LOSSES or is_as_it_was or change.is_answer:
         return None

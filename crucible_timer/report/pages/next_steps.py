@@ -20,11 +20,15 @@ _VERSION = re.compile(r"\d[\w.+!]*", re.ASCII)
 
 
 class NextStep(NamedTuple):
+    """A command or a config entry to copy, and what it is for."""
+
     purpose: str
     text: str
 
 
 class NextSteps:
+    """Suggests how to confirm, narrow down or accept each finding."""
+
     def __init__(self, analysis: Analysis) -> None:
         self._regressions = Regressions(analysis.changes)
         self._cases: dict[str, set[str]] = defaultdict(set)  # by benchmark
@@ -32,10 +36,10 @@ class NextSteps:
             self._cases[series.owner.benchmark].add(series.owner.name)
 
     def of(self, changes: Sequence[Change]) -> list[NextStep]:
-        """For a finding's changes, or for some of them. The worst comes first."""
+        """The next steps for a finding's changes, or for some of them, given the worst first."""
         lead = changes[0]
         if lead.state is State.BREAK:
-            return [settling(lead)] if lead.has_moved else []
+            return [step_for_break(lead)] if lead.has_moved else []
         if lead.state is State.UNPROVEN:
             return [NextStep("Measure both commits on one GPU", "crucible-timer confirm")]
         if lead.state not in _ACCEPTABLE:
@@ -53,20 +57,20 @@ class NextSteps:
         return [measure, NextStep(purpose, self._entry(changes))]
 
     def _entry(self, changes: Sequence[Change]) -> str:
-        """It names the cases, and a commit that stands for this loss in each of them."""
+        """An entry of `accepted` for these cases, whose commit stands for this loss in each."""
         span, cases = changes[0].span, {change.case for change in changes}
 
-        def is_apt(commit: str) -> bool:
+        def is_unambiguous(commit: str) -> bool:
             named = (self._regressions.named_by(case, commit) for case in cases)
             return all(change.span == span for some in named for change in some)
 
-        commit = next(filter(is_apt, reversed(span.hashes)), span.after.hash)
+        commit = next(filter(is_unambiguous, reversed(span.hashes)), span.after.hash)
         benchmark = changes[0].case if len(cases) == 1 else self._pattern(changes)
         entry = {"commit": commit[:8], "benchmark": benchmark, "reason": "why it is worth it"}
         return json.dumps(entry, ensure_ascii=False)
 
     def _pattern(self, changes: Sequence[Change]) -> str:
-        """A benchmark's name stands for its cases where all of them are meant."""
+        """A pattern for these cases, in which a benchmark's name stands for all of its own."""
         cases = {change.case: change.series.owner for change in changes}
         benchmarks = {case.benchmark for case in cases.values() if case.params}
         whole = sorted(name for name in benchmarks if self._cases[name] <= cases.keys())
@@ -75,8 +79,8 @@ class NextSteps:
         return "|".join(patterns + ([pattern_for(rest)] if rest else []))
 
 
-def settling(change: Change) -> NextStep:
-    """For a move at a break, which the commits or the environment may have made."""
+def step_for_break(change: Change) -> NextStep:
+    """The check that tells whether the commits or the environment made a move at a break."""
     packages = [
         (name[1], old, new)
         for part, old, new in change.environment_changes

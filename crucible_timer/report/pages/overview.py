@@ -54,7 +54,7 @@ def case_row(pages: Pages, series: Series) -> CaseRow:
 
 
 def by_benchmark(series: Iterable[Series]) -> list[list[Series]]:
-    """A cost goes with the benchmark that it is of."""
+    """Group series by their benchmark. A cost goes with its case."""
     ordered = sorted(series, key=lambda one: one.owner.benchmark)
     return [list(some) for _, some in itertools.groupby(ordered, lambda one: one.owner.benchmark)]
 
@@ -96,9 +96,9 @@ def _failures(pages: Pages) -> list[tuple[Commit, list[CaseRow]]]:
     """The cases that have given no value since one commit, for one reason. The newest first."""
     groups = defaultdict(list)
     for series in pages.analysis.failing:
-        told = np.flatnonzero(~series.aside)
-        worked = np.isfinite(pages.points.table["value"][series.rows[told]])
-        since = series.commit(told[np.flatnonzero(worked).max(initial=-1) + 1])
+        on_branch = np.flatnonzero(~series.off_branch)
+        worked = np.isfinite(pages.points.table["value"][series.rows[on_branch]])
+        since = series.commit(on_branch[np.flatnonzero(worked).max(initial=-1) + 1])
         row = case_row(pages, series)
         groups[since, row.condition.why.partition("\n")[0]].append(row)
     return sorted(((c, rows) for (c, _), rows in groups.items()), key=lambda one: -one[0].date)

@@ -29,7 +29,7 @@ def track_id(track: Track) -> str:
 
 
 def write_sample_files(pages: Pages) -> list[str]:
-    """Gives their names."""
+    """Write as many of the files as there is room for, and give their names."""
     owners = [series for series in pages.analysis.history.series if not series.cost]
     written: dict[_Place, str] = {}
     for wanted in (_latest(owners), _beside_steps(pages, owners)):
@@ -47,7 +47,7 @@ def write_sample_files(pages: Pages) -> list[str]:
 
 
 def _latest(owners: list[Series]) -> Iterator[tuple[_Place, list[Series]]]:
-    """Each case's newest commit first."""
+    """Every measured commit of each track, beginning with each case's newest."""
     on_track = defaultdict(list)
     for series in owners:
         on_track[series.track].append(series)
@@ -58,7 +58,7 @@ def _latest(owners: list[Series]) -> Iterator[tuple[_Place, list[Series]]]:
 
 
 def _beside_steps(pages: Pages, owners: list[Series]) -> Iterable[tuple[_Place, list[Series]]]:
-    """In the overview's order."""
+    """The commits on both sides of each step, in the overview's order."""
     by_case = {(series.track, series.case): series for series in owners}
     wanted: dict[_Place, list[Series]] = defaultdict(list)
     for change in (change for finding in pages.analysis.findings for change in finding.changes):

@@ -10,7 +10,10 @@ from crucible_timer.report.results.points import Points
 
 
 def dates_and_versions(points: Points, series: Series, index: int, *commits: Commit) -> str:
-    """Of one result. A package's name is left out, since "triton" would then match every row."""
+    """One result's dates and versions.
+
+    A package's name would match every row, so it is left out.
+    """
     row = series.rows[index]
     facts = points.condition(row).facts
     versions = [facts.context.driver or "", *facts.context.versions.values()] if facts else []

@@ -2,6 +2,7 @@
 
 import functools
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -10,6 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.labels import LONGEST_NAME
 from crucible_timer.phrases import (
     counted,
     format_change,
@@ -22,16 +24,15 @@ from crucible_timer.report.analysis.analyse import Analysis
 from crucible_timer.report.analysis.baselines import Baselines
 from crucible_timer.report.analysis.findings import rank_of
 from crucible_timer.report.pages import formats, moves, search
-from crucible_timer.report.pages.case_names import CaseLabels
 from crucible_timer.report.pages.next_steps import NextSteps
 from crucible_timer.report.pages.sparkline import sparkline
 from crucible_timer.report.results.commits import Commit
-from crucible_timer.report.results.history import Series
+from crucible_timer.report.results.history import Series, labels_of_series
 from crucible_timer.report.setup import ReportSetup
 
 
 def template_folders(project: ReportSetup) -> list[Path]:
-    """The project's own folder, if it names one, wins over the built-in one."""
+    """The folders to look for templates in: the project's, if it has one, and then ours."""
     built_in = _built_in_folder()
     if project.templates is None:
         return [built_in]
@@ -41,13 +42,32 @@ def template_folders(project: ReportSetup) -> list[Path]:
 
 
 def _built_in_folder() -> Path:
-    """Inside the installed package, but beside it in a clone, which asv imports from its root."""
+    """Our templates' folder: inside the installed package, but beside it in a clone."""
     package = Path(__file__).parents[2]
     installed = package / "html_templates"
     return installed if installed.is_dir() else package.with_name("html_templates")
 
 
+class CaseLabels:
+    """What the pages call each case. Links, filters and exports keep to its stored name."""
+
+    def __init__(self, series: Iterable[Series]) -> None:
+        self._labels = labels_of_series(one for one in series if len(one.owner.name) > LONGEST_NAME)
+
+    def of(self, series: Series) -> str:
+        owner = series.owner.name
+        return self._labels.get(owner, owner) + series.case.name.removeprefix(owner)
+
+    def within_benchmark(self, series: Series) -> str:
+        """A shorter name, for a row under its benchmark's heading."""
+        if series.owner.name in self._labels:
+            return self.of(series)
+        return ", ".join(series.case.params) or series.case.name.rpartition(".")[2]
+
+
 class Pages:
+    """Renders templates into the report's folder."""
+
     def __init__(self, analysis: Analysis, folder: Path, *, is_in_asv_site: bool) -> None:
         self.analysis, self.folder = analysis, folder
         self.points = analysis.history.points
@@ -80,7 +100,7 @@ class Pages:
     def chart_url(
         self, series: Series, at: Commit | None = None, *, names_track: bool = True
     ) -> str:
-        """By names and hashes, so that a link outlives the next publish."""
+        """A link to a series' chart, by names and hashes so that it outlives the next publish."""
         query = {"case": series.case.name}
         if names_track:
             query["on"] = series.track.key
@@ -150,7 +170,7 @@ def _writable(value: object) -> object:
 
 
 def _place_of(error: Exception) -> str | None:
-    """Jinja puts the template's lines into the traceback."""
+    """The template and line of an error, which Jinja puts into the traceback."""
     frames = traceback.extract_tb(error.__traceback__)
     places = [f"{f.filename}, line {f.lineno}" for f in frames if not f.filename.endswith(".py")]
     return places[-1] if places else None

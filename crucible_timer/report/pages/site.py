@@ -29,7 +29,7 @@ _WRITERS = (  # the slowest first
 
 
 def write_report(analysis: Analysis, output: Path) -> Path:
-    """Gives the path of index.html. If it fails, the report that was there stays."""
+    """Write the report, and give the path of index.html. If that fails, the old report stays."""
     if output.exists() and not output.is_dir():
         raise CrucibleError(f"{output} is a file; name a folder for the report")
     with staged(output) as draft:

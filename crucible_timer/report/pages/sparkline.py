@@ -14,13 +14,15 @@ _LEAST_SPAN = 0.2
 
 
 class Sparkline(NamedTuple):
+    """An SVG path, and the steps to mark on it."""
+
     path: str
     marks: list[tuple[float, float, bool]]  # x, y, and whether it got worse
 
 
 def sparkline(analysis: Analysis, series: Series) -> Sparkline:
     values = analysis.history.points.table["value"][series.rows]
-    shown = np.flatnonzero(np.isfinite(values) & ~series.aside)
+    shown = np.flatnonzero(np.isfinite(values) & ~series.off_branch)
     if not len(shown):
         return Sparkline("", [])
     starts = np.linspace(0, len(shown), min(len(shown), _MOST_VERTICES), endpoint=False).astype(int)

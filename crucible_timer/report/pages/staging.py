@@ -51,7 +51,7 @@ def _moves(
 
 
 def _move_all(moves: Sequence[tuple[Path, Path]]) -> None:
-    """All of them, or none."""
+    """Make all of these renames, or none."""
     done = []
     try:
         for source, target in moves:

@@ -25,7 +25,7 @@ _MOST_ANSWERS = 100  # beyond these it varies by itself, and comparing on would 
 
 
 def number_answers(points: Points, rows: Indices) -> None:
-    """Sets the values of one series."""
+    """Set the values of one series of answers to their numbers."""
     known: dict[int, str] = {}  # the one seen last comes last
     numbers: list[float] = []
     for sketch, repeats in itertools.groupby(_sketches(points, rows)):
@@ -46,10 +46,10 @@ def _number_of(sketch: str, known: dict[int, str]) -> int:
     return number
 
 
-def evident_steps(
+def credible_steps(
     steps: Sequence[HistoryStep], points: Points, rows: Indices, values: Floats
 ) -> list[HistoryStep]:
-    """An answer may vary by itself, so the one that was lost must have come twice in a row."""
+    """Keep the steps whose lost answer came twice in a row, since an answer may vary by itself."""
     is_given = np.isfinite(values)
     answers = zip(values[is_given].tolist(), _sketches(points, rows[is_given]), strict=True)
     steady = {
@@ -69,6 +69,6 @@ def _sketches(points: Points, rows: Indices) -> list[str]:
 
 
 def what_changed(points: Points, before: int, after: int) -> str:
-    """Between two rows of the points."""
+    """Say how the answers of two rows of the points differ."""
     old, new = (points.sketches[points.table["sketch"][row]] for row in (before, after))
     return how_sketches_differ(old, new)

@@ -18,6 +18,8 @@ _STALE_COMMITS = 3
 
 
 class Placing(StrEnum):
+    """What git knows of a commit's place."""
+
     ON_LINE = "on_line"  # on a branch's first-parent line
     OFF_LINE = "off_line"  # in the repository, but not on that line
     UNKNOWN = "unknown"  # the clone is shallow, the commit is gone, or there is no repository
@@ -25,6 +27,8 @@ class Placing(StrEnum):
 
 @dataclass(frozen=True)
 class Commit:
+    """A measured commit."""
+
     hash: str
     date: int  # milliseconds since 1970
     subject: str = ""
@@ -52,7 +56,10 @@ class BranchLine:
         return list(self.depth)
 
     def is_long_ago(self, place: int) -> bool:
-        """Both in days and in measured commits, since a project may measure only its releases."""
+        """Whether a commit is old, in measured commits as well as in days.
+
+        A project may measure only its releases.
+        """
         newer = [c for c in self.commits[place + 1 :] if c.placing is not Placing.OFF_LINE]
         is_far_behind = len(newer) >= _STALE_COMMITS
         return is_far_behind and newer[-1].date - self.commits[place].date > _STALE_MS
@@ -76,7 +83,7 @@ class Span:
 
     @cached_property
     def hashes(self) -> list[str]:
-        """Oldest first, with the unmeasured commits where git knows them."""
+        """Its commits, oldest first, with the unmeasured ones where git knows them."""
         if self.count is None:
             return [commit.hash for commit in self._by_place()]
         first = self.line.depth[self.before.hash] + 1
@@ -84,7 +91,10 @@ class Span:
 
     @cached_property
     def measured(self) -> list[Commit]:
-        """By any machine. None where an end is off the line, which leaves their order unknown."""
+        """Its commits that any machine measured.
+
+        None if an end is off the line, as order is unknown.
+        """
         if Placing.OFF_LINE in (self.before.placing, self.after.placing):
             return []
         return [commit for commit in self._by_place() if commit.placing is not Placing.OFF_LINE]
@@ -100,7 +110,10 @@ class Span:
 def order_commits(
     dates: Mapping[str, int], repo: Path, branches: Sequence[str]
 ) -> list[BranchLine]:
-    """The first line also takes the commits that are on none. Each further one adds a commit."""
+    """Put the measured commits in order, on a line for each branch.
+
+    The first line also takes the commits that are on none. Each further one adds a commit.
+    """
     subjects = subjects_of(repo, list(dates))
     depths: dict[str, dict[str, int]] = {}
     on_a_line: set[str] = set()
@@ -182,7 +195,7 @@ def subjects_of(repo: Path, hashes: list[str]) -> dict[str, str]:
 
 
 def _git_or_nothing(repo: Path, *arguments: str, stdin: str = "") -> str:
-    """Empty where there is no git, no repository or no such branch: the report does without."""
+    """git's output, or nothing where there is no git, no repository or no such branch."""
     try:
         offline = {"GIT_NO_LAZY_FETCH": "1"}
         printed = git_bytes(repo, *arguments, stdin=stdin.encode(), environ=offline)

@@ -7,7 +7,7 @@ import numpy as np
 
 from crucible_timer.stats.interval import Floats, student_for_rounds, winsorize
 
-_INNER_FENCE_IN_IQRS = 1.5  # no round within it is wild
+_INNER_FENCE_IN_IQRS = 1.5  # no round within it is an outlier
 
 
 def cost_levels(readings: Sequence[Sequence[float]], *, sampled: bool) -> Floats:
@@ -29,10 +29,10 @@ def _estimates(ordered: Floats) -> Floats:
     count = ordered.shape[1]
     least, most = ordered[:, 0], ordered[:, -1]
     lower, upper = np.quantile(ordered, (0.25, 0.75), axis=1)
-    may_be_wild = np.maximum(lower - least, most - upper) > _INNER_FENCE_IN_IQRS * (upper - lower)
-    tamed = ordered.copy()
-    for row in np.flatnonzero(may_be_wild).tolist():
-        tamed[row] = winsorize(ordered[row])
-    value = np.clip(tamed.mean(axis=1), least, most)
-    reach = student_for_rounds(count) * tamed.std(axis=1) / math.sqrt(max(count - 1, 1))
+    has_outlier = np.maximum(lower - least, most - upper) > _INNER_FENCE_IN_IQRS * (upper - lower)
+    winsorized = ordered.copy()
+    for row in np.flatnonzero(has_outlier).tolist():
+        winsorized[row] = winsorize(ordered[row])
+    value = np.clip(winsorized.mean(axis=1), least, most)
+    reach = student_for_rounds(count) * winsorized.std(axis=1) / math.sqrt(max(count - 1, 1))
     return np.array([value, np.maximum(value - reach, least), np.minimum(value + reach, most)])

@@ -27,12 +27,14 @@ from crucible_timer.store.runs import results_files
 
 @dataclass(frozen=True, eq=False)
 class Series:
+    """One case, or one of its costs, along one track."""
+
     case: CaseName
     benchmark: Benchmark
     track: Track
     rows: Indices  # into the points, oldest first
     places: Indices  # into the line's commits
-    aside: NDArray[np.bool_]  # shown, but no part of the branch's own story
+    off_branch: NDArray[np.bool_]  # shown, but left out of the search for steps
     thresholds: Thresholds
     higher_is_better: bool
     behind: bool  # its track has a later commit
@@ -54,12 +56,12 @@ class Series:
 
     @cached_property
     def dormant(self) -> bool:
-        """Not even tried for long, unlike a case that fails at every commit."""
+        """Whether it has long had no result at all, not even a failure."""
         return self.track.line.is_long_ago(int(self.places[self.newest]))
 
     @cached_property
     def newest(self) -> int:
-        return int(np.flatnonzero(~self.aside).max(initial=0))
+        return int(np.flatnonzero(~self.off_branch).max(initial=0))
 
 
 def labels_of_series(series: Iterable[Series]) -> dict[str, str]:
@@ -69,6 +71,8 @@ def labels_of_series(series: Iterable[Series]) -> dict[str, str]:
 
 
 class History(NamedTuple):
+    """All the results of a folder, as series."""
+
     points: Points
     commits: Mapping[str, Commit]
     series: Sequence[Series]
@@ -77,7 +81,7 @@ class History(NamedTuple):
 
 
 def load_history(project: ReportSetup, only: Collection[str] | None = None) -> History:
-    """`only` limits it to some commits."""
+    """Read the results folder. `only` limits it to some commits."""
     try:
         catalog, problems = read_catalog(project.results_dir), []
     except CrucibleError as error:
@@ -108,7 +112,7 @@ def load_history(project: ReportSetup, only: Collection[str] | None = None) -> H
 
 
 def _handover_notes(series: Sequence[Series]) -> Iterator[str]:
-    """Where one track takes over from another, a step between the two shows in neither."""
+    """A note where one track takes over from another, as a step between them shows in neither."""
     spans: dict[Track, tuple[int, int]] = {}
     for one in series:
         if one.track.line is series[0].track.line:
@@ -124,6 +128,8 @@ def _handover_notes(series: Sequence[Series]) -> Iterator[str]:
 
 
 class _SeriesBuilder:
+    """Splits the points of a track into series, with the best result at each commit."""
+
     def __init__(self, points: Points, catalog: Catalog, settings: Settings) -> None:
         self._points, self._catalog, self._settings = points, catalog, settings
         self._worth = np.array(
@@ -147,15 +153,20 @@ class _SeriesBuilder:
 
         off_line = np.array([c.placing is Placing.OFF_LINE for c in track.line.commits])
         # With no history on the branch itself, the commits off it are all there is to tell.
-        aside = off_line[places] & (len(np.unique(places[~off_line[places]])) > 1)
-        newest = places[~aside].max()
+        off_branch = off_line[places] & (len(np.unique(places[~off_line[places]])) > 1)
+        newest = places[~off_branch].max()
         cuts = np.flatnonzero(np.diff(cases)) + 1
-        parts = zip(*(np.split(column, cuts) for column in (rows, places, aside)), strict=True)
+        parts = zip(*(np.split(column, cuts) for column in (rows, places, off_branch)), strict=True)
         found = [self._series(track, newest, *part) for part in parts]
         yield from sorted(found, key=_suite_order)
 
     def _series(
-        self, track: Track, newest: int, rows: Indices, places: Indices, aside: NDArray[np.bool_]
+        self,
+        track: Track,
+        newest: int,
+        rows: Indices,
+        places: Indices,
+        off_branch: NDArray[np.bool_],
     ) -> Series:
         case, settings = self._points.cases[self._points.table["case"][rows[0]]], self._settings
         listed = self._catalog.get(case.benchmark)
@@ -167,12 +178,12 @@ class _SeriesBuilder:
         if cost == ANSWER:
             number_answers(self._points, rows)
         thresholds = thresholds_for(benchmark, settings)
-        behind = bool(places[~aside].max(initial=-1) < newest)
+        behind = bool(places[~off_branch].max(initial=-1) < newest)
         retired = bool(self._catalog and places[-1] < newest and not _lists(listed, case))
         more_is_better = higher_is_better(benchmark, case.name, settings)
-        measured = places[~aside & np.isfinite(self._points.table["value"][rows])]
+        measured = places[~off_branch & np.isfinite(self._points.table["value"][rows])]
         return Series(
-            *(case, benchmark, track, rows, places, aside, thresholds, more_is_better),
+            *(case, benchmark, track, rows, places, off_branch, thresholds, more_is_better),
             *(behind, retired, cost, owner),
             last_place=int(measured[-1] if len(measured) else places[-1]),
         )
@@ -191,7 +202,7 @@ def _lists(benchmark: Benchmark | None, case: CaseName) -> bool:
 
 
 def _suite_order(series: Series) -> tuple[object, ...]:
-    """As the benchmark lists its parameters, with the values it has dropped last."""
+    """A sort key that follows the benchmark's parameters, with the values it has dropped last."""
     axes = zip(series.case.params, series.benchmark.params, strict=False)
     ranks = [axis.index(value) if value in axis else len(axis) for value, axis in axes]
     return series.case.benchmark, series.retired, ranks

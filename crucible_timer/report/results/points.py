@@ -37,7 +37,7 @@ class Numbering(dict[Item, int], Generic[Item]):
 
 
 @dataclass(frozen=True)
-class Source:
+class RunInfo:
     """A run without its results."""
 
     path: Path
@@ -102,11 +102,14 @@ class Condition:
 
 @dataclass(frozen=True)
 class Points:
-    """The table's `run`, `case`, `condition` and `sketch` are indices into the lists."""
+    """A table with a row for each result.
+
+    The table's `run`, `case`, `condition` and `sketch` are indices into the lists.
+    """
 
     table: NDArray[Any]
     rounds: NDArray[np.float64]
-    runs: Sequence[Source]
+    runs: Sequence[RunInfo]
     cases: Sequence[CaseName]
     conditions: Sequence[Condition]
     cost_origins: Mapping[str, tuple[CaseName, CostKind]]  # by the name of the cost's series
@@ -116,7 +119,7 @@ class Points:
     def join(cls, parts: Sequence["Points"]) -> "Points":
         cases, conditions = Numbering[CaseName](), Numbering[Condition]()
         sketches = Numbering[str]()
-        runs: list[Source] = []
+        runs: list[RunInfo] = []
         table = np.concatenate([part.table for part in parts])
         start = 0
         for part in parts:
@@ -136,7 +139,7 @@ class Points:
         return cls(table, rounds, runs, list(cases), list(conditions), origins, list(sketches))
 
     def with_oldest_conditions_first(self) -> "Points":
-        """Pages refer to a condition by its number, which a new commit must then leave alone."""
+        """Number the conditions by age, so that a new commit leaves older pages' numbers alone."""
         dates = np.array([run.date for run in self.runs], float)
         first_seen = np.full(len(self.conditions), np.inf)
         np.minimum.at(first_seen, self.table["condition"], dates[self.table["run"]])
@@ -148,16 +151,16 @@ class Points:
 
     @property
     def is_large(self) -> bool:
-        """Enough for more processes to pay."""
+        """Whether there are enough points for more processes to pay."""
         return len(self.table) > 20_000
 
     @cached_property
     def host_numbers(self) -> Indices:
-        """For each run."""
+        """The number of each run's host."""
         numbers = Numbering[str]()
         return np.array([numbers[run.machine] for run in self.runs], np.intp)
 
-    def run(self, row: int) -> Source:
+    def run(self, row: int) -> RunInfo:
         return self.runs[self.table["run"][row]]
 
     def condition(self, row: int) -> Condition:
@@ -182,14 +185,17 @@ class Points:
         return Columns(part["value"], part["low"], part["high"], counts, versions, facts)
 
     def rounds_of(self, rows: Indices) -> NDArray[np.float64]:
-        """One after another."""
+        """The rounds of these rows, one after another."""
         counts, firsts = self.table["round_count"][rows], self.table["first_round"][rows]
         starts = np.cumsum(counts) - counts
         return self.rounds[np.repeat(firsts - starts, counts) + np.arange(counts.sum())]
 
     @cached_property
     def _versions_and_facts(self) -> NDArray[np.object_]:
-        """Facts that differ only in what a page shows become one, which is quicker to compare."""
+        """Each condition's version and facts.
+
+        Facts that differ only in what a page shows become one object, which is quicker to compare.
+        """
         alike: dict[object, Metadata] = {}
 
         def shared(facts: Metadata) -> Metadata:

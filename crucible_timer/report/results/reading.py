@@ -16,8 +16,8 @@ from crucible_timer.model.result import CaseResult, Cost, CostKind, Metadata, Sa
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.results.answer_series import ANSWER
 from crucible_timer.report.results.cost_levels import cost_levels
-from crucible_timer.report.results.points import EXACT, POINT, Condition, Numbering, Points, Source
-from crucible_timer.report.results.stand_ins import stand_in_facts, without_needless_stand_ins
+from crucible_timer.report.results.points import EXACT, POINT, Condition, Numbering, Points, RunInfo
+from crucible_timer.report.results.without_details import fallback_facts, without_needless_fallbacks
 from crucible_timer.stats.history.columns import Columns
 from crucible_timer.store.asv_file import Axes, cases_of
 from crucible_timer.store.catalog import Catalog
@@ -32,12 +32,12 @@ _CLOCK_LABELS = {"host": "CPU timing", "auto": "clock not recorded: may be CPU t
 
 
 def read_points(paths: Sequence[Path], catalog: Catalog) -> tuple[Points, list[str]]:
-    """Also gives a message for each file that could not be read."""
+    """Read these results files, and give a message for each that could not be read."""
     starts = range(0, max(len(paths), 1), _FILES_IN_A_BATCH)
     jobs = [partial(_read_batch, paths[at : at + _FILES_IN_A_BATCH], catalog) for at in starts]
     parts = run_all(jobs, large=len(jobs) > 2)
     problems = [problem for _, some in parts for problem in some]
-    points = without_needless_stand_ins(Points.join([points for points, _ in parts]))
+    points = without_needless_fallbacks(Points.join([points for points, _ in parts]))
     return points.with_oldest_conditions_first(), problems
 
 
@@ -57,11 +57,13 @@ def _read_batch(paths: Sequence[Path], catalog: Catalog) -> tuple[Points, list[s
 
 
 class _Batch:
+    """Gathers some runs into one table of points."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._tables = [np.empty(0, POINT)]
         self._rounds = array("d")
-        self._runs: list[Source] = []
+        self._runs: list[RunInfo] = []
         self._shapes: set[tuple[str, Axes]] = set()
         self._cases: list[CaseName] = []
         self._case_numbers: dict[str, int] = {}
@@ -90,7 +92,7 @@ class _Batch:
         gpu = next(filter(None, gpus), "")
         when = (run.date, run.started_at)
         self._runs.append(
-            Source(run.path, run.commit, *when, run.machine, run.env_name, run.params, gpu)
+            RunInfo(run.path, run.commit, *when, run.machine, run.env_name, run.params, gpu)
         )
 
     def points(self) -> Points:
@@ -109,7 +111,7 @@ class _Batch:
                     self._cases.append(case)
 
     def _add_costs(self, run: Run, conditions: Sequence[int]) -> None:
-        """Each further cost gets a history of its own, as if another benchmark had measured it."""
+        """Add each further cost as a series of its own, as if another benchmark had measured it."""
         alike: dict[tuple[int, int], list[tuple[str, int, Cost]]] = defaultdict(list)
         for (name, result), condition in zip(run.cases.items(), conditions, strict=True):
             for cost in (*result.costs, _FIRST_ANSWER) if result.answer else result.costs:
@@ -159,7 +161,7 @@ class _Batch:
         self, run: Run, cases: list[int], results: list[CaseResult]
     ) -> list[int]:
         of_stock, numbers = stock_facts(run), []
-        of_rounds = stand_in_facts(of_stock)
+        of_rounds = fallback_facts(of_stock)
         for case, result in zip(cases, results, strict=True):
             facts, label = result.facts, None
             if facts is None:
@@ -188,7 +190,10 @@ class _Batch:
 
 
 def _facts_of_cost(facts: Metadata, sampled: bool) -> Metadata:
-    """No GPU's clocks touch a cost. One that is sampled is read on the host, so its CPU counts."""
+    """The metadata of a further cost, made from its case's.
+
+    No GPU's clocks touch a cost. One that is sampled is read on the host, so its CPU counts.
+    """
     sampling = Sampling("host", quick=facts.sampling.quick) if sampled else Sampling(EXACT)
     context = replace(facts.context, card=None)
     return Metadata(

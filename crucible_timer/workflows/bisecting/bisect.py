@@ -17,6 +17,8 @@ from crucible_timer.workflows.projects.project import Project
 
 @dataclass(frozen=True)
 class Culprit:
+    """Where one case got slower."""
+
     label: str  # of the case
     overall: Judgement
     last_good: str
@@ -28,6 +30,8 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Bisection:
+    """The verdicts between GOOD and BAD, and where each slowdown came from."""
+
     good: str
     bad: str
     ends: Sequence[CaseVerdict]
@@ -98,7 +102,7 @@ class _Steps:
         line = self._line
         try:
             judgements = self.measure(base, head, names)
-        except line.stepped_over as error:
+        except line.skippable_errors as error:
             say(str(error))
             judgements = dict.fromkeys(names, Judgement(Verdict.FAILED, Reason.HEAD_FAILED))
         changes = ", ".join(map(_change, judgements.values()))

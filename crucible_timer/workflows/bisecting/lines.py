@@ -14,34 +14,49 @@ from crucible_timer.model.side import Contrast, Variation
 from crucible_timer.sides.environments.installer import PipError
 from crucible_timer.sides.environments.varied import pip_for
 from crucible_timer.sides.side import BuildTimeoutError, Environment, MissingToolsError, Side
-from crucible_timer.workflows.paired.varied_sides import contrast_of, overlay_of, prove, side_in
+from crucible_timer.workflows.paired.varied_sides import (
+    contrast_of,
+    overlay_of,
+    side_in,
+    verify_imports,
+)
 from crucible_timer.workflows.projects.project import Project
 
 
 @dataclass(frozen=True)
 class Suspect:
+    """A commit or a release that may have caused a slowdown."""
+
     name: str  # a commit's hash, or a version
     subject: str = ""
     merged: str | None = None  # of a merge, the parent that the search did not go through
 
 
 class SearchLine(Protocol):
+    """An ordered range of versions, each of which can be measured."""
+
     names: list[str]  # from GOOD to BAD
     package: str | None
-    stepped_over: tuple[type[CrucibleError], ...]
+    skippable_errors: tuple[type[CrucibleError], ...]
 
     def side(self, environment: Environment, position: int) -> Side: ...
 
     def contrast(self, environment: Environment, base: int, head: int) -> Contrast | None: ...
 
     def suspects(self, before: int, after: int) -> tuple[Suspect, ...]:
-        """All after `before`, up to and including `after`."""
+        """The versions after `before`, up to and including `after`."""
 
 
 class Commits:
+    """The commits from GOOD to BAD."""
+
     package: str | None = None
     # Such as a submodule's commit that has been lost.
-    stepped_over: tuple[type[CrucibleError], ...] = (GitError, MissingToolsError, BuildTimeoutError)
+    skippable_errors: tuple[type[CrucibleError], ...] = (
+        GitError,
+        MissingToolsError,
+        BuildTimeoutError,
+    )
 
     def __init__(self, repo: Path, good: str, bad: str) -> None:
         self._repo = repo
@@ -69,7 +84,7 @@ class Commits:
 class Releases:
     """The working tree with each release that pip lists for this Python, in version order."""
 
-    stepped_over: tuple[type[CrucibleError], ...] = (CrucibleError,)
+    skippable_errors: tuple[type[CrucibleError], ...] = (CrucibleError,)
 
     def __init__(self, project: Project, package: str, good: str, bad: str, folder: Path) -> None:
         self.package: str | None = package
@@ -97,7 +112,7 @@ class Releases:
             label = f"{self.package} {self.names[position]}"
             side = side_in(environment, self._commit, self._variation(position), label)
             self._engine.prepare([side])
-            prove(self._engine, side)
+            verify_imports(self._engine, side)
             self._sides[environment, position] = side
         return self._sides[environment, position]
 

@@ -19,7 +19,7 @@ _EXACT = (Reason.EXACTLY_WITHIN, Reason.EXACTLY_BEYOND)
 
 @dataclass(frozen=True)
 class Narrowed:
-    """The cause lies after the position `before`, up to and including `after`."""
+    """Where one case's cause lies: after the position `before`, up to and including `after`."""
 
     name: str
     before: int
@@ -31,6 +31,8 @@ class Narrowed:
 
 
 class _Place(Enum):
+    """What a measurement says of a position."""
+
     GOOD = auto()
     BAD = auto()
     BROKEN = auto()
@@ -38,9 +40,14 @@ class _Place(Enum):
 
 
 def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Narrowed]:
-    """`overall` holds the cases that are slower at position `last` than at position 0."""
+    """Bisect the line for each slower case.
+
+    `overall` holds the cases that are slower at position `last` than at position 0.
+    """
     findings = []
-    seen = {name: {last: rising(one, one)} for name, one in overall.items()}  # against position 0
+    seen = {
+        name: {last: worse_upwards(one, one)} for name, one in overall.items()
+    }  # against position 0
     # Cases share their measurements for as long as they go the same way.
     pending: list[tuple[list[str], int, int, dict[int, _Place]]] = [(list(overall), 0, last, {})]
     while pending:
@@ -55,7 +62,7 @@ def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Na
             continue
         places = defaultdict(list)
         for name, judgement in judge(0, middle, names).items():
-            seen[name][middle] = rising(judgement, overall[name])
+            seen[name][middle] = worse_upwards(judgement, overall[name])
             places[_place(seen[name][middle], seen[name][last])].append(name)
         for place, some in places.items():
             if place is _Place.GOOD:
@@ -67,8 +74,8 @@ def search(last: int, overall: Mapping[str, Judgement], judge: Judge) -> list[Na
     return findings
 
 
-def rising(judgement: Judgement, overall: Judgement) -> Judgement:
-    """As if the case were a time: worse is above 1, and an exact ratio is its own interval."""
+def worse_upwards(judgement: Judgement, overall: Judgement) -> Judgement:
+    """Turn a judgement so that worse is above 1, and give an exact ratio itself as its interval."""
     ratio, ci = judgement.ratio, judgement.ratio_ci
     if ratio and judgement.reason in _EXACT:
         ci = ratio, ratio
@@ -89,7 +96,7 @@ def _last_step(
     for _ in range(_MOST_TRIES):
         unsettled = []
         for name, step in judge(good, bad, names).items():
-            last, jump = max(seen[name]), rising(step, overall[name])
+            last, jump = max(seen[name]), worse_upwards(step, overall[name])
             half = math.sqrt(seen[name][last].ratio or math.inf)
             if step.verdict is Verdict.SLOWER:
                 found[name] = Narrowed(name, good, bad, step)
@@ -121,7 +128,10 @@ def _next_position(good: int, bad: int, passed: Mapping[int, _Place]) -> int | N
 
 
 def _place(judgement: Judgement, overall: Judgement) -> _Place:
-    """By the nearer end. The verdict will not do: "same" allows a slowdown below the margin."""
+    """Call a position good or bad by the nearer end.
+
+    The verdict will not do, as "same" allows a slowdown below the margin.
+    """
     if judgement.reason in _EXACT and not (judgement.ratio and overall.ratio):  # a count of zero
         return _Place.BAD if judgement.verdict is Verdict.SLOWER else _Place.GOOD
     if judgement.ratio is None:

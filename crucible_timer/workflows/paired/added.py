@@ -18,7 +18,10 @@ _WORD = re.compile(r"\b[^\W\d]\w*")
 
 
 def marking_added(verdicts: Verdicts, repo: Path) -> Verdicts:
-    """A case was added if its source file spells a word of its name that it did not at the base."""
+    """Set `is_added` on the cases that the head added.
+
+    A case was added if its source file spells a word of its name that it did not at the base.
+    """
 
     @functools.cache
     def new_words(benchmark: str) -> set[str]:

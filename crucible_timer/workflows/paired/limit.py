@@ -1,4 +1,4 @@
-"""Holding each case's GB/s against the GPU's copy bandwidth, which is measured once and kept."""
+"""Comparing each case's GB/s with the GPU's copy bandwidth, which is measured once and kept."""
 
 import contextlib
 from collections.abc import Sequence
@@ -16,24 +16,24 @@ from crucible_timer.sides.side import Side
 from crucible_timer.timing.cuda.bandwidth import copy_bytes_per_s
 from crucible_timer.workflows.projects.project import Project
 
-_LEAST_OF_THE_PEAK = 0.7  # a slower copy had company on the GPU
+_LEAST_OF_THE_PEAK = 0.7  # a slower copy shared the GPU with other work
 
 
 def with_limit(project: Project, side: Side, cases: Sequence[CaseVerdict]) -> list[CaseVerdict]:
-    cards = {case.name: card for case in cases if (card := _card_that_limits(case))}
-    if not cards or (context := project.engine.context(side)).card not in cards.values():
+    gpus = {case.name: card for case in cases if (card := _limiting_gpu(case))}
+    if not gpus or (context := project.engine.context(side)).card not in gpus.values():
         return list(cases)
     limit = _copy_bandwidth(project, side, context)
     return [
         replace(case, head=replace(case.head, limit_bytes_per_s=limit))
-        if case.head and cards.get(case.name) == context.card
+        if case.head and gpus.get(case.name) == context.card
         else case
         for case in cases
     ]
 
 
-def _card_that_limits(case: CaseVerdict) -> str | None:
-    """None where no bytes are known, or where they may come from a warm L2 cache."""
+def _limiting_gpu(case: CaseVerdict) -> str | None:
+    """The GPU whose memory bounds a case. None where no bytes are known, or L2 is warm."""
     head = case.head
     if not (head and head.value and head.bytes_moved and head.clock in ("cuda", "cupti")):
         return None

@@ -13,7 +13,7 @@ _MOST_NEAREST = 5
 
 
 def list_cases(project: Project, commit: str, patterns: Sequence[str] = ()) -> Labels:
-    """The labels are those among all the cases, so that each one selects its case alone."""
+    """The labels of the chosen cases. They are made among all, so each selects its case alone."""
     is_chosen, selection = case_filter(patterns), project.select([commit], to_store=True)
     cases = [
         Listed(*case, tuple(selection.entries[case.benchmark].get("param_names", ())))
@@ -25,7 +25,7 @@ def list_cases(project: Project, commit: str, patterns: Sequence[str] = ()) -> L
 
 
 def nearest_labels(project: Project, commit: str, patterns: Sequence[str]) -> tuple[str, ...]:
-    """Those whose words are most like a pattern's, the nearest first."""
+    """The labels whose words are most like a pattern's, the nearest first."""
     wanted = [_words(pattern) for pattern in patterns]
 
     def likeness(label: str) -> float:

@@ -62,6 +62,8 @@ OnProgress = Callable[[Callable[[], list[CaseVerdict]]], None]
 
 @dataclass
 class _Head:
+    """A side that is compared with the base."""
+
     side: Side
     edits: Mapping[str, Edit]  # by script, for those that it has edited
     crossed: Side | None  # its project with the base's scripts, measured just before it
@@ -80,7 +82,7 @@ def no_gpu(why: str) -> CrucibleError:
 
 
 class Pairing:
-    """With `full`, no case is settled on a few rounds."""
+    """Measures a project's cases at several sides together. With `full`, none is settled early."""
 
     def __init__(
         self,
@@ -117,11 +119,14 @@ class Pairing:
         to_store: bool = False,
         on_settled: Callable[[Outcome], None] = lambda outcome: None,
     ) -> Outcome:
-        """`on_settled` is given each case as soon as it has its verdict."""
+        """Measure a head against a base.
+
+        `on_settled` gets each case as soon as it has its verdict.
+        """
         return self._measure_heads(base, [head], names, to_store, on_settled)[0]
 
     def rank_sides(self, base: Side, heads: Sequence[Side]) -> list[Outcome]:
-        """Each head against the base, with the rounds that it takes to tell the heads apart."""
+        """Measure each head against the base, with the rounds that it takes to tell them apart."""
         return self._measure_heads(base, heads, None, False, lambda outcome: None)
 
     def verdict(self, outcome: Outcome, name: str, title: str | None = None) -> CaseVerdict:
@@ -146,7 +151,7 @@ class Pairing:
         return name_in(name, environment.spec.name, len(self._project.environments))
 
     def _edits(self, base: Side, head: Side, cases: Sequence[Case]) -> dict[str, Edit]:
-        """By script, for those that the head has edited."""
+        """The head's edit of each script that it has edited."""
         suite = self._project.engine.suites.get("scripts")
         if not (isinstance(suite, ScriptSuite) and base.commit and head.commit):
             return {}
@@ -187,9 +192,11 @@ class Pairing:
             groups[tuple(h.crossed if case.source in h.edits else None for h in heads)].append(case)
         outcomes = [Outcome() for _ in heads]
         for crossed, some in groups.items():
-            seated = [replace(h, crossed=side) for h, side in zip(heads, crossed, strict=True)]
+            grouped_heads = [
+                replace(h, crossed=side) for h, side in zip(heads, crossed, strict=True)
+            ]
             try:
-                measured = self._measure(base, seated, some, to_store, on_settled)
+                measured = self._measure(base, grouped_heads, some, to_store, on_settled)
             except Interrupted as interrupted:
                 interrupted.outcome.update(outcomes[0])
                 raise

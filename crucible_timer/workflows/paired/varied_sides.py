@@ -21,6 +21,8 @@ Variations = tuple[Variation, Variation]  # the base's and the head's
 
 
 class SidePair(NamedTuple):
+    """A base and a head, and how their environments differ."""
+
     base: Side
     head: Side
     contrast: Contrast | None = None
@@ -40,13 +42,13 @@ def pair_in(
     base = side_in(environment, commits[0], variations[0], "the base")
     head = side_in(environment, commits[1], variations[1], "the head")
     engine.prepare([base, head])
-    prove(engine, base)
-    prove(engine, head)
+    verify_imports(engine, base)
+    verify_imports(engine, head)
     return SidePair(base, head, contrast_of(base, head, variations))
 
 
 def merged(contrasts: Sequence[Contrast | None]) -> Contrast | None:
-    """As one, where the config's matrix has several environments."""
+    """Join the contrasts of a matrix's several environments into one."""
     named = (text for one in contrasts if one for text in one.differences)
     return contrasts[0] and replace(contrasts[0], differences=tuple(dict.fromkeys(named)))
 
@@ -60,12 +62,12 @@ def overlay_of(environment: Environment) -> Overlay:
 
 
 def side_in(environment: Environment, commit: str, variation: Variation, label: str = "") -> Side:
-    """It installs what the variation requires. Call `prove` before it is measured."""
+    """A side in a variation's environment. Call `verify_imports` before it is measured."""
     varied = VariedOverlay(overlay_of(environment), variation) if variation else environment
     return Side(varied, commit, label)
 
 
-def prove(engine: Engine, side: Side) -> None:
+def verify_imports(engine: Engine, side: Side) -> None:
     """Raise unless the side builds, and imports what was asked for."""
     if not isinstance(varied := side.environment, VariedOverlay):
         return

@@ -9,7 +9,7 @@ from crucible_timer.timing.context import describe_context, hardware_name
 
 
 def machine_from_hardware(name: str | None) -> dict[str, str]:
-    """asv splits a history wherever one of these changes, so none is finer than it must be."""
+    """Describe this machine, no finer than need be: asv splits a history where a part changes."""
     if name and (Path(name).name != name or name == ".."):
         raise CrucibleError(f"the machine name {name!r} becomes a folder's; leave out / and ..")
     context = describe_context()
@@ -23,7 +23,10 @@ def machine_from_hardware(name: str | None) -> dict[str, str]:
 
 
 def registered_machine(name: str | None, file: str | None = None) -> dict[str, str] | None:
-    """As asv chooses it: by name or host name, and a lone entry stands for any host name."""
+    """The entry of `asv machine`, by name or host name.
+
+    A lone one stands for any host, as in asv.
+    """
     path = Path(file) if file else Path.home() / ".asv-machine.json"
     document = read_json(path) if path.is_file() else {}
     if not isinstance(document, dict):

@@ -19,7 +19,7 @@ from crucible_timer.workflows.projects.project import Project
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # The keys that only asv can act on, each with the values that ask for nothing.
-_ASV_S_OWN: dict[str, tuple[object, ...]] = {
+_KEYS_FOR_ASV: dict[str, tuple[object, ...]] = {
     "environment_type": ("overlay",),
     "plugins": ([PLUGIN],),
     "pythons": (None, [_PYTHON]),
@@ -32,7 +32,9 @@ _ASV_S_OWN: dict[str, tuple[object, ...]] = {
 
 def needs_asv(config: Config) -> bool:
     is_local = config.asv.get("repo") and config.folder("repo", ".").is_dir()
-    return not is_local or any(config.asv.get(key) not in idle for key, idle in _ASV_S_OWN.items())
+    return not is_local or any(
+        config.asv.get(key) not in idle for key, idle in _KEYS_FOR_ASV.items()
+    )
 
 
 def implied_config(root: Path) -> Config:
@@ -51,7 +53,7 @@ def implied_config(root: Path) -> Config:
 
 
 class OverlayProject(Project):
-    """It shares its builds with asv's `overlay` environment of the same config."""
+    """A project in this Python's overlay. It shares its builds with asv's of the same config."""
 
     def __init__(self, config: Config) -> None:
         repo = repository_root(config.folder("repo", "."))

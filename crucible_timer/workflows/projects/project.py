@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Project(ABC):
-    """While it is open, the current folder is the config's."""
+    """A repository with its config, environments and engine."""
 
     def __init__(self, config: Config, repo: Path, branches: Sequence[str | None]) -> None:
         self.config, self.repo, self.branches = config, repo, branches
@@ -39,7 +39,10 @@ class Project(ABC):
         """Start importing the libraries, if the environment is quick to make. Returns at once."""
 
     def describe_machine(self, name: str | None, by_hardware: bool = False) -> dict[str, str]:
-        """As machine.json holds it. `by_hardware` passes over what the user has registered."""
+        """The machine as machine.json holds it.
+
+        `by_hardware` ignores what the user has registered.
+        """
         return (None if by_hardware else registered_machine(name)) or machine_from_hardware(name)
 
     def save_catalog(self, entries: Iterable[Entry]) -> None:
@@ -94,7 +97,7 @@ class Project(ABC):
 
 @contextlib.contextmanager
 def opened(config: Config, make: Callable[[Config], Project]) -> Iterator[Project]:
-    """It changes to the config's folder, as asv does, so make the user's paths absolute first."""
+    """Open a project, and change to its config's folder as asv does. Make paths absolute first."""
     config.require_plugin()
     warnings = logging.StreamHandler(sys.stderr)
     warnings.setLevel(logging.WARNING)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TextIO
 
 from crucible_timer.cli.opening import open_project
-from crucible_timer.cli.options import Measuring, Output, Sources
+from crucible_timer.cli.options import MeasuringOptions, OutputOptions, Sources
 from crucible_timer.git import is_bare, resolve_commit
 from crucible_timer.model.ranking import Ranking
 from crucible_timer.model.verdicts import Exit, Verdicts
@@ -19,13 +19,13 @@ from crucible_timer.workflows.projects.project import Project
 
 
 @dataclass(frozen=True)
-class Session:
+class Invocation:
     """An opened project, with the options that the command was given."""
 
     project: Project
     sources: Sources
-    measuring: Measuring
-    output: Output
+    measuring: MeasuringOptions
+    output: OutputOptions
     gates: tuple[str, ...]
     stdout: TextIO
 
@@ -76,7 +76,9 @@ class Session:
 
 
 @contextlib.contextmanager
-def open_session(sources: Sources, measuring: Measuring, output: Output) -> Iterator[Session]:
+def invoked(
+    sources: Sources, measuring: MeasuringOptions, output: OutputOptions
+) -> Iterator[Invocation]:
     """Open the project. Meanwhile standard output, on which asv reports, goes to standard error."""
     stdout = sys.stdout
     with (
@@ -84,4 +86,4 @@ def open_session(sources: Sources, measuring: Measuring, output: Output) -> Iter
         open_project(sources, measuring.tolerance) as project,
     ):
         gates = output.gates or project.config.settings.fail_on
-        yield Session(project, sources, measuring, output, gates, stdout)
+        yield Invocation(project, sources, measuring, output, gates, stdout)

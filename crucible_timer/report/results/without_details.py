@@ -1,4 +1,4 @@
-"""For rounds that have no details file: what asv's own notes on the machine can stand in for."""
+"""Metadata for results that have rounds but no details file, from asv's notes on the machine."""
 
 from dataclasses import replace
 
@@ -10,14 +10,14 @@ from crucible_timer.stats.history.columns import Columns
 from crucible_timer.stats.history.noise import ENOUGH_MOVES
 
 
-def stand_in_facts(stock: Metadata) -> Metadata:
-    """The system's release is no part of the details either."""
+def fallback_facts(stock: Metadata) -> Metadata:
+    """asv's notes as metadata, less the system's release, which the details do not have either."""
     versions = {key: value for key, value in stock.context.versions.items() if key != "os"}
     return replace(stock, context=replace(stock.context, versions=versions))
 
 
-def without_needless_stand_ins(points: Points) -> Points:
-    """Beside real details they would look like a change, so such a case does without them."""
+def without_needless_fallbacks(points: Points) -> Points:
+    """Drop that metadata from cases that also have real details, as it would look like a change."""
     table, conditions = points.table, points.conditions
     has_details = np.array([one.has_details for one in conditions], bool)[table["condition"]]
     is_detailed = np.zeros(len(points.cases), bool)
@@ -29,8 +29,8 @@ def without_needless_stand_ins(points: Points) -> Points:
     return replace(points, conditions=[*conditions, *bare])
 
 
-def with_hosts_as_cards(columns: Columns, points: Points, rows: Indices) -> Columns:
-    """Another host has another GPU. Where that is the rule, the history's noise shows its size."""
+def with_hosts_as_gpus(columns: Columns, points: Points, rows: Indices) -> Columns:
+    """Treat each host as another GPU, unless hosts change so often that the noise shows it."""
     hosts = points.host_numbers[points.table["run"][rows]]
     switches = np.count_nonzero(np.diff(hosts))
     is_the_rule = switches >= ENOUGH_MOVES and 2 * switches > len(rows)
