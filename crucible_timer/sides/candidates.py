@@ -1,22 +1,15 @@
 """A revision, a patch file or a folder as a commit. New objects go to our cache, not to .git."""
 
-import contextlib
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.files import temporary_folder
 from crucible_timer.git import (
-    OUR_NAME,
-    PLAIN_INDEX,
     GitError,
     find_commit,
-    git,
-    git_path,
 )
 from crucible_timer.sides.checkout import list_tree
-from crucible_timer.sides.snapshot import NO_PACKS, open_store, write_tree, writing_to
+from crucible_timer.sides.snapshot import commit_index, open_store, scratch_index, write_tree
 
 
 class PatchError(CrucibleError):
@@ -41,12 +34,12 @@ def commit_of(repo: Path, name: str, path: Path, parents: Sequence[str]) -> str:
 def _of_patch(repo: Path, patch: str, parents: Sequence[str]) -> str:
     errors = []
     for parent in dict.fromkeys(parents):
-        with _own_index(repo, repo) as run:
+        with scratch_index(repo, repo) as run:
             run("read-tree", parent)
             try:
                 if patch.strip():  # `git diff` of no edit
                     run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
-                return _commit(run, parent)
+                return commit_index(run, parent, "Candidate")
             except GitError as error:
                 why = error.stderr.partition("\n")[0]
                 errors.append(f"it does not apply to {parent[:8]}: {why.removeprefix('error: ')}")
@@ -60,7 +53,7 @@ def _of_folder(repo: Path, name: str, folder: Path, parent: str) -> str:
     is_whole = all((folder / one).exists() for one in on_top) and (
         (folder / ".git").exists() or 2 * sum((folder / p).exists() for p in tracked) > len(tracked)
     )
-    with _own_index(repo, folder) as run:
+    with scratch_index(repo, folder) as run:
         run("read-tree", parent if is_whole else "--empty")
         write_tree(folder, run, open_store(repo), ())
         if not is_whole:
@@ -72,19 +65,4 @@ def _of_folder(repo: Path, name: str, folder: Path, parent: str) -> str:
                 )
             run("read-tree", parent)
             run("update-index", "--add", "--replace", "-z", "--index-info", stdin=entries)
-        return _commit(run, parent)
-
-
-@contextlib.contextmanager
-def _own_index(repo: Path, files: Path) -> Iterator[Callable[..., str]]:
-    """git for the repository, with `files` as its working tree."""
-    with temporary_folder() as folder:
-        environ = writing_to(open_store(repo), repo, folder / "index") | OUR_NAME
-        environ |= {"GIT_DIR": str(git_path(repo, "HEAD").parent), "GIT_WORK_TREE": str(files)}
-        # So that the same candidate gives the same commit, and its copy is used again.
-        environ |= {f"GIT_{role}_DATE": "@1000000000 +0000" for role in ("AUTHOR", "COMMITTER")}
-        yield functools.partial(git, files, *PLAIN_INDEX, *NO_PACKS, environ=environ)
-
-
-def _commit(run: Callable[..., str], parent: str) -> str:
-    return run("commit-tree", "--no-gpg-sign", run("write-tree"), f"-p{parent}", "-m", "Candidate")
+        return commit_index(run, parent, "Candidate")

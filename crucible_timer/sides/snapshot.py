@@ -4,7 +4,7 @@ import contextlib
 import functools
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from crucible_timer.cache_dir import DAY_S, cache_home, object_store, open_cache
@@ -26,7 +26,7 @@ from crucible_timer.sides.checkout import SUBMODULE_MODE
 from crucible_timer.sides.isolation.local_files import LITTER, too_large_to_copy
 
 _KEPT_S = 2 * DAY_S  # git renews the time of each object that a snapshot writes again
-NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be removed by itself
+_NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be removed by itself
 
 
 def snapshot_working_tree(repo: Path, leave_out: Sequence[Path] = ()) -> str:
@@ -46,7 +46,23 @@ def open_store(root: Path) -> Path:
     return store
 
 
-def writing_to(store: Path, root: Path, index: Path) -> dict[str, str]:
+@contextlib.contextmanager
+def scratch_index(repo: Path, files: Path) -> Iterator[Callable[..., str]]:
+    """Give a git for the repository that has an index of its own, and `files` as working tree."""
+    with temporary_folder() as folder:
+        environ = _writing_to(open_store(repo), repo, folder / "index") | OUR_NAME
+        environ |= {"GIT_DIR": str(git_path(repo, "HEAD").parent), "GIT_WORK_TREE": str(files)}
+        # So that the same files give the same commit, and its copy is used again.
+        environ |= {f"GIT_{role}_DATE": "@1000000000 +0000" for role in ("AUTHOR", "COMMITTER")}
+        yield functools.partial(git, files, *PLAIN_INDEX, *_NO_PACKS, environ=environ)
+
+
+def commit_index(run: Callable[..., str], parent: str, subject: str) -> str:
+    """Commit what a `scratch_index` holds, and return the commit's hash."""
+    return run("commit-tree", "--no-gpg-sign", run("write-tree"), f"-p{parent}", "-m", subject)
+
+
+def _writing_to(store: Path, root: Path, index: Path) -> dict[str, str]:
     """The environment under which git leaves the user's index and objects alone."""
     ours = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(store)}
     return ours | seeing_objects([git_path(root, "objects")])
@@ -56,8 +72,8 @@ def _snapshot(root: Path, head: str | None, store: Path, leave_out: Sequence[Pat
     with temporary_folder() as folder:
         if (real_index := git_path(root, "index")).exists():
             shutil.copy2(real_index, folder / "index")
-        environ = writing_to(store, root, folder / "index")
-        run = functools.partial(git, root, *PLAIN_INDEX, *NO_PACKS, environ=environ)
+        environ = _writing_to(store, root, folder / "index")
+        run = functools.partial(git, root, *PLAIN_INDEX, *_NO_PACKS, environ=environ)
         tree = write_tree(root, run, store, leave_out)
     describe = ("log", "-1", "--no-show-signature", "--format=%T %ct")
     head_tree, seconds = git(root, *describe, head, "--").split() if head else ("", "0")

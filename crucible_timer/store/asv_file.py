@@ -75,7 +75,7 @@ def cases_of(benchmark: str, axes: Axes) -> tuple[CaseName, ...]:
 def read_asv_file(path: Path) -> AsvFile:
     try:  # five times quicker than Python's reader, which alone takes the NaN of a skipped case
         document = msgspec.json.decode(read_text(path))
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except (ValueError, RecursionError):
         document = read_json(path)
     if not isinstance(document, dict) or not {"commit_hash", "results"} <= document.keys():
         raise CrucibleError(f"{path}: not an asv results file; move it out of the results folder")

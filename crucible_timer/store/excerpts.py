@@ -34,7 +34,4 @@ class Excerpts:
 
     def _decode(self, text: str | msgspec.Raw | None, shape: type) -> Any:
         with naming_damage(self._path, CURE):
-            try:
-                return text and msgspec.json.decode(text, type=shape)
-            except msgspec.DecodeError as error:  # no ValueError in older releases
-                raise ValueError(error) from error
+            return text and msgspec.json.decode(text, type=shape)

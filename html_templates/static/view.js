@@ -17,10 +17,9 @@ const view = {
 
 /** With no machine named, it is the one that measured last. A link to a commit may be from when the first was the only one. */
 function findSeries(name, on, isOfACommit) {
-  const alias = on?.replace(/^.* hosts like (.*?)\) · /, "$1 · "); // as an earlier release wrote it
   const since = ({ track }) => HISTORY.tracks[track].since;
   return DATA.series
-    .filter((series) => (name === null ? !series.cost : series.name === name) && (!on || HISTORY.tracks[series.track].aliases.includes(alias)))
+    .filter((series) => (name === null ? !series.cost : series.name === name) && (!on || HISTORY.tracks[series.track].aliases.includes(on)))
     .sort((a, b) => (isOfACommit ? 0 : b.lastMeasured - a.lastMeasured) || since(a)[0] - since(b)[0] || since(a)[1] - since(b)[1])[0];
 }
 

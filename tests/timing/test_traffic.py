@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from crucible_timer.suites.scripts.stand_ins.rates import work_implied
+from crucible_timer.suites.scripts.stand_ins.perf_report import work_implied
 from crucible_timer.timing.answers.answerer import Answerer
 from crucible_timer.timing.answers.inputs import Inputs
 from crucible_timer.timing.workload import Workload

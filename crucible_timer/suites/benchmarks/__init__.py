@@ -14,7 +14,6 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.suites.benchmarks import listing, loading
 from crucible_timer.suites.benchmarks.local_imports import HelperFinder
-from crucible_timer.suites.benchmarks.opening_imports import run_opening_imports
 from crucible_timer.suites.copies import Copies
 from crucible_timer.suites.suite import Ending, Entry, Ready, Suite, Visitor
 from crucible_timer.suites.tracebacks import explain
@@ -68,8 +67,7 @@ class BenchmarkSuite(Suite):
         before = global_state()
         for case in cases:
             loading.import_module(self.root, loading.module_of(self.root, case))
-            if setup := loading.first_setup(self.root, case.benchmark):
-                run_opening_imports(setup)
+            loading.run_opening_imports(self.root, case.benchmark)
         return global_state() == before
 
     @contextlib.contextmanager

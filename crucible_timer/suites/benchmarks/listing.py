@@ -1,9 +1,12 @@
 """Inside a worker: asv's discovery and `asv check`, with what a `clock` adds to each."""
 
+import difflib
+import functools
 import hashlib
 import inspect
 import json
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from asv_runner._aux import update_sys_path
@@ -15,10 +18,14 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.options import OPTION_NAMES, check_option
 from crucible_timer.redaction import redact_axes
 from crucible_timer.suites.benchmarks.loading import attribute, loops_position, stable_params
-from crucible_timer.suites.benchmarks.spelling import misspellings
 from crucible_timer.suites.suite import Entry
 
 _HOOKS = ("check", "reset", "bytes_moved", "flops")
+# Close to one of our names, but far more likely to be the benchmark's own.
+_ORDINARY_WORDS = (
+    *("block", "lock", "flock", "click", "sample", "round", "bounds", "loops"),
+    *("result", "checks", "numbers"),
+)
 
 
 def list_benchmarks(root: Path, default_clock: str | None) -> list[Entry]:
@@ -87,7 +94,7 @@ def _entry(benchmark: Any, default_clock: str | None) -> dict[str, Any]:
         entry.pop(key, None)  # asv's defaults, which are for its own timer
     if type(benchmark) is TimeBenchmark:
         known = (*OPTION_NAMES, *_HOOKS, "baseline") if clock is not None else ("clock",)
-        entry["doubts"] = misspellings(benchmark, known)
+        entry["doubts"] = _misspellings(benchmark, known)
     if clock is None:
         stated = {name: attribute(benchmark, name) for name in ("min_effect", "margin")}
         for name, value in stated.items() if entry["type"] != "time" else ():
@@ -151,3 +158,24 @@ def _baseline(benchmark: Any, baseline: Any) -> dict[str, str]:
                 + ", ".join(choices[name])
             )
     return reprs
+
+
+def _misspellings(benchmark: Any, known: tuple[str, ...]) -> list[str]:
+    """Warn of attributes that are spelt almost as one of ours, and would silently do nothing."""
+    unset = tuple(name for name in known if attribute(benchmark, name) is None)
+    owner = benchmark.name.rpartition(".")[0]
+    return [
+        f"{owner}: `{name}` has no meaning to crucible-timer; did you mean `{meant}`?"
+        for source in benchmark._attr_sources
+        for name in dir(source)
+        if not (name.startswith("_") or name in (*known, *_ORDINARY_WORDS))
+        for meant in _closest(name, unset)
+        if not isinstance(getattr(source, name, None), type | ModuleType)
+    ]
+
+
+@functools.cache
+def _closest(name: str, known: tuple[str, ...]) -> list[str]:
+    """Find the known name that has all of its letters but one, if there is any."""
+    about_as_long = [one for one in known if len(one) > 2 and abs(len(one) - len(name)) <= 1]
+    return difflib.get_close_matches(name, about_as_long, n=1, cutoff=(len(name) - 1) / len(name))

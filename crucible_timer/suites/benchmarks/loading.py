@@ -1,5 +1,6 @@
 """Inside a worker: finding a case through asv_runner, setting it up and tearing it down."""
 
+import ast
 import contextlib
 import functools
 import importlib
@@ -9,7 +10,8 @@ import operator
 import pickle
 import re
 import statistics
-from collections.abc import Callable, Iterator
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -79,8 +81,31 @@ def import_module(root: Path, name: str) -> None:
         importlib.import_module(name)
 
 
-def first_setup(root: Path, name: str) -> Callable[..., object] | None:
-    return next(iter(_whole(root, name)[0]._setups), None)
+def run_opening_imports(root: Path, benchmark: str) -> None:
+    """Run the import statements with which the benchmark's first `setup` begins.
+
+    Nothing of a case's has run before them, so a side's server can run them for all its workers.
+    """
+    if not (setup := next(iter(_whole(root, benchmark)[0]._setups), None)):
+        return
+    # An import that fails here fails again in the worker, which reports it for its case.
+    with contextlib.suppress(Exception):
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(setup))).body
+        # A decorator, such as mock.patch, would come before them.
+        if isinstance(definition, ast.FunctionDef) and not definition.decorator_list:
+            module = ast.Module(list(_opening_imports(definition.body)), [])
+            exec(compile(module, inspect.getfile(setup), "exec"), setup.__globals__, {})
+
+
+def _opening_imports(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
+    for statement in body:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            yield statement
+        elif isinstance(statement, ast.Try):
+            yield from _opening_imports(statement.body)
+            return
+        elif not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)):
+            return
 
 
 def fill_cache(root: Path, case: Case) -> None:

@@ -3,6 +3,9 @@
 import copy
 import functools
 import inspect
+import math
+import numbers
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,8 +20,11 @@ from crucible_timer.suites.scripts.naming import (
 from crucible_timer.suites.scripts.script import as_word
 from crucible_timer.suites.scripts.session import Session
 from crucible_timer.suites.scripts.stand_ins.helpers import replace
-from crucible_timer.suites.scripts.stand_ins.rates import work_implied
 from crucible_timer.timing.on_import import on_import
+
+_RATE = re.compile(
+    r"\b(?P<prefix>[KMGTP])(?:(?P<binary>i)?B(?:/s(?:ec)?|ps)|(?P<flops>(?i:flop(?:s|s?/s))))\b"
+)
 
 
 def install(session: Session) -> None:
@@ -110,3 +116,21 @@ def _point(session: Session, function: Any, bench: Any, pairs: Pairs, /, **given
             session.listener.state_work(call, work)
     session.begin(None)
     return result
+
+
+def work_implied(axis_label: object, returned: object, seconds: float) -> dict[str, float]:
+    """Infer a call's work from the rate that the script made of its time.
+
+    The result is such as {"bytes_moved": 12e6}, and empty unless the plot's axis names one rate.
+    """
+    rate = returned[0] if isinstance(returned, tuple | list) and returned else returned
+    units = list(_RATE.finditer(str(axis_label)))
+    if len(units) != 1 or not isinstance(rate, numbers.Real) or not 0 < float(rate) < 1e18:
+        return {}
+    # Scripts keep such a label over a plot of times, and a rounded rate implies too little.
+    is_a_time = any(math.isclose(rate, seconds * 1000**n, rel_tol=1e-3) for n in range(4))
+    if is_a_time or float(f"{rate:.2g}") == rate:
+        return {}
+    (unit,) = units
+    scale = (1024 if unit["binary"] else 1000) ** ("KMGTP".index(unit["prefix"]) + 1)
+    return {"flops" if unit["flops"] else "bytes_moved": round(float(rate) * scale * seconds)}
