@@ -26,7 +26,10 @@ def cache_home() -> Path:
 
 
 def cache_of(root: Path) -> Path:
-    """`root` is the real path of the repository's working tree."""
+    """Name a repository's folder in the cache.
+
+    `root` is the real path of the repository's working tree.
+    """
     name = re.sub(r"[^\w-]", "_", root.name, flags=re.ASCII)[:40]
     return cache_home() / f"{name}-{hashlib.sha256(bytes(root)).hexdigest()[:12]}"
 

@@ -123,11 +123,14 @@ class Config:
     started_in: Path | None = None  # set where the command line named the scripts
 
     def running(self, programs: Programs) -> "Config":
-        """With these in place of its suites. Their paths start at the current folder."""
+        """Give a config with these in place of its suites.
+
+        Their paths start at the current folder.
+        """
         return replace(self.with_settings(**vars(programs)), started_in=Path.cwd())
 
     def with_settings(self, **values: Any) -> "Config":
-        """As if the "crucible" section held these."""
+        """Give the config as it would be if its "crucible" section held these."""
         written = {key: list(one) if isinstance(one, tuple) else one for key, one in values.items()}
         asv = {**self.asv, "crucible": {**self.asv.get("crucible", {}), **written}}
         return replace(self, asv=asv, settings=replace(self.settings, **values))

@@ -22,7 +22,7 @@ _TEMPORARY, _HELD = "crucible-", ".held"  # a temporary folder's prefix, and its
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, first_line: bool = False) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a BOM; decompressed if the name ends in .gz."""
+    """Read a file of UTF-8, UTF-16 or UTF-32, and decompress it if its name ends in .gz."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             data = file.readline(max_bytes + 1) if first_line else file.read(max_bytes + 1)
@@ -50,7 +50,7 @@ def read_json(path: Path, max_bytes: int = MAX_FILE_BYTES) -> Any:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Leave either the old file or the new one, whatever happens meanwhile."""
+    """Write a file so that it is either the old one or the new one, whatever happens meanwhile."""
     if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
         path.write_bytes(data)
         return
@@ -87,7 +87,7 @@ def remove_output(path: Path) -> None:
 
 @contextlib.contextmanager
 def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
-    """An empty, private folder in `parent` or the system's, which is removed after the block.
+    """Make an empty, private folder in `parent` or the system's, and remove it after the block.
 
     If this process is killed, the next call with the same parent removes it, once every fork of
     this process has ended too.

@@ -54,7 +54,7 @@ def git_bytes(
 
 @functools.cache
 def _require_recent_git(search_path: str | None) -> None:
-    """An older one would have us report a commit as unknown, or worse."""
+    """Raise if git is too old. An older one would have us report a commit as unknown, or worse."""
     found = re.search(r"(\d+)\.(\d+)", _run(Path(os.sep), "version").decode(errors="replace"))
     if found and (int(found[1]), int(found[2])) < OLDEST_GIT:
         raise CrucibleError(
@@ -84,7 +84,7 @@ def _run(
 
 
 def snapshot_stores(repo: Path) -> list[Path]:
-    """Our object stores for the working trees that the folder is in, as a submodule is in two."""
+    """List our object stores for the working trees that the folder is in. A submodule is in two."""
     folder = repo.resolve()
     return list(filter(os.path.isdir, map(object_store, (folder, *folder.parents))))
 
@@ -102,7 +102,7 @@ def git(repo: Path, *args: str, stdin: str = "", environ: Mapping[str, str] | No
 
 
 def try_git(repo: Path, *args: str) -> str | None:
-    """For the questions that git answers "no" to by failing."""
+    """Run git and return None if it fails, which is how it answers "no" to some questions."""
     try:
         return git(repo, *args)
     except GitError:
@@ -185,7 +185,7 @@ def merge_base(repo: Path, branch: str, commit: str) -> str:
 
 
 def default_base(repo: Path, branch: str, head: str) -> tuple[str, str | None]:
-    """The base of a check that names none, and what to say if it is not the usual merge base.
+    """Choose the base of a check that names none, with a note if it is not the merge base.
 
     A head that is on the main branch would be its own merge base. So would a working tree there
     that only holds a new script or a log, and that would hide a slow commit.
@@ -214,7 +214,7 @@ def _only_adds_untracked_files(repo: Path, base: str, head: str) -> bool:
 
 
 def commits_between(repo: Path, old: str, new: str) -> list[str]:
-    """From `old` to `new`, each a parent of the next: the first parent that leads to `old`."""
+    """List the commits from `old` to `new`, by the first parents that lead back to `old`."""
     listed = git(repo, "rev-list", "--ancestry-path", "--parents", f"{old}..{new}")
     parents = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
     if new not in parents:
@@ -237,18 +237,21 @@ def cure_if_shallow(repo: Path) -> str | None:
 
 
 def _fetch_command(repo: Path, branch: str) -> str:
-    """A clone of one branch fetches no other unless it is named."""
+    """Give the command that fetches a branch, also into a clone of one other branch."""
     depth = "--unshallow " if cure_if_shallow(repo) else ""
     return f"git fetch {depth}origin {branch}:refs/remotes/origin/{branch}"
 
 
 def main_branch(repo: Path) -> str:
-    """A name that git can resolve here. Where nothing tells, whatever is checked out."""
+    """Name the main branch so that git can resolve it, or else whatever is checked out."""
     return _known_main_branch(repo) or _symbolic_ref(repo, "HEAD") or "HEAD"
 
 
 def require_main_branch(repo: Path) -> str:
-    """What is checked out will do only if it is all there is: it would be its own base."""
+    """Name the main branch, or raise.
+
+    What is checked out will do only if it is all there is, since it would be its own base.
+    """
     if known := _known_main_branch(repo):
         return known
     current = _symbolic_ref(repo, "HEAD")
@@ -262,7 +265,10 @@ def require_main_branch(repo: Path) -> str:
 
 
 def _known_main_branch(repo: Path) -> str | None:
-    """The local branch where there is one."""
+    """Find the main branch from the remote's default or the usual names.
+
+    A local one is preferred.
+    """
     remote_default = _symbolic_ref(repo, "refs/remotes/origin/HEAD")
     names = [remote_default.removeprefix("origin/")] if remote_default else []
     refs = {

@@ -14,7 +14,7 @@ _RETRY_S = 0.01
 
 @contextlib.contextmanager
 def heeding_interrupts() -> Iterator[None]:
-    """Ctrl-C ends the block as KeyboardInterrupt, also where it first ends a child or is lost."""
+    """Make Ctrl-C end the block as KeyboardInterrupt, also if it first ends a child or is lost."""
     if signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
@@ -25,7 +25,7 @@ def heeding_interrupts() -> Iterator[None]:
         raise KeyboardInterrupt
 
     def interrupt_again(unraisable: Any) -> None:
-        """Python drops an exception that strikes inside a finalizer."""
+        """Send the interrupt again if it struck inside a finalizer, where Python drops it."""
         if unraisable.exc_type is KeyboardInterrupt:
             threading.Timer(_RETRY_S, signal.raise_signal, [signal.SIGINT]).start()
         else:

@@ -16,14 +16,17 @@ _NOT_THE_PRODUCT = re.compile(
 
 
 def is_packaged(folder: Path) -> bool:
-    """A pyproject.toml may hold nothing but the settings of linters."""
+    """Whether the folder has a package to build.
+
+    A pyproject.toml may hold nothing but the settings of linters.
+    """
     if (folder / "setup.py").is_file():
         return True
     return bool(read_pyproject(folder).keys() & {"project", "build-system"})
 
 
 def read_pyproject(folder: Path) -> dict[str, Any]:
-    """Empty where there is none."""
+    """Parse the folder's pyproject.toml. The result is empty if there is none."""
     path = folder / "pyproject.toml"
     try:
         return tomllib.loads(read_text(path)) if path.is_file() else {}

@@ -11,7 +11,7 @@ _FAULTS = (re.error, OverflowError, RecursionError)
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
-    """A regular expression. A case's name, pasted as it is, matches that case too."""
+    """Compile a regular expression. A case's name, pasted as it is, matches that case too."""
     if not _NAME_WITH_PARAMETERS.fullmatch(pattern):
         return re.compile(pattern)
     try:
@@ -31,7 +31,7 @@ def compile_patterns(patterns: Iterable[str]) -> list[re.Pattern[str]]:
 
 
 def case_filter(patterns: Sequence[str]) -> Callable[[str, Sequence[str]], bool]:
-    """Whether -b chooses the case with this name and these names of its parameters.
+    """Make the test of whether -b chooses a case, given its name and its parameters' names.
 
     A script's cases are chosen one by one, before it is known what varies among them. So a pattern
     matches a label if each of its words is a whole word that the case's label could have.
@@ -49,7 +49,7 @@ def case_filter(patterns: Sequence[str]) -> Callable[[str, Sequence[str]], bool]
 
 
 def _as_labels(pattern: str) -> list[list[str]]:
-    """Its words, as it is and with its escapes removed."""
+    """Split a pattern into a label's words, both as it is and with its escapes removed."""
     if re.fullmatch(r"\^\(.*\)\$|\^[^ ]*\\[.(].*\$", pattern) and not re.match(r"[^(]* ", pattern):
         return []  # stored names, as `pattern_for` writes them, which must choose no others
     bare = pattern.removeprefix("^").removesuffix("$")
@@ -67,6 +67,6 @@ def _is_among(word: str, known: set[str]) -> bool:
 
 
 def pattern_for(names: Sequence[str]) -> str:
-    """It matches these names and no other. `re.escape` would escape each space as well."""
+    """Make a pattern that matches only these names. `re.escape` would escape each space as well."""
     escaped = "|".join(re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", name) for name in names)
     return f"^{escaped}$" if len(names) == 1 else f"^({escaped})$"

@@ -17,7 +17,7 @@ def some_of(names: Sequence[str], most: int = 3, between: str = ", ") -> str:
 
 
 def printable(text: str) -> str:
-    """With line breaks, terminal escapes and other unseen characters spelled out."""
+    """Spell out line breaks, terminal escapes and other unseen characters."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -38,7 +38,7 @@ def format_change_interval(ratio: float, ratio_ci: tuple[float, float] | None) -
 
 
 def format_throughput(seconds: float, bytes_moved: float | None, flops: float | None) -> str:
-    """Empty where the benchmark states neither."""
+    """Format GB/s and TFLOP/s. The text is empty if the benchmark states neither kind of work."""
     rates = ((bytes_moved, 1e9, "GB/s"), (flops, 1e12, "TFLOP/s"))
     return ", ".join(
         f"{_four_digits(work / seconds / scale)} {unit}"
@@ -56,7 +56,7 @@ def _four_digits(number: float) -> str:
 
 
 def format_value(value: float, unit: str, quote: Callable[[str], str] = str) -> str:
-    """A unit that is not one of ours goes through `quote`."""
+    """Format a value with its unit. A unit that is not one of ours goes through `quote`."""
     if unit == "seconds":
         return format_seconds(value)
     scale, symbol = 1, quote(unit)
@@ -68,7 +68,7 @@ def format_value(value: float, unit: str, quote: Callable[[str], str] = str) -> 
 
 
 def format_bound(fraction: float) -> str:
-    """As a percentage, rounded up."""
+    """Format a fraction as a percentage, rounded up."""
     return f"{math.ceil(round(fraction * 1000, 6)) / 10:.1f}%"
 
 

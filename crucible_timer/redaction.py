@@ -55,7 +55,7 @@ def secrets_among(named_values: Iterable[tuple[str, object]]) -> list[str]:
 
 
 def remember(secrets: Iterable[str]) -> None:
-    """From now on this process hides these too, wherever they appear."""
+    """Have this process hide these secrets too, wherever they appear from now on."""
     _remembered.update(secrets)
 
 
@@ -75,13 +75,13 @@ def redact(text: str, also: Iterable[str] = ()) -> str:
 
 
 def redact_arguments(words: Sequence[str]) -> list[str]:
-    """A command line's words. Its secrets are remembered, since the program may print them."""
+    """Redact a command line's words, and remember its secrets, since the program may print them."""
     remember(secrets := set(_in_arguments(words)))
     return [HIDDEN if word in secrets else redact(word) for word in words]
 
 
 def redact_parameter(name: str, text: str) -> str:
-    """`text` is the repr of the parameter's value. A secret is remembered."""
+    """Redact the repr of a parameter's value, and remember it if it is a secret."""
     if text.isdigit():  # an axis may have thousands of sizes
         return text
     if text[:1] in ("'", '"') and is_secret(name, value := text[1:].rpartition(text[0])[0]):
@@ -91,7 +91,7 @@ def redact_parameter(name: str, text: str) -> str:
 
 
 def redact_axes(names: Sequence[str], axes: Sequence[Sequence[str]]) -> list[list[str]]:
-    """An asv benchmark's parameters. Values that come to read alike are numbered, as by asv."""
+    """Redact an asv benchmark's parameters. Values that come to read alike are numbered."""
     hidden = [
         [redact_parameter(name, text) for text in axis]
         for name, axis in zip(names, axes, strict=True)
@@ -133,7 +133,7 @@ def _in_arguments(words: Sequence[str]) -> Iterator[str]:
 
 
 def _named_in(text: str) -> list[str]:
-    """Not the bare word in `login(token=token)`, which is code."""
+    """Find the secrets that a text assigns to names, but not code such as `login(token=token)`."""
     return secrets_among(
         (found["name"], found["value"])
         for found in _NAMED_VALUE.finditer(text)

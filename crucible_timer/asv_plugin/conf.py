@@ -15,14 +15,14 @@ from crucible_timer.git import main_branch
 
 
 def config_of(conf: Any) -> Config:
-    """asv has made the config's folder the current one."""
+    """Turn asv's config into ours. asv has made the config's folder the current one."""
     settings = parse_settings(getattr(conf, "crucible", None), CONFIG_NAMES[0])
     return Config(Path.cwd() / CONFIG_NAMES[0], vars(conf), settings)
 
 
 @functools.cache
 def engine_of(conf: Any) -> Engine:
-    """One for the whole command, so that its servers outlive each commit."""
+    """Give the one engine of the whole command, so that its servers outlive each commit."""
     engine = Engine(config_of(conf))
     atexit.register(engine.close)
     return engine

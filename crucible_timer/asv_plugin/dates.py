@@ -1,4 +1,4 @@
-"""Commits made within one second, as a rebase or a script makes them, still get ordered dates.
+"""Gives ordered dates to commits that were made within one second, as by a rebase.
 
 Without the repository, a report has only the dates to tell which commit came first.
 """

@@ -29,7 +29,7 @@ _adapted: dict[environment.Environment, Environment] = {}
 
 
 def install() -> None:
-    """asv's own commands install commits too."""
+    """Make asv's own installs use our checkouts, and end with this process."""
     stock_create = environment.Environment.create
     stock_install = environment.Environment.install_project
 

@@ -99,7 +99,10 @@ class OverlayType(environment.Environment):
 
 
 class _NotInstalledError(util.ProcessError):
-    """asv goes on to the next commit only after its own kind of error."""
+    """A commit could not be installed.
+
+    asv goes on to the next commit only after its own kind of error.
+    """
 
     def __init__(self, why: str) -> None:
         super().__init__((why,), 1, "", "")
@@ -109,7 +112,7 @@ class _NotInstalledError(util.ProcessError):
 
 
 def ending_the_run(error: CrucibleError) -> Exception:
-    """For a failure of ours or git's, which asv must not store as the commit's."""
+    """Wrap a failure of ours or git's so that asv stops, and does not blame the commit."""
     is_in_a_pool = multiprocessing.parent_process()  # which passes on only asv's own error
     return util.UserError(str(error)) if is_in_a_pool else error
 

@@ -1,4 +1,4 @@
-"""A revision, a patch file or a folder as a commit. New objects go to our cache, not to .git."""
+"""Turning a revision, a patch file or a folder into a commit, which is kept in our cache."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,10 @@ class PatchError(CrucibleError):
 
 
 def commit_of(repo: Path, name: str, path: Path, parents: Sequence[str]) -> str:
-    """`path` is where `name` leads as a file's name. A patch goes on the first parent it fits."""
+    """Turn a candidate into a commit.
+
+    `path` is where `name` leads as a file's name. A patch goes on the first parent it fits.
+    """
     if not path.exists():
         if commit := find_commit(repo, name):
             return commit
@@ -47,7 +50,10 @@ def _of_patch(repo: Path, patch: str, parents: Sequence[str]) -> str:
 
 
 def _of_folder(repo: Path, name: str, folder: Path, parent: str) -> str:
-    """A whole copy of the project is taken as it is. Other files are laid over the parent's."""
+    """Commit a folder.
+
+    A whole copy of the project is taken as it is. Other files are laid over the parent's.
+    """
     tracked = list_tree(repo, parent)
     on_top = {path.parts[0] for path in tracked if not path.parts[0].startswith(".")}
     is_whole = all((folder / one).exists() for one in on_top) and (

@@ -31,7 +31,7 @@ class TreeEntry(NamedTuple):
 
 
 def commit_hash(repo: Path, revision: str) -> str:
-    """The revision's whole hash. It asks git only if the revision is not one already."""
+    """Give the revision's whole hash. It asks git only if the revision is not one already."""
     is_hash = re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", revision)
     return revision if is_hash else resolve_commit(repo, revision)
 
@@ -81,13 +81,13 @@ def write_files(repo: Path, folder: Path, names: Iterable[str]) -> None:
 
 
 def _git_in(folder: Path, repo: Path, *args: str, stdin: str = "") -> None:
-    """The user's repository writes the files, as only it can fetch blobs and run their filters."""
+    """Run git on a checkout from the user's repository, which alone can fetch and filter blobs."""
     elsewhere = {"GIT_WORK_TREE": str(folder), "GIT_INDEX_FILE": str(folder / ".git/index")}
     git(repo, *PLAIN_INDEX, *args, stdin=stdin, environ=elsewhere)
 
 
 def stamps_in(folder: Path) -> dict[str, tuple[int, int, int]]:
-    """The mode, size and time of all that a checkout holds. A folder has only its kind."""
+    """Read the mode, size and time of all that a checkout holds. A folder has only its kind."""
     stamps, folders = {}, [""]
     for prefix in folders:
         for entry in os.scandir(folder / prefix):

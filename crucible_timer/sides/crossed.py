@@ -12,7 +12,10 @@ from crucible_timer.sides.snapshot import commit_index, scratch_index
 def crossed_commit(
     repo: Path, base: str, head: str, files: Collection[PurePosixPath]
 ) -> str | None:
-    """The head, with these files as the base has them. None if that would run as the base does."""
+    """Commit the head with these files as the base has them.
+
+    It gives None if that would run as the base does.
+    """
     entries = list_tree(repo, base)
     listed = "".join(f"{entries[one].mode} {entries[one].hash}\t{one}\0" for one in files)
     root = repository_root(repo).resolve()

@@ -12,11 +12,14 @@ from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
 
 
 class BuildError(CrucibleError):
-    """The commit is at fault, and not we or git. Every case fails there."""
+    """The build has failed. The commit is at fault, and not we or git. Every case fails there."""
 
 
 class BuildTimeoutError(BuildError):
-    """Cold caches or a busy machine may be at fault, so the commit is not known to be broken."""
+    """The build has timed out.
+
+    Cold caches or a busy machine may be at fault, so the commit is not known to be broken.
+    """
 
 
 class MissingToolsError(CrucibleError):

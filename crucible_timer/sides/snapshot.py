@@ -30,7 +30,7 @@ _NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be 
 
 
 def snapshot_working_tree(repo: Path, leave_out: Sequence[Path] = ()) -> str:
-    """A commit of the files as they are now. Its objects are in our cache, and not in .git."""
+    """Commit the files as they are now. The objects go to our cache, and not to .git."""
     head, root = resolve_commit(repo, "HEAD"), repository_root(repo).resolve()
     store = open_store(root)
     for file in store.glob("*/*"):
@@ -123,7 +123,7 @@ def _notice_every_edit(root: Path, run: Callable[..., str]) -> None:
 
 
 def _holds_work(nested: Path) -> bool:
-    """Not a submodule that is not checked out, nor a repository with nothing in it."""
+    """Whether a nested repository is checked out and has any file."""
     return (nested / ".git").exists() and any(path.name != ".git" for path in nested.iterdir())
 
 

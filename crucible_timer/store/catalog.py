@@ -19,7 +19,7 @@ Catalog = Mapping[str, Benchmark]
 
 
 def read_catalog(results_dir: Path) -> dict[str, Benchmark]:
-    """Keyed by the benchmark's name. Empty where there is no benchmarks.json."""
+    """Read the benchmarks by name. The result is empty if there is no benchmarks.json."""
     path = results_dir / CATALOG_NAME
     if not path.exists():
         return {}

@@ -40,7 +40,7 @@ class _File:
 
 
 def read_confirmations(machine_dir: Path) -> list[Confirmation]:
-    """Oldest first. Empty where nothing has been confirmed."""
+    """Read a machine's confirmations, the oldest first. There may be none."""
     path = machine_dir / FILE_NAME
     if not path.exists():
         return []

@@ -12,7 +12,7 @@ Shape = TypeVar("Shape")
 
 
 def parse_document(document: Any, path: Path, shape: type[Shape], newest: int, cure: str) -> Shape:
-    """Refuse a file that a later release wrote, that is not ours, or that is damaged."""
+    """Decode a file of ours, and refuse one that is damaged or that a later release wrote."""
     found = document.get("format") if isinstance(document, dict) else None
     if type(found) is not int or found < 1:
         raise CrucibleError(f'{path}: has no "format" number, so crucible-timer did not write it')

@@ -18,7 +18,7 @@ class _Bulk(msgspec.Struct):
 
 
 class Excerpts:
-    """Of the details file beside one results file. It must exist."""
+    """Reads single cases from the details file beside one results file, which must exist."""
 
     def __init__(self, results_file: Path) -> None:
         self._path = details_path(results_file)

@@ -32,14 +32,17 @@ def higher_is_better(benchmark: Benchmark, case_name: str, settings: Settings) -
 
 
 def worth(result: CaseResult) -> int:
-    """Of two results for one commit, a later one replaces the earlier unless it is worth less."""
+    """Rank a result.
+
+    Of two results for one commit, a later one replaces the earlier unless it is worth less.
+    """
     if result.status is Status.SKIPPED:
         return 0
     return 1 if weakness_of(result) else 2
 
 
 def stock_facts(run: Run) -> Metadata:
-    """So that a new GPU or library in stock results, too, is not blamed on a commit."""
+    """Make metadata for stock asv results, so a new GPU or library is not blamed on a commit."""
     apart = ("machine", "ram", "gpu")
     versions = {key: value for key, value in run.params.items() if key not in apart}
     return Metadata(Context(gpu=run.params.get("gpu"), versions=versions), Sampling("asv"))

@@ -22,7 +22,7 @@ class _File:
 
 
 def write_record(machine_dir: Path, record: Record) -> str:
-    """Gives its name."""
+    """Store a record unless it is there already, and return its name."""
     text = encode(_File(FORMAT, record)).encode()
     name = hashlib.sha256(text).hexdigest()[:24]
     if not _path(machine_dir, name).exists():
@@ -31,7 +31,7 @@ def write_record(machine_dir: Path, record: Record) -> str:
 
 
 def read_record(machine_dir: Path, name: str) -> Record | None:
-    """None where the file is gone: the result stands without it, though with no causes."""
+    """Read a record. If its file is gone this gives None, and the result stands without causes."""
     path = _path(machine_dir, name)
     if not (re.fullmatch("[0-9a-f]{24}", name) and path.exists()):
         return None

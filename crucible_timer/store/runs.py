@@ -37,7 +37,10 @@ class Run:
 def read_run(
     path: Path, catalog: Catalog | None = None, details: Mapping[str, CaseDetails] | None = None
 ) -> Run:
-    """The folder's `catalog` and the file's `details` are read too, unless they are given."""
+    """Read a results file.
+
+    The folder's `catalog` and the file's `details` are read too, unless they are given.
+    """
     stored = read_asv_file(path)
     if catalog is None:
         catalog = read_catalog(path.absolute().parent.parent)
@@ -60,7 +63,7 @@ def read_run(
 
 
 def results_files(results_dir: Path) -> list[Path]:
-    """Every file that should hold a run, whatever it and its folder are called."""
+    """List every file that should hold a run, whatever it and its folder are called."""
     return sorted(
         Path(folder, name)
         for folder, _, names in os.walk(results_dir)
@@ -70,7 +73,7 @@ def results_files(results_dir: Path) -> list[Path]:
 
 
 def find_runs(results_dir: Path, commit: str) -> list[Run]:
-    """The runs of one commit, given by its hash or a prefix, in the order they were measured."""
+    """Read the runs of a commit, given by its hash or a prefix, in order of measurement."""
     commit = commit.lower()
     catalog = read_catalog(results_dir)
     runs = []
@@ -87,7 +90,7 @@ def find_runs(results_dir: Path, commit: str) -> list[Run]:
 
 
 def _is_named_by_asv(path: Path) -> bool:
-    """Eight digits alone may as well be a date."""
+    """Whether the name begins with a short hash. Eight digits alone may as well be a date."""
     return bool(re.match(r"(?!20\d\d[01]\d[0-3]\d)[0-9a-f]{8}-", path.name))
 
 
@@ -136,7 +139,7 @@ def _cases(
 
 
 def _numbers(column: Sequence[Any]) -> Sequence[float]:
-    """NaN for whatever is no number."""
+    """Convert a column to floats, with NaN for whatever is no number."""
     try:
         return array("d", column)
     except (TypeError, OverflowError):
@@ -160,7 +163,10 @@ def _rounds(samples: Any) -> Sequence[float]:
 
 
 def with_profiles(run: Run) -> Run:
-    """They are bulky, so they are read only for the runs whose causes are wanted."""
+    """Add the profiles to a run.
+
+    They are bulky, so they are read only for the runs whose causes are wanted.
+    """
     details = read_details(run.path)
     cases = {
         name: replace(result, profile=details[name].profile)

@@ -24,7 +24,7 @@ def verdicts_as_json(
     summary: str,
     ranking: Ranking | None = None,
 ) -> str:
-    """What a program needs first comes first."""
+    """Write the --json document, with what a program needs most at the top."""
     document = to_document(verdicts)
     del document["cases"]
     document = {
@@ -41,7 +41,10 @@ def verdicts_as_json(
 
 
 def read_verdicts(path: Path, redact: Callable[[str], str] = str) -> Verdicts:
-    """A fork's code may have written the file. Each of its strings goes through `redact`."""
+    """Read a --json file.
+
+    A fork's code may have written the file. Each of its strings goes through `redact`.
+    """
     with naming_damage(path, _CURE):
         document = _usable(read_json(path, MAX_VERDICT_BYTES), redact)
     cases = document.get("cases") if isinstance(document, dict) else None

@@ -25,19 +25,19 @@ _opened: set[Path] = set()  # the roots of this process's copies
 
 
 def current_commit() -> str | None:
-    """In a worker, the one that its side has installed."""
+    """In a worker, give the commit that its side has installed."""
     return os.environ.get("ASV_COMMIT")
 
 
 def without_roots(text: str) -> str:
-    """With the paths into this process's copies as paths within the repository."""
+    """Shorten the paths into this process's copies to paths within the repository."""
     for root in _opened:
         text = text.replace(f"{root}{os.sep}", "")
     return text
 
 
 def spec_in(folder: Path, name: str) -> ModuleSpec | None:
-    """The module or package of that name in this folder, whatever sys.path holds."""
+    """Find the module or package of that name in this folder, whatever sys.path holds."""
     spec = PathFinder.find_spec(name, [str(folder)])
     if spec and not spec.origin:  # or it would look itself up again, on sys.path
         spec.submodule_search_locations = [str(folder / name)]
@@ -46,7 +46,10 @@ def spec_in(folder: Path, name: str) -> ModuleSpec | None:
 
 @dataclass(frozen=True)
 class Copies:
-    """A commit's workers share one, since a compiler builds anew for sources at another path."""
+    """A repository's scratch copies.
+
+    A commit's workers share one, since a compiler builds anew for sources at another path.
+    """
 
     repo: Path
     cache: FolderCache
@@ -66,9 +69,10 @@ class Copies:
         return root
 
     def open(self, commit: str, added: Mapping[PurePosixPath, bytes]) -> Path:
-        """In a worker: the copy's root. `added` are files to put where the commit has none.
+        """In a worker, open a commit's copy and return its root.
 
-        Unless another process has the copy open, what earlier scripts wrote there is undone.
+        `added` are files to put where the commit has none. Unless another process has the copy
+        open, what earlier scripts wrote there is undone.
         """
         root = self._take(commit, added, links.Links.read(os.environ.get(links.VARIABLE)))
         _opened.add(root)

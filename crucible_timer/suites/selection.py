@@ -39,7 +39,7 @@ class Selection:
 
     @property
     def without_clock(self) -> list[CaseName]:
-        """Only asv's own timer can run these."""
+        """The chosen cases that have no clock, which only asv's own timer can run."""
         return [case for case in self.chosen if "clock" not in self.entries[case.benchmark]]
 
     @property
@@ -47,7 +47,7 @@ class Selection:
         return any("source" in entry for entry in self.entries.values())
 
     def with_values(self) -> Self:
-        """So that `track_*` benchmarks and the like are measured in rounds too."""
+        """Give `track_*` benchmarks and the like a clock, so they are measured in rounds too."""
         values = {
             name: {**entry, "clock": VALUE, "suite": "benchmarks"}
             for name, entry in self.entries.items()
@@ -58,7 +58,7 @@ class Selection:
     def cases(
         self, config: Config, overrides: Mapping[str, Any] | None = None, quick: bool = False
     ) -> list[Case]:
-        """Those with a clock. `overrides` are asv's -a attributes."""
+        """Make the chosen cases that have a clock. `overrides` are asv's -a attributes."""
         timeout_s = config.asv.get("default_benchmark_timeout") or _DEFAULT_TIMEOUT_S
         cases = []
         for benchmark, some in itertools.groupby(self.chosen, lambda case: case.benchmark):

@@ -67,13 +67,16 @@ class Visitor(Protocol):
     has_tuned: bool  # an autotuner that we cannot reset ran in the last case
 
     def is_the_worker(self) -> bool:
-        """False in a process that the suite has forked."""
+        """Whether this is the worker, and not a process that the suite has forked."""
 
     def wanted(self) -> Wanted:
-        """Ask once the imports are done: from here on, several forks may run."""
+        """Give this worker's assignment.
+
+        Ask once the imports are done: from here on, several forks may run.
+        """
 
     def begin(self, part: str | None) -> None:
-        """A test or a point begins, which a later worker can pass over. None ends it."""
+        """Tell that a test or a point begins, which a later worker can pass over. None ends it."""
 
     def found(self, case: Case) -> None:
         """Tell of a case that was not known before, wanted or not."""
@@ -82,38 +85,44 @@ class Visitor(Protocol):
         """Whether this process may take the case after those that it has had."""
 
     def visit(self, case: Case, set_up: AbstractContextManager[Ready]) -> float | None:
-        """Gives its time, if a script may know that. After a failure it ends the worker."""
+        """Set a case up and measure it. Gives its time, if a script may know that.
+
+        After a failure it ends the worker.
+        """
 
 
 class Suite(ABC):
-    """It travels to the workers pickled."""
+    """One source of cases. It travels to the workers pickled."""
 
     @abstractmethod
     def list_benchmarks(self) -> list[Entry]:
-        """In a worker. An error other than CrucibleError sends discovery to another commit."""
+        """In a worker, list the benchmarks.
+
+        An error other than CrucibleError sends discovery to another commit.
+        """
 
     @abstractmethod
     def run(self, source: str, visitor: Visitor) -> Ending:
-        """In a worker. Visit the wanted cases of one source."""
+        """In a worker, visit the wanted cases of one source."""
 
     @abstractmethod
     def sources(self) -> list[Path]:
         """The files that define the cases."""
 
     def at(self, commit: str | None, base: str | None) -> Self:
-        """The suite as a side runs it that is compared with `base`."""
+        """Give the suite as one side runs it, where that side is compared with `base`."""
         return self
 
     def why_absent(self, case: Case) -> str:
-        """For a case that a run did not reach."""
+        """Explain why a run did not reach a case."""
         return ABSENT
 
     def import_ahead(self, cases: Sequence[Case]) -> bool:
-        """In a side's server, before `run`. Gives whether every case may share these imports."""
+        """In a side's server, import the cases' modules. Gives whether all may share them."""
         return True
 
     def fill_cache(self, case: Case) -> None:
-        """In a worker. Leave in the current folder what the case's `setup_cache_key` stands for."""
+        """In a worker, leave in the current folder what the case's `setup_cache_key` stands for."""
         raise CrucibleError(f"{case.suite} have no setup cache")
 
 

@@ -45,5 +45,5 @@ def explain(error: BaseException) -> str:
 
 
 def kind_of(why: str) -> tuple[str, ...]:
-    """The exception and the statement that raised it, which outlast an edit elsewhere."""
+    """Reduce a reason to its exception and statement, which outlast an edit elsewhere."""
     return why.partition("\n")[0].partition(":")[0], *_PLACE.findall(why)[-1:]

@@ -39,7 +39,7 @@ from crucible_timer.workflows.projects.project import Project
 
 
 def serve(worker: Connection, scratch: Path) -> NoReturn:
-    """Until it is told to end, or the worker's end closes, as it does however the worker ends."""
+    """Answer requests until told to end, or until the worker's end of the pipe closes."""
     signal.signal(signal.SIGTERM, _leave)
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     try:

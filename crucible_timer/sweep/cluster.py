@@ -57,9 +57,10 @@ def open_cluster(address: str | None) -> contextlib.AbstractContextManager[Clust
 
 
 def _silence_dask() -> None:
-    """Ctrl-C cuts Dask's calls short, and it logs their tracebacks as late as the process's exit.
+    """Turn off Dask's logging.
 
-    Its own `silence_logs` ends with the cluster. A fault that matters reaches us as an exception.
+    Ctrl-C cuts Dask's calls short, and it logs their tracebacks as late as the process's exit. Its
+    own `silence_logs` ends with the cluster. A fault that matters reaches us as an exception.
     """
     names = [name for name in logging.root.manager.loggerDict if name.startswith(_NOISY)]
     for logger in map(logging.getLogger, {*_NOISY, *names}):  # several have a handler of their own
@@ -97,7 +98,10 @@ def _join(address: str) -> Iterator[Cluster]:
 
 @contextlib.contextmanager
 def _start() -> Iterator[Cluster]:
-    """The workers are threads, as agents do the work. So no port takes tasks, from any user."""
+    """Start a local cluster.
+
+    The workers are threads, as agents do the work. So no port takes tasks, from any user.
+    """
     environs = [{_VISIBLE: gpu} for gpu in visible_gpus()] or [{}]
     inproc.global_manager._ip = _LOOPBACK  # only a label, for which Dask would seek a route out
     with (

@@ -22,7 +22,7 @@ _Item = TypeVar("_Item")
 
 
 def coarse_to_fine(items: Sequence[_Item]) -> list[_Item]:
-    """Both ends, then the middle, then the middles of the halves, and so on."""
+    """Order the items: both ends, then the middle, then the halves' middles, and so on."""
     order = list(items[:1]) + list(items[1:][-1:])
     gaps = deque([(0, len(items) - 1)])
     while gaps:
@@ -35,7 +35,10 @@ def coarse_to_fine(items: Sequence[_Item]) -> list[_Item]:
 
 
 def in_runs(commits: Sequence[str]) -> list[Sequence[str]]:
-    """Each end alone, which soon shows what cases cost. Then runs of the rest, coarse to fine."""
+    """Split commits into runs.
+
+    Each end comes alone, which soon shows what cases cost. Runs of the rest follow, coarse to fine.
+    """
     inner, ends = commits[1:-1], dict.fromkeys([*commits[:1], *commits[-1:]])
     count = math.ceil(len(inner) / MOST_IN_A_RUN)
     runs = [inner[n * len(inner) // count : (n + 1) * len(inner) // count] for n in range(count)]
@@ -43,7 +46,7 @@ def in_runs(commits: Sequence[str]) -> list[Sequence[str]]:
 
 
 def select_commits(project: Project, spec: str) -> list[str]:
-    """The commits that `asv run` would take, the newest first."""
+    """List the commits that `asv run` would take, the newest first."""
     repo = project.repo
     if spec == "ALL":
         return _newer_than(project, set())

@@ -21,7 +21,7 @@ class AlreadyStored:
         cases: Sequence[Case],
         slots: Sequence[tuple[str, str]],
     ) -> None:
-        """`slots` are pairs of a commit and an environment's name."""
+        """Read the machine's results. `slots` are pairs of a commit and an environment's name."""
         self._cases = cases
         self._missing = {case.name: (1 << len(slots)) - 1 for case in cases}
         self._cards: dict[str, Counter[str]] = defaultdict(Counter)

@@ -28,7 +28,10 @@ _STOP_GRACE_S = 30
 
 
 class Agent:
-    """The result of a task. Dask drops it when the client goes, which ends the process."""
+    """The handle on one measuring process.
+
+    It is the result of a task. Dask drops it when the client goes, which ends the process.
+    """
 
     def __init__(self, sweep: str, shipment: bytes, environ: Mapping[str, str]) -> None:
         self.sweep, self._shipment, self._environ = sweep, shipment, environ
@@ -37,7 +40,10 @@ class Agent:
         _agents.add(self)
 
     def ask(self, request: bytes) -> bytes:
-        """The pickled answer. If the process ends, Dask's retry of this task starts another."""
+        """Send a request, and return the pickled answer.
+
+        If the process ends, Dask's retry of this task starts another.
+        """
         if not self._stop.alive and not self._is_dismissed:
             self._start()
         try:
@@ -74,7 +80,10 @@ class Agent:
             self._connection.send_bytes(self._shipment)
 
     def __reduce__(self) -> Any:
-        """Dask copies a retiring worker's results to others, where this one means nothing."""
+        """Pickle as nothing.
+
+        Dask copies a retiring worker's results to others, where this one means nothing.
+        """
         return object, ()
 
 
@@ -88,7 +97,10 @@ async def dismiss(sweep: str) -> None:
 
 
 def _is_abandoned() -> bool:
-    """Dask never interrupts a task, though its client has gone or its worker wants to close."""
+    """Whether the task's client has gone or its worker wants to close.
+
+    Dask never interrupts a task for that.
+    """
     worker = get_worker()
     task = worker.state.tasks.get(worker.get_current_task())
     return worker.status in (Status.closing, Status.closed) or not task or task.state == "cancelled"

@@ -42,13 +42,19 @@ class Share(Generic[Result]):
         return self.wanted & ~_union(self.stored.values())
 
     def due_on(self, card: str, cards: Container[str]) -> int:
-        """A share that moves by choice starts afresh, so that its history stays on one GPU."""
+        """Give the slots that it would have to measure on that GPU.
+
+        A group that moves by choice starts afresh, so that its history stays on one GPU.
+        """
         if card == self.card:
             return self.due
         return self.wanted & ~self.stored.get(card, 0) if self.card in cards else self.unstored
 
     def add(self, slot: int, results: dict[str, Result]) -> dict[int, dict[str, Result]]:
-        """What may be stored now: nothing, until another GPU's results can all be replaced."""
+        """Add a slot's results, and return what may be stored now.
+
+        That is nothing until another GPU's results can all be replaced.
+        """
         assert self.card is not None
         self.due &= ~(1 << slot)
         self.held_back[slot] = results
@@ -127,7 +133,10 @@ class Schedule(Generic[Result]):
     def _split(
         self, shares: Sequence[Share[Result]], may_move: bool
     ) -> tuple[dict[Share[Result], str], float]:
-        """Longest first, each to the GPU that then ends soonest; and when the last GPU ends."""
+        """Assign the groups to GPUs, and give the time at which the last GPU ends.
+
+        The longest goes first, each to the GPU that then ends soonest.
+        """
         costs_s = {share: statistics.median(share.costs_s) for share in shares if share.costs_s}
         case_s = statistics.median([s / len(share.missing) for share, s in costs_s.items()] or [1])
         costs_s = {share: costs_s.get(share, case_s * len(share.missing)) for share in shares}

@@ -18,7 +18,7 @@ class Describe:
 
 @dataclass(frozen=True)
 class Station:
-    """The answer to Describe."""
+    """A worker's hardware and environments, as the answer to Describe."""
 
     context: Context
     hardware: str  # the machine name that the hardware alone gives
@@ -28,14 +28,14 @@ class Station:
 
 @dataclass(frozen=True)
 class Discover:
-    """Answered by a list of the entries of benchmarks.json."""
+    """Asks for a list of the entries of benchmarks.json."""
 
     commits: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A run of commits, the newest first."""
+    """Asks to measure a run of commits, the newest first."""
 
     commits: tuple[str, ...]
     env_name: str
@@ -53,7 +53,7 @@ class Done:
 
 @dataclass(frozen=True)
 class Prove:
-    """Answered by an Attempt."""
+    """Asks to measure a pair of commits side by side. It is answered by an Attempt."""
 
     pair: CommitPair
     claims: Sequence[ClaimedStep]

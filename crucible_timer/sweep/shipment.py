@@ -71,7 +71,7 @@ def has_submodules(repo: Path, commits: Sequence[str]) -> bool:
 
 
 def unpack_project(shipment: Shipment, scratch: Path) -> Path:
-    """Returns the config's path."""
+    """Make the repository, config and benchmarks in `scratch`, and return the config's path."""
     repo = scratch / "repo"
     git(scratch, "init", f"--object-format={shipment.object_format}", repo.name)
     if shipment.shallow:
@@ -94,7 +94,7 @@ def unpack_project(shipment: Shipment, scratch: Path) -> Path:
 
 
 def _place(path: Path, repo: Path, elsewhere: str) -> Path:
-    """Where it lies in the repository, so that relative paths lead where they did."""
+    """Give a file's place on the worker, such that relative paths lead where they did."""
     path = path.parent.resolve() / path.name
     if repo in path.parents:
         return "repo" / path.relative_to(repo)
@@ -102,7 +102,7 @@ def _place(path: Path, repo: Path, elsewhere: str) -> Path:
 
 
 def _cleared(scratch: Path, relative: Path) -> Path:
-    """The path, with nothing at it and no committed link on the way that leads out of `scratch`."""
+    """Clear a path, and remove any committed link on the way that leads out of `scratch`."""
     path = scratch
     for part in relative.parts:
         path.mkdir(exist_ok=True)
@@ -114,7 +114,10 @@ def _cleared(scratch: Path, relative: Path) -> Path:
 
 
 def _files_in(folder: Path, left_out: set[Path]) -> Iterator[Path]:
-    """Links are followed, as workers lack what they point to, but never in a circle."""
+    """List a folder's files.
+
+    Links are followed, as workers lack what they point to, but never in a circle.
+    """
     left_out = left_out | {folder.resolve()}
     for path in sorted(folder.iterdir()):
         if path.name in (".git", "__pycache__"):

@@ -50,7 +50,7 @@ def sweep(
     patience_s: float = PATIENCE_S,
     say: Callable[[str], None] = _say,
 ) -> int:
-    """Returns the exit status."""
+    """Measure a range of commits on a cluster, and return the exit status."""
     compile_patterns(patterns)
     with open_project(config, None) as project:
         if not try_git(project.repo, "rev-parse", "--git-dir"):
@@ -76,7 +76,7 @@ def sweep(
 
 
 def _preference(project: Project, station: Station, machine: str | None) -> int:
-    """The model that --machine names, or else one that has a history to go on with."""
+    """Rank a worker: first the model that --machine names, then one that has a history."""
     path = project.results_dir / station.machine["machine"] / "machine.json"
     stored = read_json(path) if path.exists() else None
     has_history = isinstance(stored, dict) and stored.get("gpu") == station.machine.get("gpu")
@@ -147,7 +147,10 @@ def _prove(
     cases: Sequence[Case],
     say: Callable[[str], None],
 ) -> None:
-    """Any GPU will do, as it measures both commits. What is lost here, the next sweep tries."""
+    """Measure the new steps side by side.
+
+    Any GPU will do, as it measures both commits. What is lost here, the next sweep tries.
+    """
     waiting, awaited = list(claims), len(claims)
     while awaited:
         for member in roster.cards.values():

@@ -32,7 +32,7 @@ class Member:
 
     @property
     def card(self) -> str:
-        """Without a GPU, each worker counts as a GPU of its own."""
+        """Its GPU's id. Without a GPU, each worker counts as a GPU of its own."""
         assert self.station
         return self.station.context.card or self.address
 
@@ -41,7 +41,10 @@ Reply = tuple[Member, Request, object]
 
 
 class Crew:
-    """Tasks name only the standard library, so the scheduler needs no crucible-timer."""
+    """The cluster's workers, each with its agent.
+
+    Tasks name only the standard library, so the scheduler needs no crucible-timer.
+    """
 
     def __init__(
         self, cluster: Cluster, shipment: bytes, machine: str | None, say: Callable[[str], None]
@@ -70,7 +73,7 @@ class Crew:
         member.agent = None
 
     def poll(self, timeout_s: float) -> list[Reply]:
-        """The answers that have come, after waiting that long at most for the first."""
+        """Collect the answers that have come, after waiting that long at most for the first."""
         present = self._addresses()
         self._lost &= present
         for address in sorted(present - self._lost - self.members.keys() - self.refused.keys()):
@@ -120,7 +123,10 @@ class Crew:
         )
 
     def _await(self, member: Member, function: Any, *arguments: Any) -> None:
-        """On the client's own loop: waiting here would never end if the worker died."""
+        """Submit a task, and await its answer on the client's own loop.
+
+        Waiting here would never end if the worker died.
+        """
 
         async def fetch(task: Any) -> object:
             try:

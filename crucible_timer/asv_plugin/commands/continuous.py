@@ -91,7 +91,7 @@ def _measure_and_judge(conf: Any, project: AsvProject, args: Any) -> int:
 
 
 def _by_asvs_factor(case: CaseVerdict, worsened: bool) -> CaseVerdict:
-    """asv judges the cases in its table, and says only whether any got worse."""
+    """Give a case the verdict of asv's table, which says only whether any case got worse."""
     if not case.verdict.is_compared:
         return case
     verdict = Verdict.SLOWER if worsened else Verdict.SAME
@@ -99,7 +99,7 @@ def _by_asvs_factor(case: CaseVerdict, worsened: bool) -> CaseVerdict:
 
 
 def _closing(verdicts: Verdicts, status: Exit, improved: bool) -> list[str]:
-    """asv's words, but only for the cases that bear them out."""
+    """Choose asv's closing words, but only those that the cases bear out."""
     changed, gaps = "SOME BENCHMARKS HAVE CHANGED SIGNIFICANTLY.", gaps_of(verdicts)
     found = [case.verdict for case in verdicts.cases]
     if status is Exit.FAILED:
@@ -165,7 +165,7 @@ def _measure_others(
     env_names = [env.spec.name for env in project.environments]
 
     def only_chosen(name: str, params: Any, values: Any, *rest: Any) -> StockRow:
-        """What -b left out may be there from an earlier run, and is no part of this one."""
+        """Blank the cases that -b left out, which may be there from an earlier run."""
         named = zip(names_of(name, params), values, strict=True)
         return name, params, [value if case in names else math.nan for case, value in named], *rest
 

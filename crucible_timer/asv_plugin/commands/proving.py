@@ -30,7 +30,10 @@ _stored: dict[Path, _Stored] = {}  # by the machine's folder
 
 
 class _RunningProject(Project):
-    """It shares the command's engine, whose servers have imported the libraries."""
+    """The project of a running asv command.
+
+    It shares the command's engine, whose servers have imported the libraries.
+    """
 
     def __init__(self, conf: Any, environments: Sequence[Environment]) -> None:
         super().__init__(config_of(conf), Path(get_repo(conf)._path), conf.branches)

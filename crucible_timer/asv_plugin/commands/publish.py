@@ -66,7 +66,7 @@ def _publish(stock_run: Callable[..., None], conf: Any, range_spec: Any, pull: b
 
 
 def _write_asv_pages(stock_run: Callable[..., None], conf: Any, readable: set[Path]) -> bool:
-    """Whether asv loaded any result."""
+    """Write asv's own site, and return whether asv loaded any result."""
     loaded = False
     too_long: set[str] = set()
 
@@ -104,7 +104,7 @@ def _is_too_long(benchmark: str) -> bool:
 
 
 def _readable_machine_files(results_dir: str) -> Iterator[str]:
-    """asv names the others when it skips the results beside them."""
+    """List the machine files that load. asv names the others when it skips their results."""
     for path in iter_machine_files(results_dir):
         with contextlib.suppress(UserError, TypeError):
             if "machine" in load_json(path):
@@ -112,7 +112,7 @@ def _readable_machine_files(results_dir: str) -> Iterator[str]:
 
 
 def _without_extremes(results: Results) -> Results:
-    """asv's step search never ends on a value, or a weight, whose sums are not finite."""
+    """Drop extreme values and weights, on which asv's step search would never end."""
     for name, values in results._results.items():
         if values is not None:
             results._results[name] = [value if _is_moderate(value) else None for value in values]
@@ -124,7 +124,7 @@ def _without_extremes(results: Results) -> Results:
 
 
 def _is_moderate(value: object) -> bool:
-    """NaN counts as moderate, since it is asv's mark for a skip."""
+    """Whether it is a number of ordinary size, or NaN, which is asv's mark for a skip."""
     return isinstance(value, int | float) and not (
         abs(value) > LARGEST or 0 < abs(value) < SMALLEST
     )

@@ -61,7 +61,10 @@ def install() -> None:
 
 
 def _run_in_history(benchmarks: Any, env: Any, results: Any, **options: Any) -> Any:
-    """asv hands over one commit at a time, so the others are read from its loop."""
+    """Run one commit's benchmarks for `asv run`.
+
+    asv hands over one commit at a time, so the others are read from its loop.
+    """
     loop, commit = sys._getframe(1).f_locals, results.commit_hash
     if not env.can_install_project():
         return run_benchmarks(benchmarks, env, results, **options)
@@ -124,7 +127,7 @@ def _measure(
     job: _Job,
     options: dict[str, Any],
 ) -> None:
-    """This commit and the next few. It stores them all, unless rounds are still to come."""
+    """Measure this commit and the next few, and store them unless rounds are still to come."""
     conf, env_name, path = benchmarks._conf, results.env_name, bookkeeping_for(results).path
     (rounds_left,) = options.get("run_rounds") or [1]
     commits, append = _interleaved.pop((env_name, results.commit_hash), None) or (
@@ -173,7 +176,7 @@ def _begin_run(
 
 
 def _results_at(commit: str, first: Any, conf: Any) -> Any:
-    """As asv would make them when it came to that commit."""
+    """Make another commit's Results, as asv would when it came to that commit."""
     if commit == first.commit_hash:
         return first
     date, environment = (
@@ -188,7 +191,7 @@ def _results_at(commit: str, first: Any, conf: Any) -> Any:
 
 
 def _steps(cases: Sequence[Case], options: dict[str, Any]) -> int:
-    """Of one visit to a commit. asv's percentage counts each round of each benchmark."""
+    """Count the steps that one visit to a commit adds to asv's percentage."""
     rounds = 1 if options.get("run_rounds") else max(case.budget.rounds for case in cases)
     return rounds * len({case.benchmark for case in cases})
 
@@ -196,7 +199,7 @@ def _steps(cases: Sequence[Case], options: dict[str, Any]) -> int:
 def _later_s(
     commits: int, benchmarks: Any, cases: Sequence[Case], options: dict[str, Any]
 ) -> float:
-    """The time that will follow this run of commits, going by the earlier ones."""
+    """Estimate the time that will follow this run of commits, going by the earlier ones."""
     _began.append((time.monotonic(), commits))
     visit_s = (_began[-1][0] - _began[0][0]) / max(sum(count for _, count in _began[:-1]), 1)
     steps = _steps(cases, options) * len(benchmarks) / len({case.benchmark for case in cases})

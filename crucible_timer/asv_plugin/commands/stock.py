@@ -38,7 +38,7 @@ class _WithVariables:
 
 
 def _variables(conf: Any, env: Any) -> dict[str, str]:
-    """What makes asv's processes see the project as our workers do."""
+    """Give the variables that make asv's processes see the project as our workers do."""
     site = adapt(conf, get_repo(conf), env).install(None)
     if not site.last_paths:
         return dict(site.environ)

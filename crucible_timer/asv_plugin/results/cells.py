@@ -85,7 +85,7 @@ def merge(
     *,
     tentative: bool,
 ) -> dict[str, BenchmarkRow]:
-    """Our changes since `base`, applied to `theirs`: what another run has saved meanwhile."""
+    """Apply our changes since `base` to `theirs`, which another run has saved meanwhile."""
 
     def may_replace(cell: CaseCell | None) -> bool:
         return not (tentative and cell and cell.is_full_result)

@@ -33,7 +33,10 @@ def record(
     measured: Mapping[str, Measured],
     append: bool = False,
 ) -> list[str]:
-    """Returns the benchmarks that were touched. Their other cases keep what they had."""
+    """Put the cases into the results, and return the benchmarks that were touched.
+
+    Their other cases keep what they had.
+    """
     bookkeeping = bookkeeping_for(results)
     rows = read_rows(results, {})
     stored = stored_rows(bookkeeping.path) if append and bookkeeping.path else {}

@@ -41,14 +41,14 @@ def install() -> None:
 
 
 def say(text: str) -> None:
-    """Through asv's log, and at once, for a run that is about to wait."""
+    """Print a warning through asv's log at once, for a run that is about to wait."""
     log.warning(text)
     log.flush()
     sys.stdout.flush()
 
 
 def remarks_on(entry: Any, cells: Mapping[str, CaseCell], in_full: bool = False) -> list[str]:
-    """One line for each thing to say, with the cases it holds for unless that is all of them."""
+    """Make a line for each remark, which names its cases unless it holds for all of them."""
     cases, labels = defaultdict(list), _long_names_labels(entry)
     described = {name: cell for name, cell in cells.items() if cell.details}
     for name, cell in described.items():
@@ -68,7 +68,10 @@ def remarks_on(entry: Any, cells: Mapping[str, CaseCell], in_full: bool = False)
 
 
 def _long_names_labels(entry: Any) -> dict[str, str]:
-    """In the order of the results. Empty unless the benchmark is a script's, with long names."""
+    """Label the cases of a script's benchmark that has long names, in the order of the results.
+
+    It is empty for any other benchmark.
+    """
     benchmark, names = entry["name"], tuple(entry.get("param_names", ()))
     cases = [
         Listed(case_name(benchmark, values), benchmark, values, names)

@@ -91,7 +91,10 @@ def save(results: Any, results_dir: str) -> None:
 
 
 def save_early(results: Any, only: str | None = None) -> None:
-    """Now, if asv is going to save these results later. `only` names one finished benchmark."""
+    """Save now, if asv is going to save these results later.
+
+    `only` names one finished benchmark.
+    """
     path = bookkeeping_for(results).path
     if path and only:
         _merge_into(path, results, only)
@@ -121,7 +124,10 @@ def _merge_into(path: Path, results: Any, only: str | None = None) -> None:
 
 
 def _draft(template: Any, rows: dict[str, BenchmarkRow], path: Path) -> None:
-    """The two files must change together. Once the results' draft exists, both drafts are whole."""
+    """Write drafts of the results and details files.
+
+    The two files must change together. Once the results' draft exists, both drafts are whole.
+    """
     draft = path.with_name(f".{path.name}{_DRAFT}")
     results = copy.copy(template)
     for column in _COLUMNS:
@@ -166,14 +172,17 @@ def _remember(results: Any, path: Path) -> None:
 
 
 def _refuse_too_many(path: Path | str, params: Iterable[Any]) -> None:
-    """asv would list every combination, until memory ran out."""
+    """Raise if a file has too many cases.
+
+    asv would list every combination, until memory ran out.
+    """
     with contextlib.suppress(TypeError):  # damage of another kind, which is named elsewhere
         if sum(math.prod(map(len, axes or ())) for axes in params) > MAX_CASES:
             raise util.UserError(f"{path}: more than the limit of {MAX_CASES:,} cases; delete it")
 
 
 def _load_json(path: Path, api_version: int | None) -> Any:
-    """As asv's own, but within our limits and however the file was saved."""
+    """Load JSON as asv does, but within our limits and in any Unicode encoding."""
     try:
         document = read_json(path)
     except CrucibleError as error:

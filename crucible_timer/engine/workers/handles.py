@@ -59,7 +59,10 @@ class Worker:
             self.connection.send(message)
 
     def receive(self, timeout_s: float, since: float | None = None) -> Any:
-        """Its next message, or else WorkerLostError. The timeout counts from `since`, or now."""
+        """Wait for its next message, or raise WorkerLostError.
+
+        The timeout counts from `since`, or from now.
+        """
         deadline = (since or time.monotonic()) + timeout_s
         with contextlib.suppress(EOFError, ConnectionError):
             while not self.connection.poll(_EXIT_POLL_S):
@@ -97,7 +100,10 @@ class Server:
     def fork(
         self, site: Site, job: Job, is_server: bool = False, with_learnt: bool = True
     ) -> Worker:
-        """The modules that were learnt can take seconds to import, so one question does without."""
+        """Start a worker that runs the job at that site.
+
+        The modules that were learnt can take seconds to import, so one question does without them.
+        """
         while not self._can_serve(site, with_learnt):
             self._start_with_less()
         return Worker(self._connection, Fork(site, pickle.dumps(job), is_server))

@@ -19,7 +19,10 @@ _NOT_BUILD_SCRIPTS = ("*.md", "*.rst", ".github", ".gitignore")
 
 @dataclass
 class BuildTrace:
-    """Paths are from the repository's root. Only Python is traced, and not what it starts."""
+    """The files that a build read or copied, and the programs that it ran.
+
+    Paths are from the repository's root. Only Python is traced, and not what it starts.
+    """
 
     read: set[str] = field(default_factory=set)
     copied: set[str] = field(default_factory=set)  # by the backend, on the way into the wheel
@@ -36,7 +39,7 @@ class BuildTrace:
 
     @contextlib.contextmanager
     def recording(self, checkout: Path) -> Iterator[dict[str, str]]:
-        """Gives the variables under which a build adds to this trace."""
+        """Add to this trace whatever builds do in the block under the variables that it gives."""
         with temporary_folder() as folder, (folder / "trace").open("w+b") as log:
             try:
                 yield {tracer.VARIABLE: json.dumps([str(checkout.resolve()), log.name])}

@@ -32,7 +32,10 @@ _COMPILERS_VARIABLE = re.compile(
 
 @dataclass(frozen=True)
 class BuildKey:
-    """Equal for two commits only if they differ in nothing that the build could read."""
+    """What decides a build's outcome.
+
+    It is equal for two commits only if they differ in nothing that the build could read.
+    """
 
     method: str  # a hash of the commands, the tools and their settings
     inputs: dict[str, TreeEntry]  # empty where the project's own commands build it
@@ -43,7 +46,7 @@ class BuildKey:
 
     @property
     def family(self) -> str:
-        """Equal for commits that differ only within modules, so that one build may do for both."""
+        """A hash that commits share if they differ only within modules."""
         rest = {path: "" if path.endswith(".py") else one for path, one in self.inputs.items()}
         return hashed(self.method, rest)
 
@@ -55,12 +58,15 @@ class BuildKey:
 
     @property
     def builds_alone(self) -> bool:
-        """A compiled build may take all the memory, and own commands may share any folder."""
+        """Whether no other build may run beside it.
+
+        A compiled build may take all the memory, and own commands may share any folder.
+        """
         return self.compiles or not self.inputs
 
 
 def build_key(recipe: Recipe, host: Host, commit: str, linked: Sequence[str] = ()) -> BuildKey:
-    """`linked` are the tracked files that the build is to have as links."""
+    """Compute a commit's key. `linked` are the tracked files that the build is to have as links."""
     in_place = recipe.build and [recipe.build, str(recipe.build_folder)]
     how = [recipe.name, recipe.subdir, recipe.build_commands, recipe.install_commands]
     settings = sorted(one for one in os.environ.items() if _COMPILERS_VARIABLE.fullmatch(one[0]))

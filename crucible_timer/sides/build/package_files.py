@@ -15,7 +15,10 @@ Places = dict[PurePosixPath, PurePosixPath]
 
 
 def places_of(target: Path, tree: Tree, subdir: str) -> Places:
-    """The packages come first, and then the project's folder if they are directly in it."""
+    """Map each source folder to its place in the build.
+
+    The packages come first, and then the project's folder if they are directly in it.
+    """
     project = PurePosixPath(subdir)
     if not any(target.glob("*.dist-info")):
         return {project: PurePosixPath()}
@@ -33,7 +36,7 @@ def places_of(target: Path, tree: Tree, subdir: str) -> Places:
 
 
 def _source_of(package: Path, tree: Tree) -> PurePosixPath | None:
-    """The folder from which one of its modules was copied, whatever that folder is called."""
+    """Find the folder from which one of the package's modules was copied, whatever it is called."""
     algorithm = algorithm_of(entry.hash for entry in tree.values())
     for module in sorted(package.rglob("*.py"), key=lambda path: -path.stat().st_size):
         tail, digest = module.relative_to(package).parts, blob_hash(module, algorithm)

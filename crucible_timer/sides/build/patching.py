@@ -1,4 +1,4 @@
-"""A build with no build: an earlier one, with the edited files put in place of their copies."""
+"""Reusing an earlier build, with the edited files put in place of their copies."""
 
 import glob
 import shutil
@@ -28,7 +28,7 @@ class Manifest:
     runs_programs: bool
 
     def edits_towards(self, key: BuildKey) -> list[str] | None:
-        """The files to replace, or None if that might not give what a build would."""
+        """List the files to replace, or give None if that might not give what a build would."""
         old, new = self.key.inputs, key.inputs
         if self.key.method != key.method or old.keys() != new.keys():
             return None
@@ -44,7 +44,10 @@ class Manifest:
 def describe_build(
     target: Path, key: BuildKey, unbuilt: Unbuilt, trace: BuildTrace, filled: Mapping[str, str]
 ) -> Manifest:
-    """`filled` says where we have put each source that the wheel left out."""
+    """Make the manifest of a finished build.
+
+    `filled` says where we have put each source that the wheel left out.
+    """
     names = [str(path.relative_to(target)) for path in target.rglob("*") if path.is_file()]
     plain = {
         path: entry.hash
@@ -123,7 +126,10 @@ def patch(
 
 
 def _copy_build(donor: Path, manifest: Manifest, target: Path, replaced: Mapping[str, str]) -> None:
-    """Only what the build made. A binary that was compiled there since may be of the old code."""
+    """Copy only what the build made.
+
+    A binary that was compiled there since may be of the old code.
+    """
     for name, stamp in manifest.files.items():
         if _stamp(donor / name) != stamp:
             raise OSError(f"{name} has changed")

@@ -38,7 +38,10 @@ class Recipe:
 
     @classmethod
     def of(cls, config: Config, repo: Path) -> "Recipe":
-        """Without asv's own commands, which only its adapter can read. The defaults are asv's."""
+        """Read the recipe from a config, with asv's defaults.
+
+        It leaves out asv's own commands, which only the adapter can read.
+        """
         settings, repo = config.settings, repo.resolve()
         start = (config.started_in or config.path.parent).resolve()
         words = (word for text in settings.programs for word in text.split())

@@ -1,6 +1,6 @@
-"""Copied into each overlay, where it notes what every Python of a build does with the sources.
+"""Notes what every Python of a build does with the sources.
 
-It may import only the standard library.
+It is copied into each overlay, so it may import only the standard library.
 """
 
 # pathlib would slow every start of that Python.
@@ -56,7 +56,10 @@ def start() -> None:
 
 
 def _is_copying(frame: FrameType | None) -> bool:
-    """It goes by the first caller outside the standard library and the guard's wrappers."""
+    """Whether a build backend is copying the file into a wheel.
+
+    It goes by the first caller outside the standard library and the guard's wrappers.
+    """
     while frame and _only_passes_on(frame) and not _is_copier(frame):
         frame = frame.f_back
     return bool(frame and _is_copier(frame))

@@ -10,7 +10,10 @@ from crucible_timer.packaged import VENDORED, declared_name, is_packaged, produc
 
 @dataclass(frozen=True)
 class Unbuilt:
-    """Each name has the folder that "repo_subdir" should be for it to be built."""
+    """The distributions and modules that a build leaves out.
+
+    Each name has the folder that "repo_subdir" should be for it to be built.
+    """
 
     distributions: dict[str, str] = field(default_factory=dict)
     modules: dict[str, str] = field(default_factory=dict)

@@ -74,7 +74,10 @@ def _backend_requirements(recipe: Recipe, environ: dict[str, str], source: Path)
 
 @contextlib.contextmanager
 def _backend(recipe: Recipe, environ: dict[str, str], source: Path) -> Iterator["ProjectBuilder"]:
-    """Driven from this process, which saves starting a Python for `python -m build`."""
+    """Open the project's build backend.
+
+    It is driven from this process, which saves starting a Python for `python -m build`.
+    """
     import build  # late, since most runs build no wheel
 
     # Or each of the backend's warnings is printed again by this process.
@@ -133,7 +136,7 @@ def _require(status: int | None, output: str, good: Container[int] | None) -> No
 
 
 def _without_isolation(words: list[str]) -> list[str]:
-    """In isolation, `build` would fetch every requirement again, and a second torch among them."""
+    """Turn off the isolation of `python -m build`, which would fetch a second torch."""
     runs_build = (
         words[0].endswith("pyproject-build")
         or "-mbuild" in words

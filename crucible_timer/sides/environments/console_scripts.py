@@ -17,7 +17,7 @@ if __name__ == "__main__":
 def write_entry_points(
     folder: Path, python: str, entry_points: Iterable[importlib.metadata.EntryPoint]
 ) -> None:
-    """Those that `folder` lacks."""
+    """Write a script for each console entry point that `folder` lacks."""
     for entry in entry_points:
         path = folder / Path(entry.name).name
         if entry.group == "console_scripts" and not path.exists() and entry.attr:
@@ -27,7 +27,7 @@ def write_entry_points(
 
 
 def write_scripts(folder: Path, python: str, target: Path) -> None:
-    """Those of the distributions that are installed in `target`."""
+    """Write the scripts of the distributions that are installed in `target`."""
     for found in importlib.metadata.distributions(path=[str(target)]):
         write_entry_points(folder, python, found.entry_points)
         for script in (*target.glob("*.data/scripts/*"), *target.glob("bin/*")):

@@ -14,7 +14,7 @@ _NEAR_THE_CARD = re.compile("torch|triton|nvidia|cuda|cupy|jax")
 
 
 def differences(sides: tuple[Overlay, Overlay], asked: tuple[Variation, Variation]) -> list[str]:
-    """Such as "triton 3.5.1 → 3.6.0". What was asked for comes first."""
+    """List the differences, such as "triton 3.5.1 → 3.6.0". What was asked for comes first."""
     steps = {}
     if asked[0].python or asked[1].python:
         hosts = (side.venv.host for side in sides)
@@ -56,7 +56,7 @@ def _packages(sides: tuple[Overlay, Overlay], start: Path) -> dict[str, list[str
 
 
 def _versions(side: Overlay) -> dict[str, str]:
-    """With what the config's matrix has added, and without what has been lent."""
+    """Give each package's version, with the matrix's additions and without what is lent."""
     added = distributions_in([side.venv.packages]) if side.venv.requirements else {}
     return side.venv.host.packages | {name: found.version for name, found in added.items()}
 

@@ -1,4 +1,4 @@
-"""Copied into each overlay environment, and run there whenever its Python starts.
+"""The import guard, which is copied into each overlay and runs whenever its Python starts.
 
 It lends that Python the host's packages, and keeps the working tree and the host's own copy of
 the project from standing in for the commit. It may import only the standard library.
@@ -56,7 +56,10 @@ def start() -> None:
 
 
 def _key_tritons_cache() -> None:
-    """Commits share that cache, which is safe only under our key."""
+    """Install our cache key when Triton is imported.
+
+    Commits share that cache, which is safe only under our key.
+    """
     execute = SourceFileLoader.exec_module
 
     def executed(loader: Any, module: Any) -> None:
@@ -68,7 +71,7 @@ def _key_tritons_cache() -> None:
 
 
 def _load_ours(package: str, name: str) -> Any:
-    """By its path, since this Python may have another crucible_timer, or none."""
+    """Load a module of ours by its path, since this Python may have another version, or none."""
     path = os.path.join(_host["timer"], package, f"{name}.py")
     loader = SourceFileLoader(f"_crucible_{name}", path)
     module = sys.modules[loader.name] = type(sys)(loader.name)
@@ -78,7 +81,7 @@ def _load_ours(package: str, name: str) -> Any:
 
 
 def _load_libraries(paths: Sequence[str]) -> None:
-    """Whatever needs a library of one of these names then takes this one, not the host's."""
+    """Load a layer's libraries first, so that nothing gets the host's of the same name."""
     for path in paths:
         import ctypes
 
@@ -87,7 +90,10 @@ def _load_libraries(paths: Sequence[str]) -> None:
 
 
 def activate() -> None:
-    """See the commit that the environment variable names. A forked worker calls this itself."""
+    """Switch to the commit that the environment variable names.
+
+    A forked worker calls this itself.
+    """
     if TARGET_VARIABLE in os.environ:
         _target.update(json.loads(os.environ[TARGET_VARIABLE]))
         # Where installed packages stand: after the standard library, before everything else.
@@ -114,7 +120,10 @@ def _use_caches(caches: str) -> None:
 
 
 def remove_locks(caches: str) -> None:
-    """torch would wait for ever on a killed process's lock. Nobody may be using `caches`."""
+    """Remove the locks of torch's extension builds.
+
+    torch would wait for ever on a killed process's lock. Nobody may be using `caches`.
+    """
     extensions = os.path.join(caches, EXTENSIONS)
     for name in os.listdir(extensions) if os.path.exists(extensions) else ():
         with contextlib.suppress(OSError):
@@ -126,7 +135,10 @@ def _is_code(path: str) -> bool:
 
 
 def watch_source_files() -> None:
-    """Refuse code that is read, or given to a program. It slows Python, so not while timing."""
+    """Refuse the working tree's code also when it is read, or given to a program.
+
+    It slows Python, so it is not used while timing.
+    """
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
@@ -201,7 +213,7 @@ def _vet(path: str) -> None:
 
 @functools.cache
 def _host_copy(*records: str) -> set[str]:
-    """The files that pip installed. A namespace package would otherwise fall back on them."""
+    """List the files that pip installed. A namespace package would otherwise fall back on them."""
     files: set[str] = set()
     for record in records:
         with open(record, encoding="utf-8") as lines:

@@ -68,7 +68,7 @@ class Host:
 
     @functools.cached_property
     def packages(self) -> dict[str, str]:
-        """Each one's version."""
+        """The version of each distribution, by its name."""
         return {name: found.version for name, found in self.distributions.items()}
 
     def version_of(self, name: str) -> str | None:
@@ -79,7 +79,7 @@ class Host:
         return [entry for entry in self._entry_points if entry.group == group]
 
     def copy_of(self, *distributions: str) -> tuple[frozenset[str], list[str]]:
-        """The top-level modules of its own install of the project, and their RECORD files."""
+        """Find the top-level modules of its own install of the project, and their RECORD files."""
         names: set[str] = set()
         records = []
         for found in (found for name in distributions for found in self._named(name)):
@@ -93,7 +93,7 @@ class Host:
         return [text for text in requirements if not self._meets(text, "", None)]
 
     def meets_in_full(self, text: str) -> bool:
-        """With all that it depends on."""
+        """Whether it meets a requirement, and all that this depends on."""
         return self._meets(text, "", frozenset())
 
     def _meets(self, text: str, extra: str, above: frozenset[str] | None) -> bool:
@@ -127,13 +127,13 @@ class Host:
 
 
 def distributions_in(path: Iterable[Path | str]) -> dict[str, importlib.metadata.Distribution]:
-    """By canonical name. Of two with one name, the first is the one that is imported."""
+    """Find the distributions by canonical name. Of two with one name, the first is taken."""
     found = list(importlib.metadata.distributions(path=list(map(str, path))))
     return {canonicalize_name(name): one for one in reversed(found) if (name := one.name)}
 
 
 def other_checkouts(recipe: Recipe) -> list[str]:
-    """Where "repo" is a URL, the suite may still stand in a checkout of the project."""
+    """Find the checkout of the project in which the suite stands, where "repo" is a URL."""
     if not recipe.benchmark_dir.is_dir():
         return []
     try:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def describe_python() -> "dict[str, object]":
-    """The fields of a `Host`."""
+    """Give the fields of a `Host` for this Python."""
     folders = [Path(entry).resolve() for entry in sys.path if Path(entry).is_absolute()]
     known = {Path(p).resolve() for p in (*site.getsitepackages(), site.getusersitepackages())}
     sites = [p for p in folders if p.is_dir() and (p in known or any(p.glob("*.dist-info")))]

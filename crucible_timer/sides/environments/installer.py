@@ -22,7 +22,7 @@ _INSTALL = ("install", "--quiet", "--no-warn-conflicts", "--disable-pip-version-
 
 
 class PipError(CrucibleError):
-    """Its text is what pip said."""
+    """pip has failed. The text is what it said."""
 
 
 def index_name(text: str) -> str | None:
@@ -37,7 +37,10 @@ def index_name(text: str) -> str | None:
 
 @dataclass(frozen=True)
 class Pip:
-    """It takes two steps, since with --target pip overlooks what is installed, torch included."""
+    """Installs requirements into a folder.
+
+    It takes two steps, since with --target pip overlooks what is installed, torch included.
+    """
 
     host: Host
     python: str  # the host's own, or that of a venv over it
@@ -46,7 +49,10 @@ class Pip:
     folder: Path | None = None  # where relative paths start
 
     def resolve(self, requirements: Sequence[str]) -> dict[str, Any]:
-        """What is lacking: by name, pip's report of each package that it would install."""
+        """Find what is lacking.
+
+        Gives, by name, pip's report of each package that it would install.
+        """
         with temporary_folder() as folder:
             report = folder / "report.json"
             self._run(*_INSTALL, "--dry-run", "--report", str(report), *requirements)
@@ -85,7 +91,7 @@ class Pip:
 
 
 def source_of(direct_url: Mapping[str, Any]) -> str:
-    """A direct_url.json as the URL that installs the same again."""
+    """Turn a direct_url.json into the URL that installs the same again."""
     url, vcs = direct_url["url"], direct_url.get("vcs_info")
     url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
     return f"{url}#subdirectory={inside}" if (inside := direct_url.get("subdirectory")) else url

@@ -1,4 +1,4 @@
-"""What a folder of installed packages replaces of the host's, and what it must leave in sight."""
+"""A layer: a folder of installed packages that stands before the host's, and replaces some."""
 
 import csv
 import json
@@ -63,13 +63,13 @@ def fit_over(host: Host, packages: Path) -> Layer:
 
 
 def files_of(found: Distribution) -> set[str]:
-    """Much quicker than `Distribution.files`, which looks for each on the disk."""
+    """List a distribution's files. `Distribution.files` would look for each on the disk."""
     rows = csv.reader((found.read_text("RECORD") or "").splitlines())
     return {row[0] for row in rows if row and "__pycache__" not in row[0]}
 
 
 def main_modules(name: str, files: Collection[str]) -> list[str]:
-    """The module that is named as the package is, or else its top-level ones."""
+    """Find the module that is named as the package is, or else its top-level ones."""
     packages = [file.rpartition("/")[0] for file in files if file.endswith("/__init__.py")]
     modules = {found[1] for found in map(_MODULE_FILE.fullmatch, files) if found}
     modules.update(package.replace("/", ".") for package in packages)
@@ -83,7 +83,7 @@ def _modules_with_code(files: set[str]) -> set[str]:
 
 
 def _is_the_same_package(one: set[str], other: set[str]) -> bool:
-    """Under two names, as triton and pytorch-triton are."""
+    """Whether these are the files of one package under two names, as with pytorch-triton."""
     ours, theirs = _modules_with_code(one), _modules_with_code(other)
     return 2 * len(ours & theirs) > max(len(ours), len(theirs))
 
@@ -93,7 +93,10 @@ def _located(found: Distribution, files: list[str]) -> list[str]:
 
 
 def _keep_in_sight(found: Distribution, files: list[str], packages: Path) -> None:
-    """Packages share folders such as nvidia/, and the layer's would hide the host's."""
+    """Link the host's files into a folder that packages share, such as nvidia/.
+
+    The layer's folder would otherwise hide them.
+    """
     for file, source in zip(files, map(Path, _located(found, files)), strict=True):
         place = packages / file
         if source.is_file() and not place.exists():

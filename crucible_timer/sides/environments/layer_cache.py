@@ -80,7 +80,7 @@ def local_path(requirement: str, start: Path) -> Path | None:
 
 
 def _fingerprint(path: Path, outputs: Container[str] = ("build", "dist")) -> object:
-    """It changes when a wheel is built again under the same name, or a folder is edited."""
+    """Hash a wheel or a folder, so that a rebuild under the same name or an edit is noticed."""
     if path.is_file():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -39,9 +39,10 @@ def hold_at_least(count: int) -> None:
 
 
 class Overlay:
-    """Each commit is built into a folder of its own, and nothing is ever uninstalled.
+    """An environment that builds each commit into a folder of its own, and uninstalls nothing.
 
-    So several commits can be measured side by side, and two runs can share the environment.
+    So several commits can be measured side by side, and two runs can share it. So several commits
+    can be measured side by side, and two runs can share the environment.
     """
 
     keeps_libraries = True
@@ -88,7 +89,10 @@ class Overlay:
         return self._keys[commit]
 
     def _link_local_files(self, commit: str, target: Target) -> Path:
-        """Returns the file that lists the links, for the commit's scratch copy to have them too."""
+        """Link the user's data into the build.
+
+        Returns the file that lists the links, for its copy.
+        """
         recipe, local, file = self.recipe, self._local[commit], target.links_file
         require_ignored_code(recipe, commit, local.code, target)
         own = {name: str(recipe.repo / name) for name in local.unchanged} | target.made_in_place

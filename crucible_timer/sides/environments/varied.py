@@ -28,7 +28,10 @@ _LENT_IF_LACKING = ("setuptools", "pympler")
 
 
 class VariedOverlay(Overlay):
-    """It has builds and caches of its own, since whatever differs may reach a compiler."""
+    """An overlay with other packages, other variables or another Python.
+
+    It has builds and caches of its own, since whatever differs may reach a compiler.
+    """
 
     def __init__(self, usual: Overlay, variation: Variation) -> None:
         self.variation, variables = variation, dict(variation.variables)
@@ -68,14 +71,14 @@ class VariedOverlay(Overlay):
             _lend(usual.venv.host, venv)
 
     def __eq__(self, other: object) -> bool:
-        """So that a watch finds the base's survey again."""
+        """Compare by folder, so that a watch finds the base's survey again."""
         return isinstance(other, VariedOverlay) and other.folder == self.folder
 
     def __hash__(self) -> int:
         return hash(self.folder)
 
     def claims(self) -> list[ExpectedPackage]:
-        """What its workers must import."""
+        """List the packages that its workers must import."""
         layer, found = self.venv.layer, self.venv.host.distributions
         return [
             ExpectedPackage(
@@ -96,7 +99,7 @@ class VariedOverlay(Overlay):
 
 
 def pip_for(usual: Overlay, variation: Variation) -> Pip:
-    """For the Python that the variation starts from."""
+    """Make the pip of the Python that the variation starts from."""
     given = {k: v for k, v in variation.variables if k.startswith(("PIP_", "PYTHON"))}
     environ, host = {**os.environ, **given}, usual.venv.host
     if variation.python or any(name.startswith("PYTHON") for name in given):
@@ -105,7 +108,10 @@ def pip_for(usual: Overlay, variation: Variation) -> Pip:
 
 
 def interpreter_of(variation: Variation) -> str:
-    """It may be given as a path, as a name on PATH, or as an environment's folder."""
+    """Find the variation's Python.
+
+    It may be given as a path, as a name on PATH, or as an environment's folder.
+    """
     given = variation.python or sys.executable
     path = variation.folder / os.path.expanduser(given)  # noqa: PTH111
     if path.is_dir():
@@ -114,7 +120,7 @@ def interpreter_of(variation: Variation) -> str:
 
 
 def _lend(ours: Host, venv: Venv) -> None:
-    """What a build and a worker need, so that the other Python need not have it."""
+    """Link in the packages that builds and workers need, which the other Python may lack."""
     lacking = [name for name in _LENT_IF_LACKING if not venv.host.version_of(name)]
     for found in filter(None, map(ours.distributions.get, ["asv-runner", *lacking])):
         for top in {file.partition("/")[0] for file in files_of(found)} - {".."}:

@@ -28,7 +28,10 @@ _log = logging.getLogger(__name__)
 
 
 def venv_name(host: Host, tree: Path, not_the_project: Sequence[str], matrix: object) -> str:
-    """Another host, or another torch, gets another folder: builds may be compiled for them."""
+    """Name the venv's folder.
+
+    Another host, or another torch, gets another folder: builds may be compiled for them.
+    """
     identity = host.path, host.prefixes, host.version_of("torch"), sys.version
     return hashed(matrix, identity, str(tree), not_the_project, __file__)
 

@@ -53,7 +53,7 @@ def prepare_caches(
 
 @functools.cache
 def scratch_folder() -> Path:
-    """For what this run's workers write privately."""
+    """Give this run's folder for what its workers write privately."""
     stack = contextlib.ExitStack()
     atexit.register(stack.close)
     return stack.enter_context(temporary_folder())

@@ -14,7 +14,7 @@ VARIABLE = "CRUCIBLE_LINKS"  # in a side's workers, the file that lists them
 
 @dataclass(frozen=True)
 class Links:
-    """Each gives the real file for a path from the repository's root."""
+    """A side's links. Each gives the real file for a path from the repository's root."""
 
     own: dict[str, str] = field(default_factory=dict)  # they take the place of the commit's files
     shared: dict[str, str] = field(default_factory=dict)  # only where the commit has none
@@ -33,7 +33,7 @@ class Links:
 
 
 def add_links(root: Path, links: Mapping[str, str]) -> None:
-    """Make those that are missing, but never through another link, which may lead outside."""
+    """Make the links that are missing, but never through another link, which may lead outside."""
     for name, source in links.items():
         path = root / name
         if not os.path.lexists(path) and path.parent.resolve().is_relative_to(root.resolve()):

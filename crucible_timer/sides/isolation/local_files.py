@@ -29,7 +29,10 @@ _LOOKED_AT, _LINKED_ONE_BY_ONE = 5_000, 500  # files of one ignored folder
 
 @dataclass
 class LocalFiles:
-    """Paths are from the repository's root."""
+    """The working tree's files that are not checked out for a side.
+
+    Paths are from the repository's root.
+    """
 
     data: list[str] = field(default_factory=list)  # ignored, or untracked and large
     code: list[str] = field(default_factory=list)  # ignored
@@ -49,7 +52,10 @@ def find_local_files(root: Path, commit: str, leave_out: Collection[Path]) -> Lo
 
 
 def too_large_to_copy(root: Path, untracked: Iterable[str]) -> list[str]:
-    """The untracked data files that a snapshot has no room for, as it takes the smallest first."""
+    """List the untracked data files that a snapshot has no room for.
+
+    It takes the smallest first.
+    """
     by_size = sorted((_size(root, name), name) for name in untracked if _is_data(root / name))
     totals = itertools.accumulate(size for size, _ in by_size)
     return [name for (_, name), total in zip(by_size, totals, strict=True) if total > LARGE_BYTES]

@@ -51,7 +51,10 @@ class _Module:
 
     @functools.cached_property
     def imports(self) -> set[str]:
-        """Dotted names, with their parents. A relative one starts at the repository's root."""
+        """The dotted names that it imports, with their parents.
+
+        A relative one starts at the repository's root.
+        """
         names = [word.split(".") for word in self.words if "import_module" in self.text]
         for node in self._nodes:
             if isinstance(node, ast.Import):

@@ -25,7 +25,10 @@ _thread_state = _thread._local()
 
 
 def protect_users_files(*own: os.PathLike[str]) -> None:
-    """Call it in a worker, just before a script or pytest runs. Those may write only to `own`."""
+    """Send this worker's writes to scratch, except for those in `own`.
+
+    Call it just before a script or pytest runs.
+    """
     if (loaded := sys.modules.get("_crucible_redirects")) and loaded.__name__ != __name__:
         return loaded.protect_users_files(*own)  # the guard's copy of this module
     if not _scratch:
@@ -40,7 +43,7 @@ def protect_users_files(*own: os.PathLike[str]) -> None:
 
 
 def part_from_parent() -> None:
-    """Call it in a worker that was forked from another, so that the two share no scratch."""
+    """Give a worker that was forked from another a scratch folder of its own."""
     if (loaded := sys.modules.get("_crucible_redirects")) and loaded.__name__ != __name__:
         loaded.part_from_parent()
     elif _scratch and _scratch.view:
@@ -74,7 +77,7 @@ def _resolve(given: Any, follows_links: bool = True, dir_fd: int | None = None) 
 
 
 def _place(given: Any, use: str, follows_links: bool = True, dir_fd: int | None = None) -> Any:
-    """Where to "read", "load", "change", "replace" or "build" in what the caller has named."""
+    """Redirect a path, given whether it is to "read", "load", "change", "replace" or "build"."""
     if not (view := _current_view()):
         return given
     with _unredirected():
@@ -93,7 +96,10 @@ def _place(given: Any, use: str, follows_links: bool = True, dir_fd: int | None 
 
 
 class _Wrapper:
-    """Like the built-in function that it stands for, it is not bound as a class's attribute."""
+    """A file function that follows the scratch view.
+
+    Like the built-in function that it stands for, it is not bound as a class's attribute.
+    """
 
     def __init__(self, function: Any, redirected: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
@@ -233,7 +239,7 @@ class _Entries(contextlib.AbstractContextManager[Any]):
 
 
 def _for_program(text: str, folder: str, before: str = "") -> str:
-    """An argument or a shell's command line, with the paths in it as this worker sees them."""
+    """Rewrite the paths in an argument or a shell's command line as this worker sees them."""
     import re
     import shlex
 
@@ -252,7 +258,10 @@ def _for_program(text: str, folder: str, before: str = "") -> str:
 
 
 def _word_for_program(word: str, folder: str, before: str) -> str:
-    """We cannot tell what a program will write, so it gets a copy of all that it might."""
+    """Redirect one word of a command.
+
+    We cannot tell what a program will write, so it gets a copy of all that it might.
+    """
     view, given = _scratch.view, os.path.join(folder, word)
     if not word or not (path := view.resolve(given)):
         return word
@@ -367,7 +376,10 @@ _OF_LIBRARIES: dict[str, dict[str, Callable[..., Any]]] = {
 
 
 def install(scratch: Any) -> None:
-    """The sooner the better, since a module may keep a function under a name of its own."""
+    """Wrap Python's file functions.
+
+    The sooner the better, since a module may keep a function under a name of its own.
+    """
     global _scratch
     _scratch = scratch
     builtins.open = io.open = _Wrapper(io.open, _open)

@@ -84,7 +84,7 @@ def inherit() -> bool:
 
 
 def _new_folder(parent: str) -> str:
-    """It is locked until this process ends. Those of workers that have ended are removed."""
+    """Make a scratch folder that is locked until this process ends, and remove unlocked ones."""
     import shutil
 
     os.makedirs(parent, 0o700, exist_ok=True)
@@ -139,7 +139,10 @@ def _is_compiled(path: str) -> bool:
 
 
 class View:
-    """Its methods take the paths that `resolve` gives, and must not themselves be redirected."""
+    """One worker's view of the files.
+
+    Its methods take the paths that `resolve` gives, and must not themselves be redirected.
+    """
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings, self.folder = settings, settings["folder"]
@@ -149,7 +152,10 @@ class View:
         return f"{path}/".startswith(tuple(self.settings[kind]))
 
     def resolve(self, given: str, follows_links: bool = True) -> str | None:
-        """The real path that is meant. None if it is used as it is, whatever is done with it."""
+        """Find the real path that is meant.
+
+        None if it is used as it is, whatever is done with it.
+        """
         path = given if os.path.isabs(given) else os.path.join(os.getcwd(), given)
         plain = os.path.normpath(path)
         if self._is_in("python", plain) or (plain.startswith(_DEVICES) and "/shm/" not in plain):
@@ -216,7 +222,7 @@ class View:
         return copy if is_copied or self.is_hidden(path) else path
 
     def for_writing(self, path: str, keeps_content: bool = True) -> str:
-        """The file's copy, which exists if the file does."""
+        """Give the path of the file's private copy, which exists if the file does."""
         import shutil
 
         copy = self.copy_of(path)
@@ -232,13 +238,13 @@ class View:
         return copy
 
     def hide(self, path: str) -> None:
-        """From now on the real file, or all of the real folder, counts as missing."""
+        """Make the real file, or all of the real folder, count as missing from now on."""
         if os.path.lexists(path):
             with open(self._removed, "ab") as file:
                 file.write(os.fsencode(f"{path}/\0"))
 
     def entries(self, path: str) -> list[os.DirEntry[str]]:
-        """What a folder holds."""
+        """List what a folder holds in this view."""
         place, copy = self.for_reading(path), self.copy_of(path)
         found = {one.name: one for one in os.scandir(place)}
         if place != copy:

@@ -1,4 +1,4 @@
-"""A lasting step in a short history of stock asv results.
+"""Finding a lasting step in a short history of stock asv results.
 
 With few commits, real changes are a large share of the moves between neighbours. They pass for
 noise there, and then hide behind it. So here the noise is the scatter about the two levels.
@@ -27,7 +27,7 @@ class Shift(NamedTuple):
 
 
 def find_shift(series: LogSeries, start: int, stop: int) -> Shift | None:
-    """The largest step in a stretch, after which no result ever comes near an earlier one."""
+    """Find the largest step in a stretch after which no result comes near an earlier one."""
     if series.has_rounds or len(series) > _LONGEST:
         return None
     shifts = (_shift(series, start, cut, stop) for cut in range(start + 1, stop - _LASTING + 1))
@@ -50,7 +50,7 @@ def _shift(series: LogSeries, start: int, cut: int, stop: int) -> Shift | None:
 
 
 def _level(logs: Floats, scatter: float) -> Estimate:
-    """No narrower than the narrowest stored interval says, either."""
+    """Estimate a level, with an interval no narrower than the narrowest stored one implies."""
     value, low, high = logs
     below, above = (
         max(Z_99 * scatter, float(reach.min())) / math.sqrt(len(value))

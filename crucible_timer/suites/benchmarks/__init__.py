@@ -74,7 +74,10 @@ class BenchmarkSuite(Suite):
     def _set_up(
         self, case: Case, cache_dir: Path | None, own_folder: Path, states: list[object]
     ) -> Iterator[Ready]:
-        """`states` gets the process's settings before and after the module's import."""
+        """Import a case's module and set the case up.
+
+        `states` gets the process's settings before and after the module's import.
+        """
         try:
             for module in (self.root.name, loading.module_of(self.root, case)):
                 loading.import_module(self.root, module)
@@ -102,7 +105,11 @@ class BenchmarkSuite(Suite):
 
 @contextlib.contextmanager
 def _empty_folder(folder: Path) -> Iterator[Path]:
-    """Always at one path: under a new one, cuDNN's compiled kernels miss the driver's cache."""
+    """Make an empty folder for the block.
+
+    It is always at one path, since under a new one cuDNN's compiled kernels miss the driver's
+    cache.
+    """
     shutil.rmtree(folder, ignore_errors=True)  # a crash may have left it
     folder.mkdir(exist_ok=True)
     try:

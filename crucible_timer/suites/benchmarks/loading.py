@@ -32,7 +32,7 @@ _CACHE_FILE = Path("cache.pickle")
 
 
 def attribute(benchmark: Any, name: str, default: Any = None) -> Any:
-    """As asv looks its own up: on the function, then the class, then the module."""
+    """Look an attribute up as asv does: on the function, then the class, then the module."""
     for source in benchmark._attr_sources:
         value = getattr(source, name, default)
         if hasattr(source, name) and not inspect.ismodule(value):
@@ -41,7 +41,7 @@ def attribute(benchmark: Any, name: str, default: Any = None) -> Any:
 
 
 def stable_params(benchmark: Any) -> list[list[str]]:
-    """The reprs without addresses. asv removes only one that ends a repr, as a function's does."""
+    """Give the parameters' reprs without addresses. asv removes only one that ends a repr."""
     axes = []
     for axis in redact_axes(benchmark.param_names, benchmark.params):
         reprs = [re.sub(" at 0x[0-9a-fA-F]+(?=>)", "", text) for text in axis]
@@ -115,7 +115,10 @@ def fill_cache(root: Path, case: Case) -> None:
 
 
 def _ready(copies: list[Any]) -> Ready:
-    """`copies` are asv's benchmark objects after `setup`, one for each set of buffers."""
+    """Make a case's workload and hooks.
+
+    `copies` are asv's benchmark objects after `setup`, one for each set of buffers.
+    """
     first = copies[0]
     workload = Workload(
         calls=[_timed_call(copy) for copy in copies],
@@ -129,7 +132,7 @@ def _ready(copies: list[Any]) -> Ready:
 
 
 def _value(benchmark: Any) -> float:
-    """What asv would store for a `track_*`, `peakmem_*` or `mem_*` benchmark."""
+    """Run a `track_*`, `peakmem_*` or `mem_*` benchmark, and give the value to store."""
     found = benchmark.run(*benchmark._build_params())
     try:
         value = float(statistics.median(found["samples"]) if isinstance(found, dict) else found)
@@ -155,7 +158,7 @@ def _check(benchmark: Any) -> None:
 
 
 def _work(benchmark: Any, name: str) -> float | None:
-    """`bytes_moved` or `flops`, which may be a method or a number."""
+    """Read `bytes_moved` or `flops`, which may be a method or a number."""
     hook = _hook(benchmark, name)
     stated = hook() if hook else attribute(benchmark, name)
     if stated is None:
@@ -192,7 +195,7 @@ def set_up(root: Path, case: Case) -> Iterator[Ready]:
 
 
 def _load(root: Path, case: Case) -> Any:
-    """A benchmark object for one case, in a time that does not grow with the number of cases."""
+    """Make asv's object for one case, in a time that does not grow with the number of cases."""
     whole, values = _whole(root, case.benchmark)
     # By value: parameters that come from the project may differ from commit to commit.
     if len(case.params) != len(values) or not all(map(operator.contains, values, case.params)):
@@ -217,7 +220,7 @@ def _load(root: Path, case: Case) -> Any:
 
 @functools.cache
 def _whole(root: Path, name: str) -> tuple[Any, list[dict[str, Any]]]:
-    """asv's object for all of a benchmark's cases, and each axis's values by their reprs."""
+    """Load asv's object for all of a benchmark's cases, and each axis's values by their reprs."""
     benchmark = get_benchmark_from_name(str(root), name)
     axes = zip(stable_params(benchmark), benchmark._params, strict=True)
     return benchmark, [dict(zip(reprs, values, strict=True)) for reprs, values in axes]
@@ -231,7 +234,7 @@ def _method_name(benchmark: Any) -> str:
 
 
 def _says_no(answer: Any) -> bool:
-    """False, or an array of truth values with a False in it: `return torch.allclose(...)`."""
+    """Whether `check` returned False, or an array of truth values with a False in it."""
     return answer is False or ("bool" in str(getattr(answer, "dtype", "")) and not answer.all())
 
 
@@ -252,7 +255,7 @@ def _timed_call(benchmark: Any) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def _not_implemented_skips() -> Iterator[None]:
-    """Before the timed call, asv takes any NotImplementedError as a wish to skip."""
+    """Turn NotImplementedError into a skip, as asv does before the timed call."""
     try:
         yield
     except NotImplementedError as error:

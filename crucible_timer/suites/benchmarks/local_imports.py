@@ -17,7 +17,7 @@ _HELPER = re.compile(r"tests?|testing|bench\w*|examples?|scripts|tools|\w*(utils
 
 @dataclass(frozen=True)
 class HelperFinder:
-    """Each commit gets its own helpers, since one may hold what is timed."""
+    """Imports helper modules from the commit's own copy, since one may hold what is timed."""
 
     copies: Copies
     benchmark_dir: Path
@@ -43,7 +43,7 @@ class HelperFinder:
         return None
 
     def _folders(self, name: str) -> Iterator[Path]:
-        """From the repository's root: the folders of helpers on sys.path, then the root itself."""
+        """List the helpers' folders on sys.path and then the root, relative to the repository."""
         repo = self.copies.repo
         ours = self.benchmark_dir, self.copies.cache.root.parent
         for entry in map(os.path.normpath, sys.path):

@@ -78,7 +78,10 @@ class _Agent:
         _wrap("autograd.profiler.profile._prepare_trace", self._after(give_way), torch)
 
     def _attach(self) -> None:
-        """As late as can be, since a fork cannot use CUDA once the driver has started."""
+        """Start to record launches.
+
+        This comes as late as it can, since a fork cannot use CUDA once the driver has started.
+        """
         if self._has_attached or not _timing("cuda.driver").is_installed():
             return
         self._has_attached = True
@@ -97,7 +100,7 @@ class _Agent:
                 signal.signal(signal.SIGTERM, self._terminate)
 
     def _wait(self) -> None:
-        """Until no other run is at work."""
+        """Wait until no other run is at work."""
         with contextlib.suppress(FileExistsError), open(f"{self._folder}/{WAITING}", "xb"):
             pass
         with open(f"{self._folder}/{GATE}", "rb") as gate:
@@ -146,7 +149,10 @@ class _Agent:
         signal.raise_signal(number)
 
     def _vet_imports(self) -> None:
-        """The guard keeps other copies of the project out, but only of the side's own Python."""
+        """Refuse the run if it imported another copy of the project.
+
+        The guard prevents that only in the side's own Python.
+        """
         if "CRUCIBLE_OVERLAY_TARGET" not in os.environ or "_crucible_overlay" in sys.modules:
             return
         for name in self._provides - {"crucible_timer"}:
@@ -188,5 +194,5 @@ def _wrap(path: str, within: Callable[[], Any], module: Any) -> None:
 
 
 def _timing(name: str) -> Any:
-    """Imported only when it is needed, since that counts in the program's time."""
+    """Import a module of `timing` when it is first needed, as that counts in the program's time."""
     return __import__(f"crucible_timer.timing.{name}", fromlist=["_"])

@@ -25,7 +25,7 @@ _POLL_S = 0.02
 def run_command(
     command: Command, root: Path, surveys: bool, take_gpu: Callable[[], object] | None
 ) -> ProgramRun | str:
-    """Gives what it did, or why it failed.
+    """Run the command once. Returns what it did, or why it failed.
 
     With `take_gpu`, the program waits for that when it first uses the GPU, and its clock stops.
     """

@@ -40,7 +40,7 @@ class ProgramSuite(Suite):
         return replace(self, commit=commit or "HEAD")
 
     def own_entry(self, source: str) -> Entry:
-        """For the program's whole time."""
+        """Make the entry for the program's whole time."""
         return {
             **{"name": source, "source": source, "code": source, "suite": PROGRAM_SUITE},
             **{"type": "time", "unit": "seconds", "clock": "host", "version": PROGRAM_VERSION},
@@ -53,7 +53,7 @@ class ProgramSuite(Suite):
     def run_once(
         self, source: str, surveys: bool, take_gpu: Callable[[], object] | None
     ) -> ProgramRun | str:
-        """In a worker."""
+        """In a worker, run one command in its commit's copy."""
         command = self.commands[source]
         root = self.copies.open(self.commit, command.lacking_at(self.commit))
         return run_command(command, root, surveys, take_gpu)

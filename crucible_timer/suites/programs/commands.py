@@ -44,7 +44,7 @@ class Command:
         return " ".join(redact(self.text).split())
 
     def within(self, root: Path) -> str:
-        """With the side's Python in place of ours, and the copy in place of the working tree."""
+        """Rewrite the command to use the side's Python, and its copy for the working tree."""
 
         def moved(found: re.Match[str]) -> str:
             word = found[0].strip("'\"")
@@ -72,6 +72,6 @@ class Command:
         ]
 
     def lacking_at(self, commit: str) -> Files:
-        """A commit that lacks one of its scripts runs the working tree's."""
+        """Read the working tree's version of those of its scripts that the commit lacks."""
         lacking = [one for one in self.scripts() if not one.is_in(self.repo, commit)]
         return {path: data for one in lacking for path, data in one.files_now(self.repo).items()}

@@ -24,7 +24,10 @@ def time_stray_calls(
     tell: Callable[[str, float], None],
     has_waited: Callable[[], bool],
 ) -> None:
-    """`tell` is given each call's name and time. `has_waited` changes as the run is held up."""
+    """Time the helpers' calls in other threads and processes, and the script's own clocks.
+
+    `tell` is given each call's name and time. `has_waited` changes as the run is held up.
+    """
     os.environ.setdefault(_SCRIPTS_PROCESS, str(os.getpid()))
     session = _AnyThreadsSession(title, Path(root), _Listener(title, tell))
     session.start(is_thorough=True)

@@ -45,7 +45,10 @@ class ScriptSuite(Suite):
     edited: Mapping[str, Edit] | None = None  # against the base, if there is one
 
     def with_newest(self, commit: str | None) -> Self:
-        """None stands for the working tree."""
+        """Choose the commit whose scripts stand in where one is lacking.
+
+        None means the working tree.
+        """
         repo = self.copies.repo
         commit = commit or snapshot_working_tree(repo, self.outputs)
         for one in self.programs.values():
@@ -67,12 +70,12 @@ class ScriptSuite(Suite):
         return replace(self, commit=commit, borrowed=borrowed, edited=edited if base else None)
 
     def own_entry(self, name: str) -> Entry:
-        """For the script as a whole."""
+        """Make the entry for the script as a whole."""
         entry = {"name": self.programs[name].title, "param_names": [], "params": []}
         return self.defaults | {"source": name, "code": name} | entry
 
     def digest(self, name: str) -> str:
-        """Of the script as this side runs it."""
+        """Hash the script as this side runs it."""
         program = self.programs[name]
         files = self.borrowed.get(name) or program.files_at(self.copies.repo, self.commit)
         return digest_of(program, files)
@@ -105,7 +108,7 @@ class ScriptSuite(Suite):
         return ABSENT if files else _UNREACHED
 
     def why_idle(self, name: str, printed: str) -> str:
-        """For a script that ran to its end, and had no case."""
+        """Explain that a script ran to its end and had no case."""
         what = "runs no test that calls a" if self.programs[name].is_pytest else "calls no"
         last_lines = [
             f"  | {printable(line)}" for line in printed.splitlines()[-_KEPT_OUTPUT_LINES:]

@@ -19,7 +19,10 @@ def run_as_main(
     decorators: Mapping[str, Callable[[Any], Any]],
     imports_are_done: Callable[[], object],
 ) -> None:
-    """`module` is its name under `python -m`. `decorators` are by a name, or by Class.method."""
+    """Run a file as `__main__`.
+
+    `module` is its name under `python -m`. `decorators` are by a name, or by Class.method.
+    """
     tree = ast.parse(Path(file).read_bytes(), file)
     if decorators:
         _decorate(tree, "", decorators)

@@ -12,7 +12,7 @@ from crucible_timer.suites.scripts.script import Files, Program
 
 @dataclass(frozen=True)
 class Edit:
-    """It is false where nothing was edited."""
+    """How the head has edited a program's own code. It is false where nothing was edited."""
 
     files: Files = field(default_factory=dict)  # the edited ones, as the base has them
     functions: frozenset[str] = frozenset()  # that they define, outside any other function
@@ -23,7 +23,10 @@ class Edit:
 
 
 def edit_of(program: Program, repo: Path, base: str, head: str) -> Edit:
-    """Its own code is its tests, or the script with the modules beside it that it imports."""
+    """Compare a program's own code at two commits.
+
+    Its own code is its tests, or the script with the modules beside it that it imports.
+    """
     touched = map(PurePosixPath, changed_paths(repo, base, head))
     if not (any(map(program.is_near, touched)) and program.is_in(repo, base)):
         return Edit()
@@ -39,7 +42,7 @@ def edit_of(program: Program, repo: Path, base: str, head: str) -> Edit:
 
 
 def digest_of(program: Program, files: Files) -> str:
-    """It changes with each edit of the program's own code."""
+    """Hash the program's own code."""
     trees = [ast.dump(_parsed(files[path])) for path in sorted(_own_code(program, files))]
     return hashlib.sha256(repr(trees).encode()).hexdigest()[:12]
 
@@ -64,7 +67,7 @@ def _is_docstring(node: ast.AST) -> bool:
 
 
 def _functions(parent: ast.AST, scope: str = "") -> dict[str, str]:
-    """Each one's code, by its qualified name."""
+    """Give each function's code, by its qualified name."""
     found = {}
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.FunctionDef):
@@ -76,7 +79,7 @@ def _functions(parent: ast.AST, scope: str = "") -> dict[str, str]:
 
 
 def _imported_from(script: PurePosixPath, files: Files) -> list[PurePosixPath]:
-    """The script, and each of these files that it names in an import, or that those do."""
+    """List the script, and each of these files that it names in an import, or that those do."""
     found = [script]
     for path in found:
         lines = re.findall(rb"(?m)^\s*(?:from|import)\s.*", files.get(path, b""))

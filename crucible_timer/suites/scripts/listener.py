@@ -106,6 +106,9 @@ class CaseListener:
 
 
 def _names(call: CallName) -> list[str]:
-    """A part's first call has a number only if a second follows."""
+    """List the names that a call may get.
+
+    A part's first call has a number only if a second follows.
+    """
     numberings = dict.fromkeys((call.number > 1, call.number > 0))
     return [case_name(call.benchmark_name(one), call.values) for one in numberings]

@@ -33,7 +33,7 @@ class Naming(NamedTuple):
 
 
 def name_call(frames: Sequence[FrameType], call: object = None) -> Naming:
-    """`frames` are the user's, the outermost first."""
+    """Find a call's labels and parameters. `frames` are the user's, the outermost first."""
     labels: list[str] = []
     function, pairs, shapes, names_callable = "", [], [], False
     for frame in frames:
@@ -91,7 +91,7 @@ def simple_pairs(name: str, value: object, depth: int = 0) -> Iterator[tuple[str
 
 
 def simple_text(value: Any, depth: int = 0) -> str | None:
-    """None for what is too long to read, or may differ in the next process."""
+    """Spell a value for a name. None for what is too long, or may differ in the next process."""
     if isinstance(value, enum.Enum):
         return value.name
     if type(value).__name__ in ("dtype", "device") or type(value).__name__.endswith("DType"):
@@ -113,7 +113,7 @@ def simple_text(value: Any, depth: int = 0) -> str | None:
 
 
 def any_text(value: object) -> str:
-    """For a value that the user has declared a parameter."""
+    """Spell any value for a name, where the user has declared it a parameter."""
     text = repr(value) if isinstance(value, str | int | float) else None
     if fields := _fields(value):
         text = f"({', '.join(f'{key}={any_text(part)}' for key, part in fields.items())})"
@@ -123,12 +123,12 @@ def any_text(value: object) -> str:
 
 
 def without_secrets(parameters: Mapping[str, object]) -> dict[str, object]:
-    """Declared parameters, which keep their place in a name."""
+    """Hide the secrets among declared parameters, which keep their place in a name."""
     return {name: HIDDEN if _holds_a_secret(name, one) else one for name, one in parameters.items()}
 
 
 def _holds_a_secret(name: str, value: object) -> bool:
-    """It is then hidden in this process's errors too."""
+    """Whether the value holds a secret, which is then hidden in this process's errors too."""
     parts = value if isinstance(value, list | tuple) else _fields(value).values() or [value]
     remember(
         secrets := secrets_among((name, part) for part in itertools.islice(parts, _MOST_ITEMS))
@@ -151,7 +151,7 @@ def _fields(value: Any) -> Mapping[str, object]:
 
 
 def _arguments(frame: FrameType) -> dict[str, object]:
-    """Not argparse's, since the script's own arguments are in the name already."""
+    """Read a frame's arguments, except argparse's, which are in the name already."""
     names, _, keywords, values = inspect.getargvalues(frame)
     return {
         name: values[name]

@@ -53,7 +53,10 @@ class Stopwatches:
 
 
 class _Clock:
-    """Like the built-in function that it stands for, it is not bound as a class's attribute."""
+    """A clock of `time` that notes who reads it.
+
+    Like the built-in function that it stands for, it is not bound as a class's attribute.
+    """
 
     def __init__(self, read: Callable[[], float], note: Callable[[FrameType], None]) -> None:
         functools.update_wrapper(self, read)
@@ -68,7 +71,10 @@ class _Clock:
 
 
 class OtherTiming:
-    """`is_seen` once the script has done anything of that kind between its cases."""
+    """Watches for timing that no helper does.
+
+    `is_seen` once the script has done anything of that kind between its cases.
+    """
 
     def __init__(self, root: str) -> None:
         self.is_seen, self._root, self._cases, self._is_in_a_case = False, root + os.sep, 0, False

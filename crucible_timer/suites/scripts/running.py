@@ -28,7 +28,7 @@ class Finished(BaseException):
 def run_program(
     program: Program, root: Path, timers: Sequence[str], listener: Listener
 ) -> str | None:
-    """Run it once in this process, and give why it died, if it did."""
+    """Run the program once in this process, and return why it crashed, if it did."""
     protect_users_files(root)
     session = Session(program.title, root, listener)
     folders = [] if program.is_pytest else [root / program.import_root]
@@ -75,7 +75,7 @@ def _run_script(session: Session, program: Program, timers: Sequence[str]) -> st
 
 
 class _CopyFinder:
-    """A script's helpers come before the build's modules of the same name, and Python's `test`."""
+    """Imports a script's helpers ahead of the build's modules of that name, and Python's `test`."""
 
     def __init__(self, root: Path, folders: Sequence[Path]) -> None:
         self._root, self._folders = root, folders

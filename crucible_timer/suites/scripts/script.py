@@ -21,7 +21,7 @@ _OUTSIDE = PurePosixPath("outside")  # the place, in a copy, of a script from ou
 
 @dataclass(frozen=True)
 class Program:
-    """Its paths are relative to the repository's root."""
+    """A script or a run of pytest. Its paths are relative to the repository's root."""
 
     is_pytest: bool
     folder: PurePosixPath  # in which it runs
@@ -32,7 +32,7 @@ class Program:
 
     @classmethod
     def parse(cls, text: str, is_pytest: bool, start: Path, repo: Path) -> Self:
-        """`start` is the folder to which the text's paths are relative."""
+        """Parse a command line. `start` is the folder to which the text's paths are relative."""
         try:
             words = [text] if not is_pytest and os.path.isfile(start / text) else shlex.split(text)  # noqa: PTH113
         except ValueError as error:
@@ -72,7 +72,7 @@ class Program:
         return shlex.join([name, *redact_arguments(self.arguments)])
 
     def files_in(self, repo: Path) -> dict[PurePosixPath, Path]:
-        """In the working tree: what it names, and the modules beside a script."""
+        """List what it names, and the modules beside a script, in the working tree."""
         if self.outside:
             files = [self.outside, *self.outside.parent.glob("*.py")]
             return {_OUTSIDE / file.name: file for file in files if file.is_file()}
@@ -85,7 +85,7 @@ class Program:
         return {path: file.read_bytes() for path, file in self.files_in(repo).items()}
 
     def files_at(self, repo: Path, commit: str) -> Files:
-        """The same at a commit, or in the working tree where the commit lacks what it names."""
+        """Read its files at a commit, or in the working tree if the commit lacks them."""
         if not self.is_in(repo, commit):
             return self.files_now(repo)
         blobs = dict(self._listed(repo, commit))
@@ -106,7 +106,10 @@ class Program:
                 yield path, entry.hash
 
     def _folders(self) -> set[PurePosixPath]:
-        """Never the root, whose modules are the project's."""
+        """Give the folders of its own modules.
+
+        The root is not one: its modules are the project's.
+        """
         folders = self.paths if self.is_pytest else [self.paths[0].parent]
         return {folder for folder in folders if folder.parts}
 
@@ -124,7 +127,7 @@ def as_word(text: str) -> str:
 
 
 def _module_file(module: str, start: Path, repo: Path) -> tuple[PurePosixPath, str]:
-    """Its path in the repository, and the name under which it runs."""
+    """Find a module's path in the repository, and the name under which it runs."""
     if not all(part.isidentifier() for part in module.split(".")):
         raise CrucibleError(f"-m takes a module's name, such as perf.softmax, and not {module!r}")
     files = [

@@ -17,7 +17,10 @@ _filter_for = functools.cache(case_filter)
 
 
 def case_of(own: Case, call: CallName) -> Case:
-    """A part's first call has no number until `numbered` has seen a second."""
+    """Make the case for a call.
+
+    A part's first call has no number until `numbered` has seen a second.
+    """
     return replace(
         own,
         benchmark=call.benchmark_name(is_numbered=call.number > 1),
@@ -30,7 +33,7 @@ def case_of(own: Case, call: CallName) -> Case:
 
 
 def numbered(cases: Sequence[Case]) -> dict[str, Case]:
-    """Each by the name that it had, with the one that it keeps."""
+    """Number the first call of each part that has a second. The cases are by their former names."""
     parts = defaultdict(list)
     for case in cases:
         if found := re.fullmatch(rf"(.*)\.call2{_SUFFIXES}", case.benchmark):
@@ -68,9 +71,10 @@ def entries_of(cases: Sequence[Case]) -> list[Entry]:
 
 
 def _axes(calls: Sequence[Case]) -> Entry:
-    """asv takes every combination of the axes, so parameters that vary together share one.
+    """Arrange the calls' parameters in axes.
 
-    However they are grouped, the cases' names are the same.
+    asv takes every combination of the axes, so parameters that vary together share one. However
+    they are grouped, the cases' names are the same.
     """
     keys, rows = calls[0].param_names, list(dict.fromkeys(one.params for one in calls))
     if any(one.param_names != keys for one in calls):

@@ -39,7 +39,7 @@ class CallName(NamedTuple):
         return self.namesake or self.benchmark, self.values
 
     def benchmark_name(self, is_numbered: bool) -> str:
-        """Calls with other options cannot share a benchmark."""
+        """Name the call's benchmark. Calls with other options cannot share a benchmark."""
         options = [str(value) for _, value in self.options]
         return ".".join([self.benchmark, *[f"call{self.number}"][:is_numbered], *options])
 
@@ -70,7 +70,7 @@ class OwnTimer(Protocol):
     def named_after(self) -> object: ...
 
     def adopt(self, call: Call) -> AbstractContextManager[Call]:
-        """The call as it is to be timed, for as long as that takes."""
+        """Give the call as it is to be timed, for as long as that takes."""
 
 
 class Listener(Protocol):
@@ -96,9 +96,10 @@ class Listener(Protocol):
 
 
 class Session:
-    """A *part* is a point of a `perf_report`, or a test: it has a name before it is set up.
+    """One run of a script, which names each call of a helper and hands it to the listener.
 
-    Unless `is_thorough`, the session leaves out all that a script seldom depends on.
+    A *part* is a point of a `perf_report`, or a test: it has a name before it is set up. Unless
+    `is_thorough`, the session leaves out all that a script seldom depends on.
     """
 
     def __init__(self, title: str, root: Path, listener: Listener) -> None:
@@ -126,7 +127,10 @@ class Session:
         )
 
     def take(self, call: Call) -> float:
-        """Gives seconds that are the same in every process: measured ones, or a stand-in."""
+        """Hand over a call.
+
+        Gives seconds that are alike in every process: measured, or a stand-in.
+        """
         if self.ended:  # the script caught it
             raise self.ended
         found = self._name(call)._replace(options=tuple(call.options.items()))
@@ -146,7 +150,7 @@ class Session:
         return seconds
 
     def time(self, call: Call) -> float:
-        """For a helper that gives only the time back."""
+        """Take a call for a helper that returns only the time. A thorough session runs it too."""
         seconds = self.take(call)
         if self.is_thorough:
             self.run(call)
@@ -158,7 +162,7 @@ class Session:
 
     @contextlib.contextmanager
     def inside(self) -> Iterator[None]:
-        """Meanwhile, no helper's call is a case."""
+        """Keep the helpers' calls in the block from being cases."""
         was_inside, self._is_inside = self._is_inside, True
         try:
             yield
@@ -166,7 +170,7 @@ class Session:
             self._is_inside = was_inside
 
     def begin(self, part: CallName | None) -> None:
-        """What it is given must not depend on which parts were passed over."""
+        """Begin a part, in a state that does not depend on which parts were passed over."""
         self.part = part
         self.listener.begin(part)
         if part:
@@ -174,19 +178,19 @@ class Session:
             seed_generators()
 
     def _forget(self) -> None:
-        """As after a case that is timed."""
+        """Forget compiled functions and tuning, as after a case that is timed."""
         forget_compiled_functions()
         forget_choices()
 
     def name_part(
         self, benchmark: str, keys: Sequence[str], values: Sequence[str]
     ) -> CallName | None:
-        """None if it is not wanted."""
+        """Name a part, or give None if it is not wanted."""
         part = self._unique(benchmark, keys, values)
         return part if self.listener.wants_part(part) else None
 
     def users_frames(self) -> list[FrameType]:
-        """The outermost first."""
+        """List the user's frames on the stack, the outermost first."""
         return [
             frame
             for frame in source_lines.frames_from(sys._getframe(1))

@@ -66,7 +66,10 @@ def _site(code: CodeType, offset: int) -> CallSite:
 
 
 def _is_timed(chain: Sequence[ast.AST]) -> bool:
-    """Another branch of an `if` that the call is in does not count."""
+    """Whether a clock is read before the call, or by it.
+
+    Another branch of an `if` that the call is in does not count.
+    """
     before: list[ast.AST] = []
     for parent, child in itertools.pairwise(chain):
         for _, block in ast.iter_fields(parent):
@@ -100,7 +103,7 @@ def _parsed(filename: str) -> ast.AST | None:
 
 
 def _nodes_around(node: ast.AST, end: tuple[int, int]) -> Iterator[ast.AST]:
-    """From the outermost to the call that ends there."""
+    """List the nodes from the outermost to the call that ends there."""
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.stmt | ast.expr | ast.keyword):
             yield from _nodes_around(child, end)

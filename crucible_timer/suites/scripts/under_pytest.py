@@ -47,20 +47,20 @@ class _Plugin:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Any:
-        """Coverage would slow the tests."""
+        """Turn off coverage, which would slow the tests."""
         early_config.known_args_namespace.no_cov = True
         early_config.known_args_namespace.cov_source = None
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Any:
-        """xdist, if it is there, would move the tests to other processes."""
+        """Turn off xdist, which would move the tests to other processes."""
         vars(config.option).update(numprocesses=0, dist="no", tx=[], no_cov=True, cov_source=[])
         return (yield)
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self) -> bool:
-        """pytest-timeout would end a test that waits for its turn on the GPU."""
+        """Turn off pytest-timeout, which would end a test that waits for its turn on the GPU."""
         return True
 
     def pytest_configure(self) -> None:
@@ -82,7 +82,7 @@ class _Plugin:
         self._session.begin(None)
 
     def pytest_exception_interact(self, node: Any, call: Any) -> None:
-        """A test that times nothing may fail."""
+        """Note a test's failure as a crash, unless the test times nothing."""
         part = self._session.part
         is_timing = not part or part.number or "benchmark" in getattr(node, "fixturenames", ())
         if not self.death and (is_timing or self._session.listener.knows_its_cases()):
@@ -102,7 +102,7 @@ def _name(item: Any) -> tuple[str, list[str], list[str]]:
 
 
 def _benchmark(session: Session, _: Any, bound: inspect.BoundArguments) -> Any:
-    """For both `benchmark(...)` and `benchmark.pedantic(...)`."""
+    """Stand in for both `benchmark(...)` and `benchmark.pedantic(...)`."""
     given = bound.arguments
     fixture, function = list(given.values())[:2]
     arguments = given.get("args", ()), given.get("kwargs") or {}

@@ -42,7 +42,10 @@ def install(session: Session) -> None:
 
 
 def replace(session: Session, name: str, stand_in: StandIn, module: Any) -> None:
-    """`name` is a function's in the module, or Class.method. This version of it may have none."""
+    """Put a stand-in in place of a helper.
+
+    `name` is a function's in the module, or Class.method. This version of it may have none.
+    """
     *classes, last = name.split(".")
     owner = getattr(module, classes[0], None) if classes else module
     if (helper := getattr(owner, last, None)) is None:
@@ -98,7 +101,10 @@ def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
 
 
 def _as_function(statements: str, names: dict[str, Any]) -> Callable[[], Any]:
-    """It returns the value of the last statement, so that the call has an answer."""
+    """Compile a Timer's statements into a function.
+
+    It returns the value of the last statement, so that the call has an answer.
+    """
     body = ast.parse(statements, "<Timer>").body or [ast.Pass()]
     if isinstance(last := body[-1], ast.Expr):
         if len(body) == 1:  # a lambda's case is named after what it calls

@@ -34,7 +34,10 @@ def with_gradients_reset(function: Callable[[], Any], given: Given) -> Call:
 def _calls(
     function: str, arguments: str = "", options: str = "", flush: str = ""
 ) -> Callable[[Given], Call]:
-    """Each is a parameter's name. `flush` is the one that, if False, leaves the L2 cache warm."""
+    """Make a row's `call` from the names of the helper's parameters.
+
+    `flush` is the one that, if False, leaves the L2 cache warm.
+    """
 
     def call(given: Given) -> Call:
         whole = _bound(given[function], given.get(arguments), given.get(options))
@@ -51,7 +54,10 @@ def _bound(function: Any, arguments: Any, options: Any) -> Callable[[], Any]:
 
 
 def _cute_call(given: Given) -> Call:
-    """One workspace is enough, since we flush the L2 cache ourselves."""
+    """Make the call for CuTe's `benchmark`.
+
+    One workspace is enough, since we flush the L2 cache ourselves.
+    """
     generate = given["workspace_generator"]
     workspace = generate() if generate else given["kernel_arguments"]
     if workspace is None:
@@ -68,12 +74,12 @@ def _triton_ms(seconds: float, given: Given) -> float | list[float]:
 
 
 def _inductor_ms(seconds: float, given: Given) -> float | list[float]:
-    """Of quantiles it gives only the first."""
+    """Give inductor's result, which of quantiles is only the first."""
     return 1e3 * seconds if "quantiles" in given else _triton_ms(seconds, given)
 
 
 def _tilelang_ms(seconds: float, given: Given) -> float | list[float]:
-    """Its profilers give no quantiles."""
+    """Give TileLang's result, which under a profiler has no quantiles."""
     is_profiled = given.get("backend") in ("cupti", "msprof")
     return 1e3 * seconds if is_profiled else _triton_ms(seconds, given)
 
@@ -83,7 +89,7 @@ def _each_repeats_ms(seconds: float, given: Given) -> list[float]:
 
 
 def _each_kernels_seconds(seconds: float, given: Given) -> float | tuple[float, ...]:
-    """Each is given the whole call's time."""
+    """Give `bench_kineto`'s result, in which each kernel gets the whole call's time."""
     names = given.get("kernel_names")
     return (seconds,) * len(names) if isinstance(names, tuple) else seconds
 
@@ -93,7 +99,7 @@ def _microseconds(seconds: float, _: Given) -> float:
 
 
 def _cupy_result(seconds: float, given: Given) -> Any:
-    """Its times have a row for the host, and one for each device."""
+    """Give CuPy's result, whose times have a row for the host and one for each device."""
     devices = given["devices"] or (sys.modules["cupy"].cuda.get_device_id(),)
     times = sys.modules["numpy"].full((1 + len(devices), given["n_repeat"]), seconds)
     name = given["name"] or given["func"].__name__

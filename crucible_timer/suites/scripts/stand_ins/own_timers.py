@@ -16,7 +16,10 @@ found: set[str] = set()  # the timers that this process has met
 
 
 def install(session: Session, timers: Sequence[str]) -> None:
-    """Which words of a name are the module's shows only as they are imported."""
+    """Replace each timer when its module is imported.
+
+    Which words of a name are the module's shows only as they are imported.
+    """
 
     def change(timer: str, rest: list[str], module: Any) -> None:
         first = vars(module).get(rest[0])
@@ -33,7 +36,7 @@ def install(session: Session, timers: Sequence[str]) -> None:
 def decorators_in(
     script: PurePosixPath, session: Session, timers: Sequence[str]
 ) -> dict[str, Callable[[Any], Any]]:
-    """For the helpers that the script may define itself, by their names in it."""
+    """Make decorators for the timers that the script may define itself, by their names in it."""
 
     def decorate(timer: str, helper: Any) -> Any:
         found.add(timer)

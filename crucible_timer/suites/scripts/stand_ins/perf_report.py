@@ -77,7 +77,7 @@ def _with_table(
     point: Any,
     options: dict[str, Any],
 ) -> Any:
-    """By Triton's own loop."""
+    """Run a plot's points by Triton's own loop, which gives its table."""
     mark, bench = copy.copy(bound.arguments["self"]), copy.copy(bench)
     mark.fn, mark.benchmarks = point, bench
     if not session.is_thorough:
@@ -87,7 +87,7 @@ def _with_table(
 
 
 def _telling_arguments(bench: Any, benches: Sequence[Any]) -> Pairs:
-    """Those of its fixed arguments that tell it from other plots of its name."""
+    """Find those of a plot's fixed arguments that tell it from other plots of its name."""
     namesakes = [other for other in benches if other.plot_name == bench.plot_name]
     return tuple(
         (name, any_text(value))

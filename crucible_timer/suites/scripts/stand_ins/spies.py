@@ -20,7 +20,7 @@ Report = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 
 class Spies:
-    """Each call of a watched callable goes to `report` instead, unless the spies are lifted."""
+    """Sends each call of a watched callable to `report` instead, unless the spies are lifted."""
 
     def __init__(self, report: Report) -> None:
         self.report, self.are_lifted = report, False
@@ -28,7 +28,10 @@ class Spies:
         self._modules: list[tuple[Any, Any]] = []  # each with the call that is not in place
 
     def watch(self, function: Any) -> Any:
-        """Gives what to call in its place. A torch module stays itself, to keep its type."""
+        """Watch a callable, and give what to call in its place.
+
+        A torch module stays itself, to keep its type.
+        """
         self._watched.append(function)
         spy = _Spy(function, self)
         if not _is_module(function):
@@ -37,7 +40,7 @@ class Spies:
         return function
 
     def compile(self, real: Any, model: Any = None, **options: Any) -> Any:
-        """In place of `torch.compile`, which is `real`."""
+        """Stand in for `torch.compile` (`real`), and watch what it makes of a watched call."""
         if model is None:
             return functools.partial(self.compile, real, **options)
         compiled = real(unwatched(model), **options)
@@ -88,7 +91,7 @@ def unwatched(value: Any) -> Any:
 
 
 def call_of(frame: FrameType) -> Callable[[], Any] | None:
-    """The call that a frame is running, to be made again. None if its arguments may be lost."""
+    """Rebuild the call that a frame is running. None if its arguments may be lost."""
     code, values = frame.f_code, {name: unwatched(one) for name, one in frame.f_locals.items()}
     names, rest, keywords = inspect.getargs(code)
     stored = {name for step in dis.get_instructions(code) for name in _stored_by(step)}
@@ -102,7 +105,10 @@ def call_of(frame: FrameType) -> Callable[[], Any] | None:
 
 
 def _stored_by(step: dis.Instruction) -> list[str]:
-    """Python 3.13 joins two steps, as in STORE_FAST_LOAD_FAST."""
+    """List the variables that an instruction stores.
+
+    Python 3.13 joins two steps, as in STORE_FAST_LOAD_FAST.
+    """
     kinds = re.findall(r"(LOAD|STORE)_(?:FAST|DEREF)", step.opname)
     names = step.argval if isinstance(step.argval, tuple) else [step.argval]
     return [name for kind, name in zip(kinds, names, strict=False) if kind == "STORE"]
@@ -113,7 +119,10 @@ def _is_module(value: object) -> bool:
 
 
 def _exchange(module: Any, call: Any) -> Any:
-    """Through its dict, since a compiled module passes what is set on it to the original."""
+    """Swap what a module calls in place of itself, and return the former.
+
+    It goes through its dict, since a compiled module passes what is set on it to the original.
+    """
     before = vars(module).pop(_MODULES_CALL, None)
     if call is not None:
         vars(module)[_MODULES_CALL] = call
@@ -121,7 +130,7 @@ def _exchange(module: Any, call: Any) -> Any:
 
 
 def _parts(value: Any) -> list[Any]:
-    """What a wrapper may call."""
+    """List what a wrapper may call."""
     if isinstance(value, functools.partial):
         return [value.func, *value.args, *value.keywords.values()]
     if inspect.ismethod(value):

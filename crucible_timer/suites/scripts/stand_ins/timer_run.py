@@ -57,7 +57,7 @@ class TimerRun:
         self._captured: list[tuple[Call, str]] = []
 
     def take_cases(self) -> Any:
-        """Gives the function's result, or raises if what it times cannot be made a case."""
+        """Run the function and give its result, or raise if what it times cannot be made a case."""
         self._session.own_timer = self
         try:
             if not callable(self._function):
@@ -95,7 +95,7 @@ class TimerRun:
             yield replace(call, function=function)
 
     def _run(self, bound: inspect.BoundArguments) -> Any:
-        """To its end, since it may undo there what it set for the call."""
+        """Run the function to its end, since it may undo there what it set for the call."""
         try:
             return self._helper(*bound.args, **bound.kwargs)
         except Exception:
@@ -189,7 +189,7 @@ class TimerRun:
         self.seconds = self.seconds or seconds
 
     def _take_captured(self, call: Call, state: str) -> None:
-        """Nothing can be timed while a CUDA graph is captured, so the case is taken afterwards."""
+        """Take a case after its CUDA graph's capture, during which nothing can be timed."""
         if state != self._state():
             raise _RefusedError(
                 "it captures a CUDA graph under settings that it then undoes, such as autocast. "
@@ -198,7 +198,7 @@ class TimerRun:
         self._take(call)
 
     def _result(self, call: Callable[[], Any], key: object, is_capturing: bool) -> Any:
-        """An earlier call's, unless a backward pass may have used that up."""
+        """Give the call's result, reusing an earlier one unless a backward pass may use that up."""
         if key in self._results and not is_capturing:
             return self._results[key]
         with self._session.inside(), self._spies.lifted():
@@ -218,7 +218,7 @@ class TimerRun:
         return real(*arguments, **options)
 
     def _is_timed(self, frames: list[FrameType]) -> bool:
-        """The innermost function that has a clock decides."""
+        """Whether the call is being timed. The innermost function that has a clock decides."""
         sites = [site for site in map(site_of, frames) if site.has_clock]
         self._has_clock |= bool(sites)
         return bool(sites) and sites[-1].is_timed
@@ -229,19 +229,19 @@ class TimerRun:
 
 
 def _frames_inside() -> Iterator[FrameType]:
-    """From the caller's out to the timing function's."""
+    """List the frames from the caller's out to the timing function's."""
     frames = source_lines.frames_from(sys._getframe(1))
     return itertools.takewhile(lambda frame: frame.f_code is not TimerRun._run.__code__, frames)
 
 
 def _users_frames() -> list[FrameType]:
-    """From the timing function's in to the one that makes the call."""
+    """List the frames from the timing function's in to the one that makes the call."""
     names = ((frame, frame.f_globals.get("__name__") or "") for frame in _frames_inside())
     return [frame for frame, name in names if not name.startswith(_NOT_WRAPPERS)][::-1]
 
 
 def _wrapper_among(frames: list[FrameType]) -> FrameType | None:
-    """The frame that the innermost loop or clock calls, unless that calls the callable itself."""
+    """Find the frame that the innermost loop or clock calls, unless that calls the callable."""
     timing = [at for at, site in enumerate(map(site_of, frames)) if site.has_clock or site.repeats]
     return next(iter(frames[max(timing, default=0) + 1 :]), None)
 
