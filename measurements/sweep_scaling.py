@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass, fields
 
 from crucible_timer.config import Settings
-from crucible_timer.sweep.plan import Schedule, Share
+from crucible_timer.sweep.plan import CaseGroup, Schedule
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def simulate(
     """Seconds until the last result. `together` cases share a baseline, and so a GPU."""
     names, every_commit = [str(case) for case in range(cases)], (1 << commits) - 1
     plan = Schedule[None](
-        Share(dict.fromkeys(names[first : first + together], every_commit))
+        CaseGroup(dict.fromkeys(names[first : first + together], every_commit))
         for first in range(0, cases, together)
     )
     case_s = costs.audit_s + rounds * costs.round_s

@@ -67,7 +67,7 @@ class _AsvEnvironment:
         size = max(getattr(conf, "build_cache_size", 0), DEFAULT_SIZE)
         self._compile_caches = FolderCache(self.folder / "compiled", size)
         if env.can_install_project():
-            _keep_to_ourselves(env._path)
+            _lock_environment(env._path)
         with tied_children(util):
             env.create()
 
@@ -135,7 +135,7 @@ class _OurCheckouts:
 
 
 @functools.cache
-def _keep_to_ourselves(env_path: str) -> FileLock:
+def _lock_environment(env_path: str) -> FileLock:
     """Lock the environment until this process ends, or another run would change its commit."""
     Path(env_path).parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(f"{env_path}.lock")

@@ -232,7 +232,7 @@ class Measurement:
         cases = [own] if own else [run.as_assigned() for run in place.runs]
         folders = {run.case.name: run.states[place.side].cache_dir for run in place.runs}
         wanted = Wanted(
-            cases, cache_dirs={name: one for name, one in folders.items() if one}, seat=seat
+            cases, cache_dirs={name: one for name, one in folders.items() if one}, slot=seat
         )
         return Lane(self.sides[place.side], place.side, wanted, place.surveys, company)
 

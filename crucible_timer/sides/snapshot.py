@@ -23,7 +23,7 @@ from crucible_timer.git import (
     try_git,
 )
 from crucible_timer.sides.checkout import SUBMODULE_MODE
-from crucible_timer.sides.isolation.local_files import LITTER, too_large_to_copy
+from crucible_timer.sides.isolation.local_files import STRAY_FILE, too_large_to_copy
 
 _KEPT_S = 2 * DAY_S  # git renews the time of each object that a snapshot writes again
 _NO_PACKS = ("-c", "core.bigFileThreshold=1024g")  # so that each object can be removed by itself
@@ -98,7 +98,7 @@ def write_tree(root: Path, run: Callable[..., str], store: Path, leave_out: Sequ
     others = run("ls-files", "-z", "--others", "--exclude-standard", "--", *wanted).split("\0")[:-1]
     # `add` would take a nested repository's HEAD without its edits, and fails if it has none.
     nested = [name.removesuffix("/") for name in others if name.endswith("/")]
-    files = [name for name in others if not (name.endswith("/") or LITTER.fullmatch(name))]
+    files = [name for name in others if not (name.endswith("/") or STRAY_FILE.fullmatch(name))]
     entries = run("ls-files", "-z", "--stage", "--", *wanted).split("\0")[:-1]
     if entries:
         run("add", "--update", "--", *wanted)

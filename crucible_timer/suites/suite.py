@@ -49,14 +49,14 @@ class Wanted:
     done_parts: Collection[str] = ()
     seconds: Mapping[str, float | None] = field(default_factory=dict)  # to tell a script, by case
     cache_dirs: Mapping[str, Path] = field(default_factory=dict)
-    seat: int = 0  # tells apart the workers that are alive at once
+    slot: int = 0  # tells apart the workers that are alive at once
 
 
 @dataclass(frozen=True)
 class Ending:
     """How a worker's run of a suite ended."""
 
-    death: str | None = None
+    crash: str | None = None
     has_more: bool = False  # it left the other cases to a new process
     timers: frozenset[str] = frozenset()  # those of the config that it met
     lacked_memory: bool = False

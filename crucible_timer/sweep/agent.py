@@ -21,17 +21,17 @@ from typing import NoReturn
 from crucible_timer.engine.gpu_lock import take_turn
 from crucible_timer.errors import CrucibleError
 from crucible_timer.sides.side import Environment, Side
+from crucible_timer.sweep.bundle import unpack_project
 from crucible_timer.sweep.requests import (
     Describe,
     Discover,
     Done,
+    Failure,
     Measure,
     Prove,
     Request,
-    Station,
-    Trouble,
+    WorkerInfo,
 )
-from crucible_timer.sweep.shipment import unpack_project
 from crucible_timer.timing.context import describe_context, hardware_name
 from crucible_timer.workflows.commit_run import RunOfCommits, build_ahead
 from crucible_timer.workflows.confirm import try_claims
@@ -44,11 +44,11 @@ def serve(worker: Connection, scratch: Path) -> NoReturn:
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     try:
         threading.Thread(target=_listen, args=(worker, inbox), daemon=True).start()
-        shipment = pickle.loads(inbox.get())
+        bundle = pickle.loads(inbox.get())
         # An editable install of the client's working tree must not be timed in a commit's place.
-        origin = shipment.origin if os.access(shipment.origin, os.R_OK) else None
-        opened = shipment.open_project(unpack_project(shipment, scratch), origin)
-        del shipment
+        origin = bundle.origin if os.access(bundle.origin, os.R_OK) else None
+        opened = bundle.open_project(unpack_project(bundle, scratch), origin)
+        del bundle
         with opened as project:
             while True:
                 worker.send(_answer(project, pickle.loads(inbox.get())))
@@ -87,18 +87,18 @@ def _answer(project: Project, request: Request) -> object:
                     project, _environment(project, pair.env_name), cases, pair, claims
                 )
     except (CrucibleError, OSError) as error:
-        return Trouble(str(error))
+        return Failure(str(error))
     except Exception:
-        return Trouble(f"internal error; please report it\n{traceback.format_exc()}")
+        return Failure(f"internal error; please report it\n{traceback.format_exc()}")
 
 
-def _describe(project: Project, request: Describe) -> Station:
+def _describe(project: Project, request: Describe) -> WorkerInfo:
     context = describe_context()
     # On a cluster, the home folder's machine file may describe any host that shares it.
     by_hardware = not (request.is_local or request.machine_name)
     machine = project.describe_machine(request.machine_name, by_hardware)
     environments = tuple(env.spec for env in project.environments)
-    return Station(context, hardware_name(context), machine, environments)
+    return WorkerInfo(context, hardware_name(context), machine, environments)
 
 
 def _measure(project: Project, request: Measure) -> Done:

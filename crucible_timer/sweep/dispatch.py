@@ -9,9 +9,9 @@ from crucible_timer.model.case import Case
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.phrases import some_of
 from crucible_timer.store.confirmations import Confirmation
+from crucible_timer.sweep.assignment import GpuAssignment
 from crucible_timer.sweep.plan import Schedule
-from crucible_timer.sweep.requests import Done, Lost, Measure, Trouble
-from crucible_timer.sweep.roster import Roster
+from crucible_timer.sweep.requests import Done, Failure, Lost, Measure
 
 # A commit and an environment's name.
 Slot = tuple[str, str]
@@ -29,7 +29,7 @@ class SweepOutcome:
 class Dispatcher:
     def __init__(
         self,
-        roster: Roster,
+        assignment: GpuAssignment,
         plan: Schedule[Measured | None],  # None for a case that is given up
         runs: Sequence[Sequence[Slot]],  # their slots are numbered in this order
         cases: Sequence[Case],
@@ -37,7 +37,7 @@ class Dispatcher:
         store_proofs: Callable[[Sequence[Confirmation]], None],
         say: Callable[[str], None],
     ) -> None:
-        self._roster, self._plan = roster, plan
+        self._assignment, self._plan = assignment, plan
         self._store, self._store_proofs, self._say = store, store_proofs, say
         self._slots = [slot for run in runs for slot in run]
         self._numbers = {slot: number for number, slot in enumerate(self._slots)}
@@ -56,9 +56,9 @@ class Dispatcher:
                 # One file a turn: while GPUs are served, results for the others pile up, and
                 # those of one commit then cost one write.
                 self._save(1)
-                for member, request, answer in self._roster.poll(wait=not self._unsaved):
+                for worker, request, answer in self._assignment.poll(wait=not self._unsaved):
                     assert isinstance(request, Measure)
-                    self._take(member.card, request, answer)
+                    self._take(worker.gpu, request, answer)
         finally:
             self._save(len(self._unsaved))
         for statuses in self._statuses.values():
@@ -66,66 +66,66 @@ class Dispatcher:
         return self._outcome
 
     def _hand_out(self) -> None:
-        cards = self._roster.cards
-        self._tell(self._plan.use(cards))
-        for card, member in cards.items():
-            if not member.request and (work := self._plan.next_for(card)):
+        gpus = self._assignment.gpus
+        self._tell(self._plan.use(gpus))
+        for gpu, worker in gpus.items():
+            if not worker.request and (work := self._plan.next_for(gpu)):
                 slot, names = self._slots[work[0]], work[1]
                 commits = tuple(
                     other[0]
                     for other in self._runs[slot]
-                    if self._plan.due_at(card, self._numbers[other]) == names
+                    if self._plan.due_at(gpu, self._numbers[other]) == names
                 )
                 cases = tuple(self._cases[name] for name in names)
-                self._roster.crew.ask(member, Measure(commits, slot[1], cases))
+                self._assignment.pool.ask(worker, Measure(commits, slot[1], cases))
 
     def _tell(self, moves: Counter[tuple[str | None, str]]) -> None:
-        cards = self._roster.cards
-        by_choice = sum(count for (old, _), count in moves.items() if old in cards)
+        gpus = self._assignment.gpus
+        by_choice = sum(count for (old, _), count in moves.items() if old in gpus)
         if by_choice:
             self._say(f"Cases moved for balance, each to be measured anew: {by_choice}")
         for (old, new), count in moves.items():
-            if old and old not in cards:
+            if old and old not in gpus:
                 self._say(f"Cases moved from {old} to {new}: {count}")
-        if moves and (idle := sum(not self._plan.next_for(card) for card in cards)):
+        if moves and (idle := sum(not self._plan.next_for(gpu) for gpu in gpus)):
             self._say(
-                f"Idle GPUs: {idle} of {len(cards)}, as a case stays with its "
+                f"Idle GPUs: {idle} of {len(gpus)}, as a case stays with its "
                 "baseline, and on the GPU of its earlier results"
             )
 
-    def _take(self, card: str, request: Measure, answer: object) -> None:
+    def _take(self, gpu: str, request: Measure, answer: object) -> None:
         slots = [(commit, request.env_name) for commit in request.commits]
         if isinstance(answer, Done):
             self._store_proofs(answer.proofs)
             for commit, measured in answer.measured.items():
                 results = {name: (one, one.duration_s) for name, one in measured.items()}
                 duration_s = answer.duration_s / len(answer.measured)
-                self._finish(card, (commit, request.env_name), results, duration_s)
+                self._finish(gpu, (commit, request.env_name), results, duration_s)
         elif len(slots) > 1:  # one by one, they show which is at fault
             self._runs |= {slot: [slot] for slot in slots}
         else:
-            self._take_trouble(card, slots[0], [case.name for case in request.cases], answer)
+            self._take_failure(gpu, slots[0], [case.name for case in request.cases], answer)
 
-    def _take_trouble(self, card: str, slot: Slot, names: Sequence[str], answer: object) -> None:
+    def _take_failure(self, gpu: str, slot: Slot, names: Sequence[str], answer: object) -> None:
         number = self._numbers[slot]
         if isinstance(answer, Lost):
             self._losses.update((number, name) for name in names)
             if max(self._losses[number, name] for name in names) < _MOST_LOSSES:
                 return
-            answer = Trouble(f"{_MOST_LOSSES} workers were lost while measuring it")
-        assert isinstance(answer, Trouble)
-        self._say(f"commit {slot[0][:8]}: not measured on {card}: {answer.why}")
+            answer = Failure(f"{_MOST_LOSSES} workers were lost while measuring it")
+        assert isinstance(answer, Failure)
+        self._say(f"commit {slot[0][:8]}: not measured on {gpu}: {answer.why}")
         self._outcome.unmeasured.add(slot[0])
-        self._finish(card, slot, dict.fromkeys(names, (None, 0)), 0)
+        self._finish(gpu, slot, dict.fromkeys(names, (None, 0)), 0)
 
     def _finish(
         self,
-        card: str,
+        gpu: str,
         slot: Slot,
         results: Mapping[str, tuple[Measured | None, float]],
         duration_s: float,
     ) -> None:
-        for number, ready in self._plan.finish(card, self._numbers[slot], results, duration_s):
+        for number, ready in self._plan.finish(gpu, self._numbers[slot], results, duration_s):
             self._unsaved.setdefault(number, {}).update({n: m for n, m in ready.items() if m})
 
     def _save(self, most: int) -> None:

@@ -33,8 +33,8 @@ class Agent:
     It is the result of a task. Dask drops it when the client goes, which ends the process.
     """
 
-    def __init__(self, sweep: str, shipment: bytes, environ: Mapping[str, str]) -> None:
-        self.sweep, self._shipment, self._environ = sweep, shipment, environ
+    def __init__(self, sweep: str, bundle: bytes, environ: Mapping[str, str]) -> None:
+        self.sweep, self._bundle, self._environ = sweep, bundle, environ
         self._is_dismissed = False
         self._start()
         _agents.add(self)
@@ -77,7 +77,7 @@ class Agent:
             )
         self._stop = weakref.finalize(self, _stop, process, scratch)
         with contextlib.suppress(ConnectionError):  # the first request finds out why
-            self._connection.send_bytes(self._shipment)
+            self._connection.send_bytes(self._bundle)
 
     def __reduce__(self) -> Any:
         """Pickle as nothing.

@@ -17,7 +17,7 @@ class Describe:
 
 
 @dataclass(frozen=True)
-class Station:
+class WorkerInfo:
     """A worker's hardware and environments, as the answer to Describe."""
 
     context: Context
@@ -61,7 +61,7 @@ class Prove:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Failure:
     """The request could not be met, though the worker lives."""
 
     why: str

@@ -20,15 +20,15 @@ from crucible_timer.store.confirmations import append_confirmations
 from crucible_timer.store.unfinished import note_unfinished
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Entry
+from crucible_timer.sweep.already_stored import AlreadyStored
+from crucible_timer.sweep.assignment import GpuAssignment
+from crucible_timer.sweep.bundle import Opener, has_submodules, pack_project
 from crucible_timer.sweep.cluster import open_cluster
 from crucible_timer.sweep.commit_order import in_runs, select_commits
 from crucible_timer.sweep.dispatch import Dispatcher, Slot, SweepOutcome
-from crucible_timer.sweep.earlier import AlreadyStored
 from crucible_timer.sweep.plan import Schedule
-from crucible_timer.sweep.requests import Discover, Lost, Prove, Station, Trouble
-from crucible_timer.sweep.roster import Roster
-from crucible_timer.sweep.shipment import Opener, has_submodules, pack_project
-from crucible_timer.sweep.workers import Crew
+from crucible_timer.sweep.requests import Discover, Failure, Lost, Prove, WorkerInfo
+from crucible_timer.sweep.workers import WorkerPool
 from crucible_timer.workflows.confirm import Attempt, ClaimedStep, CommitPair, untried_claims
 from crucible_timer.workflows.projects.project import Project
 
@@ -63,36 +63,36 @@ def sweep(
             raise CrucibleError(f"{spec!r} holds no commit; write the older end first, as in A..B")
         if has_submodules(project.repo, commits):
             say("Submodules are not sent: each worker fetches them from the URLs in .gitmodules")
-        shipment = pickle.dumps(pack_project(open_project, project, commits))
+        bundle = pickle.dumps(pack_project(open_project, project, commits))
         with (
             open_cluster(scheduler) as cluster,
-            contextlib.closing(Crew(cluster, shipment, machine, say)) as crew,
+            contextlib.closing(WorkerPool(cluster, bundle, machine, say)) as pool,
         ):
-            roster = Roster(crew, patience_s, say)
-            station = roster.assemble(lambda station: _preference(project, station, machine))
-            selection = Selection.matching(_discover(roster, commits), patterns)
+            assignment = GpuAssignment(pool, patience_s, say)
+            info = assignment.assemble(lambda info: _preference(project, info, machine))
+            selection = Selection.matching(_discover(assignment, commits), patterns)
             project.save_catalog(selection.entries.values())
-            return _measure(project, roster, station, selection, commits, say)
+            return _measure(project, assignment, info, selection, commits, say)
 
 
-def _preference(project: Project, station: Station, machine: str | None) -> int:
+def _preference(project: Project, info: WorkerInfo, machine: str | None) -> int:
     """Rank a worker: first the model that --machine names, then one that has a history."""
-    path = project.results_dir / station.machine["machine"] / "machine.json"
+    path = project.results_dir / info.machine["machine"] / "machine.json"
     stored = read_json(path) if path.exists() else None
-    has_history = isinstance(stored, dict) and stored.get("gpu") == station.machine.get("gpu")
-    return 2 if station.hardware == machine else int(has_history)
+    has_history = isinstance(stored, dict) and stored.get("gpu") == info.machine.get("gpu")
+    return 2 if info.hardware == machine else int(has_history)
 
 
-def _discover(roster: Roster, commits: Sequence[str]) -> list[Entry]:
+def _discover(assignment: GpuAssignment, commits: Sequence[str]) -> list[Entry]:
     for _ in range(_DISCOVERY_ATTEMPTS):
-        while not roster.cards:
-            roster.poll()
-        roster.crew.ask(next(iter(roster.cards.values())), Discover(tuple(commits)))
-        while not (replies := roster.poll()):
+        while not assignment.gpus:
+            assignment.poll()
+        assignment.pool.ask(next(iter(assignment.gpus.values())), Discover(tuple(commits)))
+        while not (replies := assignment.poll()):
             pass
-        ((member, _, answer),) = replies
-        if isinstance(answer, Trouble):
-            raise CrucibleError(f"on the worker {member.address}: {answer.why}")
+        ((worker, _, answer),) = replies
+        if isinstance(answer, Failure):
+            raise CrucibleError(f"on the worker {worker.address}: {answer.why}")
         if isinstance(answer, list):
             return answer
     raise CrucibleError(
@@ -103,8 +103,8 @@ def _discover(roster: Roster, commits: Sequence[str]) -> list[Entry]:
 
 def _measure(
     project: Project,
-    roster: Roster,
-    station: Station,
+    assignment: GpuAssignment,
+    info: WorkerInfo,
     selection: Selection,
     commits: Sequence[str],
     say: Callable[[str], None],
@@ -115,34 +115,34 @@ def _measure(
     if not cases:
         say("Nothing was measured: no benchmark with a clock is selected")
         return Exit.NOTHING_MEASURED
-    environments = {env.name: env for env in station.environments}
+    environments = {env.name: env for env in info.environments}
     runs = [[(one, name) for one in run] for run in in_runs(commits) for name in environments]
     slots = [slot for run in runs for slot in run]
-    plan = Schedule(AlreadyStored(project.results_dir, station, cases, slots).shares())
-    missing = sum(bits.bit_count() for share in plan.shares for bits in share.missing.values())
+    plan = Schedule(AlreadyStored(project.results_dir, info, cases, slots).groups())
+    missing = sum(bits.bit_count() for group in plan.groups for bits in group.missing.values())
     say(
-        f"Machine {station.machine['machine']}. Cards: {len(roster.cards)}. Cases: {len(cases)}. "
+        f"Machine {info.machine['machine']}. GPUs: {len(assignment.gpus)}. Cases: {len(cases)}. "
         f"Commits: {len(commits)}. Results stored already: {len(cases) * len(slots) - missing}"
     )
 
     def store(slot: Slot, measured: Mapping[str, Measured]) -> None:
-        project.store(station.machine, environments[slot[1]], slot[0], selection.entries, measured)
+        project.store(info.machine, environments[slot[1]], slot[0], selection.entries, measured)
 
     due = plan.unstored
     note_unfinished(
         project.results_dir, [commit for at, (commit, _) in enumerate(slots) if due >> at & 1]
     )
-    machine_dir = project.results_dir / station.machine["machine"]
+    machine_dir = project.results_dir / info.machine["machine"]
     store_proofs = functools.partial(append_confirmations, machine_dir)
-    outcome = Dispatcher(roster, plan, runs, cases, store, store_proofs, say).run()
-    _prove(roster, untried_claims(project.config, machine_dir, environments, cases), cases, say)
+    outcome = Dispatcher(assignment, plan, runs, cases, store, store_proofs, say).run()
+    _prove(assignment, untried_claims(project.config, machine_dir, environments, cases), cases, say)
     if not outcome.unmeasured:
         note_unfinished(project.results_dir, (), ended=commits)
     return _conclude(outcome, project.results_dir, say)
 
 
 def _prove(
-    roster: Roster,
+    assignment: GpuAssignment,
     claims: Mapping[CommitPair, Sequence[ClaimedStep]],
     cases: Sequence[Case],
     say: Callable[[str], None],
@@ -153,18 +153,18 @@ def _prove(
     """
     waiting, awaited = list(claims), len(claims)
     while awaited:
-        for member in roster.cards.values():
-            if waiting and not member.request:
+        for worker in assignment.gpus.values():
+            if waiting and not worker.request:
                 pair = waiting.pop()
-                roster.crew.ask(member, Prove(pair, claims[pair], cases))
-        for _, request, answer in roster.poll():
+                assignment.pool.ask(worker, Prove(pair, claims[pair], cases))
+        for _, request, answer in assignment.poll():
             if not isinstance(request, Prove):  # of cases that have since moved to another GPU
                 continue
             awaited -= 1
             if isinstance(answer, Attempt):
                 answer.store()
                 say(answer.summary())
-            elif isinstance(answer, Trouble | Lost):
+            elif isinstance(answer, Failure | Lost):
                 say(f"{request.pair} is unproven: {answer.why}")
 
 

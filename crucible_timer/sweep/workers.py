@@ -15,7 +15,7 @@ from typing import Any
 from crucible_timer.errors import CrucibleError
 from crucible_timer.sweep.cluster import Cluster
 from crucible_timer.sweep.handle import Agent, dismiss
-from crucible_timer.sweep.requests import Describe, Lost, Request, Station, Trouble
+from crucible_timer.sweep.requests import Describe, Failure, Lost, Request, WorkerInfo
 
 _DISTRIBUTION = "crucible-timer"
 _SCHEDULER_TIMEOUT_S = 60
@@ -23,75 +23,75 @@ _ATTEMPTS = 3
 
 
 @dataclass(eq=False)
-class Member:
+class DaskWorker:
     address: str
     agent: Any = None  # a Dask future
-    station: Station | None = None
+    info: WorkerInfo | None = None
     request: Request | None = None
     answer: concurrent.futures.Future[Any] | None = None
 
     @property
-    def card(self) -> str:
+    def gpu(self) -> str:
         """Its GPU's id. Without a GPU, each worker counts as a GPU of its own."""
-        assert self.station
-        return self.station.context.card or self.address
+        assert self.info
+        return self.info.context.card or self.address
 
 
-Reply = tuple[Member, Request, object]
+Reply = tuple[DaskWorker, Request, object]
 
 
-class Crew:
+class WorkerPool:
     """The cluster's workers, each with its agent.
 
     Tasks name only the standard library, so the scheduler needs no crucible-timer.
     """
 
     def __init__(
-        self, cluster: Cluster, shipment: bytes, machine: str | None, say: Callable[[str], None]
+        self, cluster: Cluster, bundle: bytes, machine: str | None, say: Callable[[str], None]
     ) -> None:
         self._cluster, self._client, self._say = cluster, cluster.client, say
         self.is_local: bool = cluster.is_local
         self._describe = Describe(machine, cluster.is_local)
         self._sweep = secrets.token_hex(8)
-        self._shipment = self._client.submit(bytes, shipment, key=f"project-{self._sweep}")
+        self._bundle = self._client.submit(bytes, bundle, key=f"project-{self._sweep}")
         self._lost: set[str] = set()  # which the scheduler may still list for a while
-        self.members: dict[str, Member] = {}
+        self.workers: dict[str, DaskWorker] = {}
         self.refused: dict[str, str] = {}  # why, by address
 
     @property
-    def ready(self) -> list[Member]:
-        return [member for member in self.members.values() if member.station]
+    def ready(self) -> list[DaskWorker]:
+        return [worker for worker in self.workers.values() if worker.info]
 
-    def ask(self, member: Member, request: Request) -> None:
-        member.request = request
-        self._await(member, operator.methodcaller("ask", pickle.dumps(request)), member.agent)
+    def ask(self, worker: DaskWorker, request: Request) -> None:
+        worker.request = request
+        self._await(worker, operator.methodcaller("ask", pickle.dumps(request)), worker.agent)
 
-    def refuse(self, member: Member, why: str) -> None:
-        self._say(f"Leaving out the worker {member.address}: {why}")
-        self.refused[member.address] = why
-        self.members.pop(member.address, None)
-        member.agent = None
+    def refuse(self, worker: DaskWorker, why: str) -> None:
+        self._say(f"Leaving out the worker {worker.address}: {why}")
+        self.refused[worker.address] = why
+        self.workers.pop(worker.address, None)
+        worker.agent = None
 
     def poll(self, timeout_s: float) -> list[Reply]:
         """Collect the answers that have come, after waiting that long at most for the first."""
         present = self._addresses()
         self._lost &= present
-        for address in sorted(present - self._lost - self.members.keys() - self.refused.keys()):
-            self.members[address] = Member(address)
-            self._await(self.members[address], importlib.metadata.version, _DISTRIBUTION)
+        for address in sorted(present - self._lost - self.workers.keys() - self.refused.keys()):
+            self.workers[address] = DaskWorker(address)
+            self._await(self.workers[address], importlib.metadata.version, _DISTRIBUTION)
         # One that never ends, since waiting on none would return at once.
         awaited = [concurrent.futures.Future[Any]()]
-        awaited += [member.answer for member in self.members.values() if member.answer]
+        awaited += [worker.answer for worker in self.workers.values() if worker.answer]
         concurrent.futures.wait(awaited, timeout_s, concurrent.futures.FIRST_COMPLETED)
         replies: list[Reply] = []
-        for member in list(self.members.values()):
-            request, answer = member.request, self._take_answer(member, present)
+        for worker in list(self.workers.values()):
+            request, answer = worker.request, self._take_answer(worker, present)
             if isinstance(answer, Lost):
-                self._lose(member, answer.why)
-            elif answer is not None and not member.station:
-                self._enlist(member, answer)
+                self._lose(worker, answer.why)
+            elif answer is not None and not worker.info:
+                self._admit(worker, answer)
             if answer is not None and request and not isinstance(request, Describe):
-                replies.append((member, request, answer))
+                replies.append((worker, request, answer))
         return replies
 
     def close(self) -> None:
@@ -116,13 +116,13 @@ class Crew:
                 "again, and run the same command to go on"
             ) from error
 
-    def _submit(self, member: Member, function: Any, *arguments: Any) -> Any:
+    def _submit(self, worker: DaskWorker, function: Any, *arguments: Any) -> Any:
         key = f"crucible-{secrets.token_hex(16)}"
         return self._client.submit(
-            function, *arguments, key=key, workers=[member.address], retries=_ATTEMPTS - 1
+            function, *arguments, key=key, workers=[worker.address], retries=_ATTEMPTS - 1
         )
 
-    def _await(self, member: Member, function: Any, *arguments: Any) -> None:
+    def _await(self, worker: DaskWorker, function: Any, *arguments: Any) -> None:
         """Submit a task, and await its answer on the client's own loop.
 
         Waiting here would never end if the worker died.
@@ -134,44 +134,44 @@ class Crew:
             except importlib.metadata.PackageNotFoundError:
                 return "not installed"
             except ChildProcessError as error:
-                return Trouble(f"the measuring process ended {_ATTEMPTS} times\n{error}".strip())
+                return Failure(f"the measuring process ended {_ATTEMPTS} times\n{error}".strip())
             except Exception as error:
                 return Lost(f"{type(error).__name__}: {error}")
 
-        fetching = fetch(self._submit(member, function, *arguments))
-        member.answer = asyncio.run_coroutine_threadsafe(fetching, self._client.loop.asyncio_loop)
+        fetching = fetch(self._submit(worker, function, *arguments))
+        worker.answer = asyncio.run_coroutine_threadsafe(fetching, self._client.loop.asyncio_loop)
 
-    def _take_answer(self, member: Member, present: set[str]) -> object:
-        awaited = member.answer
+    def _take_answer(self, worker: DaskWorker, present: set[str]) -> object:
+        awaited = worker.answer
         if not awaited or not awaited.done():
-            return None if member.address in present else Lost("it left the cluster")
-        member.answer = member.request = None
+            return None if worker.address in present else Lost("it left the cluster")
+        worker.answer = worker.request = None
         answer = Lost("Dask cancelled its task") if awaited.cancelled() else awaited.result()
         return pickle.loads(answer) if isinstance(answer, bytes) else answer
 
-    def _enlist(self, member: Member, answer: object) -> None:
+    def _admit(self, worker: DaskWorker, answer: object) -> None:
         version = importlib.metadata.version(_DISTRIBUTION)
-        if isinstance(answer, Station):
-            member.station = answer
-        elif isinstance(answer, Trouble):
-            self.refuse(member, answer.why)
+        if isinstance(answer, WorkerInfo):
+            worker.info = answer
+        elif isinstance(answer, Failure):
+            self.refuse(worker, answer.why)
         elif answer != version:
             self.refuse(
-                member,
+                worker,
                 f"its {_DISTRIBUTION} is {answer}; install {version} there, with the extra "
                 "[cluster], and start it again",
             )
         else:
-            start = self._submit(member, pkgutil.resolve_name, f"{Agent.__module__}:Agent")
-            environ = self._cluster.environs.get(member.address, {})
-            arguments = start, self._sweep, self._shipment, environ
-            member.agent = self._submit(member, operator.call, *arguments)
-            self.ask(member, self._describe)
+            start = self._submit(worker, pkgutil.resolve_name, f"{Agent.__module__}:Agent")
+            environ = self._cluster.environs.get(worker.address, {})
+            arguments = start, self._sweep, self._bundle, environ
+            worker.agent = self._submit(worker, operator.call, *arguments)
+            self.ask(worker, self._describe)
 
-    def _lose(self, member: Member, why: str) -> None:
-        if member.answer:
-            member.answer.cancel()
-        member.agent = None
-        del self.members[member.address]
-        self._lost.add(member.address)
-        self._say(f"Lost the worker {member.address}: {why}")
+    def _lose(self, worker: DaskWorker, why: str) -> None:
+        if worker.answer:
+            worker.answer.cancel()
+        worker.agent = None
+        del self.workers[worker.address]
+        self._lost.add(worker.address)
+        self._say(f"Lost the worker {worker.address}: {why}")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crucible_timer.sweep.commit_order import coarse_to_fine, in_runs
-from crucible_timer.sweep.plan import Schedule, Share
+from crucible_timer.sweep.plan import CaseGroup, Schedule
 from measurements.sweep_scaling import Costs, simulate
 
 
@@ -30,9 +30,9 @@ def test_both_ends_come_first_and_then_the_middle():
     assert [run[0] for run in in_runs(range(26))] == [0, 25, 9, 1, 17]
 
 
-def play(costs_s, slots, cards_at, homes=(), after_each_step=lambda stored: None):
+def play(costs_s, slots, cards_at, earlier_gpus=(), after_each_step=lambda stored: None):
     """Each step, every GPU that `cards_at(step)` names does one job. Returns who stored what."""
-    plan = Schedule(Share({name: (1 << slots) - 1}, homes) for name in costs_s)
+    plan = Schedule(CaseGroup({name: (1 << slots) - 1}, earlier_gpus) for name in costs_s)
     stored = {name: {} for name in costs_s}
     for step in range(10 * slots + 100):
         plan.use(cards_at(step))

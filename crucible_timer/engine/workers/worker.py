@@ -244,7 +244,7 @@ class _Visitor:
         self.send(Loaded(frozenset()))
         with generators_kept():  # Python seeds its own anew in a fork
             self._host, _ = serve_forks(self._host)
-        redirects.part_from_parent()
+        redirects.separate_from_parent()
         self._pid, self._modules = os.getpid(), set(sys.modules)
 
 

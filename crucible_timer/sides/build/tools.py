@@ -35,7 +35,7 @@ def name_of(text: str) -> str:
         raise BuildError(f"the build failed: {text!r} is not a requirement") from error
 
 
-def lacking(host: Host, requirements: Iterable[str]) -> list[str]:
+def missing_from(host: Host, requirements: Iterable[str]) -> list[str]:
     def is_lacking(text: str) -> bool:
         is_fixed = (name := name_of(text)) in _ONLY_THE_HOST_S and host.version_of(name)
         return not (is_fixed or host.meets_in_full(text))
@@ -43,7 +43,7 @@ def lacking(host: Host, requirements: Iterable[str]) -> list[str]:
     return sorted(filter(is_lacking, set(requirements)))
 
 
-def supply(venv: Venv, missing: list[str], timeout_s: float) -> Path:
+def install_missing(venv: Venv, missing: list[str], timeout_s: float) -> Path:
     """Install the missing requirements, once. Returns a folder for PYTHONPATH."""
     # The folder holds only what the host lacked when it was made.
     key = hashed(missing, sorted(venv.host.packages.items()))

@@ -14,7 +14,12 @@ from crucible_timer.files import temporary_folder
 from crucible_timer.packaged import read_pyproject
 from crucible_timer.processes import run_tied
 from crucible_timer.sides.build.recipe import Recipe
-from crucible_timer.sides.build.tools import declared_requirements, lacking, name_of, supply
+from crucible_timer.sides.build.tools import (
+    declared_requirements,
+    install_missing,
+    missing_from,
+    name_of,
+)
 from crucible_timer.sides.environments.venv import Venv
 from crucible_timer.sides.side import BuildError, BuildTimeoutError
 
@@ -31,7 +36,7 @@ def build_and_install(
     def environ_with(missing: list[str]) -> dict[str, str]:
         environ = venv.environ(_PIP_OFFLINE | dict(venv.build_variables)) | dict(variables)
         if missing:
-            tools = supply(venv, missing, recipe.timeout_s)
+            tools = install_missing(venv, missing, recipe.timeout_s)
             for name, first in (("PYTHONPATH", tools), ("PATH", tools / "bin")):
                 environ[name] = os.pathsep.join(filter(None, [str(first), environ.get(name)]))
         return environ
@@ -41,13 +46,13 @@ def build_and_install(
     except CrucibleError as error:
         raise BuildError(f"the build failed: {error}") from error
     # Many projects list wheel, which setuptools no longer needs. They should build offline.
-    missing = lacking(venv.host, (text for text in declared if name_of(text) != "wheel"))
+    missing = missing_from(venv.host, (text for text in declared if name_of(text) != "wheel"))
     environ = environ_with(missing)
     try:
         _build_and_install(recipe, environ, source, target)
     except BuildError:
         # Only now, because asking the backend runs setup.py once more.
-        all_missing = lacking(
+        all_missing = missing_from(
             venv.host, [*declared, *_backend_requirements(recipe, environ, source)]
         )
         if all_missing == missing:

@@ -10,7 +10,7 @@ from crucible_timer.sides.environments.host import distributions_in
 from crucible_timer.sides.environments.overlay import Overlay
 from crucible_timer.sides.environments.varied import VariedOverlay
 
-_NEAR_THE_CARD = re.compile("torch|triton|nvidia|cuda|cupy|jax")
+_GPU_PACKAGE = re.compile("torch|triton|nvidia|cuda|cupy|jax")
 
 
 def differences(sides: tuple[Overlay, Overlay], asked: tuple[Variation, Variation]) -> list[str]:
@@ -41,10 +41,10 @@ def _packages(sides: tuple[Overlay, Overlay], start: Path) -> dict[str, list[str
     asked = [name for side in sides if isinstance(side, VariedOverlay) for name in side.asked]
     layered = [name for side in sides for name in side.venv.layer.versions]
     # Two whole environments have many packages that only one has, and that nothing imports.
-    one_sided = filter(_NEAR_THE_CARD.search, base.keys() ^ head.keys())
+    one_sided = filter(_GPU_PACKAGE.search, base.keys() ^ head.keys())
     others = sorted({*(base.keys() & head.keys()), *layered, *one_sided})
     steps = {}
-    for name in (*asked, *sorted(others, key=lambda name: not _NEAR_THE_CARD.search(name))):
+    for name in (*asked, *sorted(others, key=lambda name: not _GPU_PACKAGE.search(name))):
         steps[name] = [one.get(name, "absent") for one in versions]
         if base.get(name) == head.get(name):  # it may be another build of that version
             sources = [side.venv.layer.sources.get(name) for side in sides]

@@ -16,10 +16,10 @@ class ExpectedPackage(NamedTuple):
     folder: str  # where they must come from; empty where the host meets the requirement
 
 
-def why_untrue(
-    claims: Sequence[ExpectedPackage], replaced_libraries: Collection[str]
+def find_mismatch(
+    expected_packages: Sequence[ExpectedPackage], replaced_libraries: Collection[str]
 ) -> str | None:
-    for name, version, modules, folder in claims:
+    for name, version, modules, folder in expected_packages:
         if (found := importlib.metadata.version(name)) != version:
             return f"it finds {name} {found} in place of {version}"
         for module in modules:

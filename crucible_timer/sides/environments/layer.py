@@ -30,7 +30,7 @@ class Layer:
     replaced_libraries: list[str] = field(default_factory=list)
 
 
-def fit_over(host: Host, packages: Path) -> Layer:
+def lay_over(host: Host, packages: Path) -> Layer:
     installed = distributions_in([packages])
     own = {name: files_of(found) for name, found in installed.items()}
     replaced, replaced_libraries = [], []

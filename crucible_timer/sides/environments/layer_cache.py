@@ -16,7 +16,7 @@ from crucible_timer.model.codec import decode, encode
 from crucible_timer.model.side import without_password
 from crucible_timer.sides.cache import FolderCache, hashed
 from crucible_timer.sides.environments.installer import Pip, PipError, index_name
-from crucible_timer.sides.environments.layer import Layer, fit_over
+from crucible_timer.sides.environments.layer import Layer, lay_over
 
 _URL = re.compile(r"[a-z][\w+]*:/\S+")
 _EXTRAS_OR_MARKER = re.compile(r"(\[[\w,. -]*\])?\s*(;.*)?$")
@@ -57,7 +57,7 @@ def _cached_layer(requirements: Sequence[str], named: str, pip: Pip, cache: Fold
             here = replace(pip, environ={**pip.environ, "TMPDIR": scratch})
             lacking = here.resolve(requirements) if chosen is None else chosen
             here.install(requirements, lacking, packages)
-        write_atomically(folder / _DESCRIPTION, encode(fit_over(pip.host, packages)).encode())
+        write_atomically(folder / _DESCRIPTION, encode(lay_over(pip.host, packages)).encode())
 
     return decode(read_json(cache.take(key, fill) / _DESCRIPTION), Layer)
 

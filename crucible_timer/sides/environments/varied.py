@@ -77,7 +77,7 @@ class VariedOverlay(Overlay):
     def __hash__(self) -> int:
         return hash(self.folder)
 
-    def claims(self) -> list[ExpectedPackage]:
+    def expected_packages(self) -> list[ExpectedPackage]:
         """List the packages that its workers must import."""
         layer, found = self.venv.layer, self.venv.host.distributions
         return [

@@ -86,7 +86,7 @@ class Venv:
         ours = str(self.folder / "bin"), *self.host.scripts
         return [*ours, *environ.get("PATH", os.defpath).split(os.pathsep)]
 
-    def told_to_the_guard(self) -> dict[str, Any]:
+    def _guard_settings(self) -> dict[str, Any]:
         tree, host = self.working_tree.resolve(), self.host
         others = (*host.site_dirs, *host.prefixes, *self.not_the_project)
         return {
@@ -105,7 +105,7 @@ class Venv:
             f"{tracer.MODULE}.py": Path(tracer.__file__).read_bytes() + b"start()\n",
             f"{tracer.MODULE}.pth": f"{trace}\n".encode(),
             f"{guard.MODULE}.py": Path(guard.__file__).read_bytes(),
-            guard.HOST_FILE: json.dumps(self.told_to_the_guard()).encode(),
+            guard.HOST_FILE: json.dumps(self._guard_settings()).encode(),
             f"{guard.MODULE}.pth": start.encode(),
         }
         for name, content in files.items():

@@ -18,7 +18,7 @@ from crucible_timer.sides.isolation.scratch import COMPILED_SUFFIXES, SOURCE_SUF
 
 LARGE_BYTES = 2**23
 # What runs and editors leave about. It is the project's only if it is tracked.
-LITTER = re.compile(
+STRAY_FILE = re.compile(
     r".*\.(log|pyc|prof|nsys-rep|ncu-rep|sw[op])|(.*/)?(nohup|slurm-[\d_]+)\.out|.*~", re.DOTALL
 )
 _TOOL_FOLDER = re.compile(r"__pycache__|node_modules|\.(git|asv|tox|nox|eggs)|.*\.egg-info")
@@ -94,7 +94,7 @@ def _add_untracked(
         state, name = entry[:2], prefix + entry[3:].removesuffix("/")
         if state not in ("??", "!!"):
             edited.add(name)
-        elif f"{name}/".startswith(ours) or LITTER.fullmatch(name):
+        elif f"{name}/".startswith(ours) or STRAY_FILE.fullmatch(name):
             continue
         elif state == "!!":
             _add_ignored(found, root, name, ours)

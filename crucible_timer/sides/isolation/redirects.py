@@ -42,10 +42,10 @@ def protect_users_files(*own: os.PathLike[str]) -> None:
     return begin([*map(os.fspath, own)], (), float("inf"), covers_data=True)
 
 
-def part_from_parent() -> None:
+def separate_from_parent() -> None:
     """Give a worker that was forked from another a scratch folder of its own."""
     if (loaded := sys.modules.get("_crucible_redirects")) and loaded.__name__ != __name__:
-        loaded.part_from_parent()
+        loaded.separate_from_parent()
     elif _scratch and _scratch.view:
         begin((), (), float("inf"), _scratch.view.settings["covers_data"])
 

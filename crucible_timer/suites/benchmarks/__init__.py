@@ -45,7 +45,7 @@ class BenchmarkSuite(Suite):
     def run(self, source: str, visitor: Visitor) -> Ending:
         self._find_helpers()
         wanted, only_module = visitor.wanted(), None
-        own_folder = Path.cwd() / f"crucible-case-{wanted.seat}"
+        own_folder = Path.cwd() / f"crucible-case-{wanted.slot}"
         for case in wanted.cases:
             module = loading.module_of(self.root, case)
             if only_module not in (None, module) or not visitor.is_fit_for(case):

@@ -88,9 +88,9 @@ class ScriptSuite(Suite):
         # A test's clocks and threads are seldom there to time anything.
         other = None if self.programs[source].is_pytest else OtherTiming(str(root))
         listener = CaseListener(visitor, self._notes(source), other)
-        death = run_program(self.programs[source], root, self.timers, listener)
+        crash = run_program(self.programs[source], root, self.timers, listener)
         times_more = bool(other and other.is_seen)
-        return Ending(death, listener.has_more, frozenset(own_timers.found), times_more=times_more)
+        return Ending(crash, listener.has_more, frozenset(own_timers.found), times_more=times_more)
 
     def why_absent(self, case: Case) -> str:
         program = self.programs[case.source]

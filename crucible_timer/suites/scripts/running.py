@@ -46,12 +46,12 @@ def run_program(
 
             with contextlib.chdir(root / program.folder):
                 return run_pytest(session, program.arguments)
-        death, calls = _run_script(session, program, timers), session.calls
-        if death and session.has_left_out:  # it may need what a call does, or a table
+        crash, calls = _run_script(session, program, timers), session.calls
+        if crash and session.has_left_out:  # it may need what a call does, or a table
             session.start(is_thorough=True)
             again = _run_script(session, program, timers)
-            return again if session.calls >= calls or not again else death
-        return death
+            return again if session.calls >= calls or not again else crash
+        return crash
     return None
 
 

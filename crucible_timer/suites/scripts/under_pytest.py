@@ -34,8 +34,8 @@ def run_pytest(session: Session, arguments: Sequence[str]) -> str | None:
     del os.environ[_MISMATCH]
     if session.ended:
         raise session.ended
-    if plugin.death or status in _FINE:
-        return plugin.death
+    if plugin.crash or status in _FINE:
+        return plugin.crash
     return f"pytest exited with status {int(status)}"
 
 
@@ -43,7 +43,7 @@ class _Plugin:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._parts: dict[str, CallName | None] = {}
-        self.death: str | None = None
+        self.crash: str | None = None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Any:
@@ -77,7 +77,7 @@ class _Plugin:
         self._session.begin(self._parts[item.nodeid])
 
     def pytest_runtest_logfinish(self) -> None:
-        if self._session.ended or self.death:
+        if self._session.ended or self.crash:
             pytest.exit("crucible-timer goes on in another process, if at all")
         self._session.begin(None)
 
@@ -85,9 +85,9 @@ class _Plugin:
         """Note a test's failure as a crash, unless the test times nothing."""
         part = self._session.part
         is_timing = not part or part.number or "benchmark" in getattr(node, "fixturenames", ())
-        if not self.death and (is_timing or self._session.listener.knows_its_cases()):
+        if not self.crash and (is_timing or self._session.listener.knows_its_cases()):
             error = call.excinfo.value
-            self.death = explain(error.__cause__ if not part and error.__cause__ else error)
+            self.crash = explain(error.__cause__ if not part and error.__cause__ else error)
 
 
 def _name(item: Any) -> tuple[str, list[str], list[str]]:

@@ -11,7 +11,7 @@ from crucible_timer.engine.workers.handles import WorkerLostError
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.side import Contrast, Variation, without_password
 from crucible_timer.sides.environments.contrast import differences
-from crucible_timer.sides.environments.import_check import why_untrue
+from crucible_timer.sides.environments.import_check import find_mismatch
 from crucible_timer.sides.environments.layer_cache import local_path
 from crucible_timer.sides.environments.overlay import Overlay
 from crucible_timer.sides.environments.varied import VariedOverlay, interpreter_of
@@ -75,12 +75,14 @@ def verify_imports(engine: Engine, side: Side) -> None:
         provided = side.install().provides
     except BuildError as error:
         raise CrucibleError(f"{side} cannot be built in its environment: {error}") from error
-    claims, libraries = varied.claims(), varied.venv.layer.replaced_libraries
-    if own := [claim.name for claim in claims if provided.intersection(claim.modules)]:
+    expected_packages, libraries = varied.expected_packages(), varied.venv.layer.replaced_libraries
+    if own := [claim.name for claim in expected_packages if provided.intersection(claim.modules)]:
         why: str | None = f"{own[0]} is this project, which each side builds from its commit"
     else:
         try:
-            why, _ = engine.ask(side, functools.partial(why_untrue, claims, libraries))
+            why, _ = engine.ask(
+                side, functools.partial(find_mismatch, expected_packages, libraries)
+            )
         except WorkerLostError as lost:
             why = f"its import {lost}"
     if why:

@@ -17,7 +17,7 @@ Opener = Callable[[Path | None, Path | None], AbstractContextManager[Project]]
 
 
 @dataclass(frozen=True)
-class Shipment:
+class ProjectBundle:
     open_project: Opener
     # What a git bundle holds, and the shallow clone's boundary, for which a bundle has no place.
     pack: bytes
@@ -32,7 +32,7 @@ class Shipment:
     benchmark_files: Mapping[Path, tuple[bytes, int]]  # the content and the mode
 
 
-def pack_project(open_project: Opener, project: Project, commits: Sequence[str]) -> Shipment:
+def pack_project(open_project: Opener, project: Project, commits: Sequence[str]) -> ProjectBundle:
     repo = project.repo.resolve()
     head = find_commit(repo, "HEAD") or commits[0]
     tips = project.branch_tips()  # for where the suite cannot be imported at a commit
@@ -45,7 +45,7 @@ def pack_project(open_project: Opener, project: Project, commits: Sequence[str])
     if not (benchmarks.is_dir() or settings.programs):
         raise CrucibleError(f'{benchmarks}: no such folder; fix "benchmark_dir" in the config')
     outputs = {folder.resolve() for folder in project.output_dirs}
-    return Shipment(
+    return ProjectBundle(
         open_project=open_project,
         pack=git_bytes(
             repo, "pack-objects", "--revs", "--stdout", "--delta-base-offset", stdin=wanted
@@ -70,26 +70,26 @@ def has_submodules(repo: Path, commits: Sequence[str]) -> bool:
     return " blob " in git(repo, "cat-file", "--batch-check", stdin=asked)
 
 
-def unpack_project(shipment: Shipment, scratch: Path) -> Path:
+def unpack_project(bundle: ProjectBundle, scratch: Path) -> Path:
     """Make the repository, config and benchmarks in `scratch`, and return the config's path."""
     repo = scratch / "repo"
-    git(scratch, "init", f"--object-format={shipment.object_format}", repo.name)
-    if shipment.shallow:
-        (repo / ".git" / "shallow").write_bytes(shipment.shallow)
-    git_bytes(repo, "index-pack", "--stdin", stdin=shipment.pack)
-    create_refs(repo, shipment.refs)
+    git(scratch, "init", f"--object-format={bundle.object_format}", repo.name)
+    if bundle.shallow:
+        (repo / ".git" / "shallow").write_bytes(bundle.shallow)
+    git_bytes(repo, "index-pack", "--stdin", stdin=bundle.pack)
+    create_refs(repo, bundle.refs)
     # For the scripts and plugins that the config names.
-    git(repo, "checkout", "--detach", shipment.head, environ={"GIT_LFS_SKIP_SMUDGE": "1"})
-    benchmarks = _cleared(scratch, shipment.benchmark_dir)
+    git(repo, "checkout", "--detach", bundle.head, environ={"GIT_LFS_SKIP_SMUDGE": "1"})
+    benchmarks = _cleared(scratch, bundle.benchmark_dir)
     benchmarks.mkdir()
-    for name, (content, mode) in shipment.benchmark_files.items():
+    for name, (content, mode) in bundle.benchmark_files.items():
         (benchmarks / name).parent.mkdir(parents=True, exist_ok=True)
         (benchmarks / name).write_bytes(content)
         (benchmarks / name).chmod(mode)
     folders = {"repo": repo, "benchmark_dir": benchmarks}
     folders |= {f"{key}_dir": scratch / key for key in ("env", "results", "html")}
-    config = _cleared(scratch, shipment.config_path)
-    config.write_text(json.dumps({**shipment.config, **folders}, default=str))
+    config = _cleared(scratch, bundle.config_path)
+    config.write_text(json.dumps({**bundle.config, **folders}, default=str))
     return config
 
 

@@ -8,8 +8,8 @@ from crucible_timer.asv_plugin.opening import open_project
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import git
 from crucible_timer.sides.checkout import check_out
+from crucible_timer.sweep.bundle import has_submodules, pack_project, unpack_project
 from crucible_timer.sweep.commit_order import select_commits
-from crucible_timer.sweep.shipment import has_submodules, pack_project, unpack_project
 from tests.projects import Project
 
 

@@ -9,46 +9,46 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.store.runs import read_run, results_files
-from crucible_timer.sweep.plan import Share
-from crucible_timer.sweep.requests import Station
+from crucible_timer.sweep.plan import CaseGroup
+from crucible_timer.sweep.requests import WorkerInfo
 
 
 class AlreadyStored:
     def __init__(
         self,
         results_dir: Path,
-        station: Station,
+        info: WorkerInfo,
         cases: Sequence[Case],
         slots: Sequence[tuple[str, str]],
     ) -> None:
         """Read the machine's results. `slots` are pairs of a commit and an environment's name."""
         self._cases = cases
         self._missing = {case.name: (1 << len(slots)) - 1 for case in cases}
-        self._cards: dict[str, Counter[str]] = defaultdict(Counter)
+        self._gpus: dict[str, Counter[str]] = defaultdict(Counter)
         numbers = {slot: number for number, slot in enumerate(slots)}
-        for path in results_files(results_dir / station.machine["machine"]):
+        for path in results_files(results_dir / info.machine["machine"]):
             run = read_run(path, catalog={})
             number = numbers.get((run.commit, run.env_name))
             for case in cases:
                 result = run.cases.get(case.name)
                 if not result or not _counts(result, case):
                     continue
-                _refuse_another_model(result, station, path)
+                _refuse_another_model(result, info, path)
                 if number is not None:
                     self._missing[case.name] &= ~(1 << number)
                 if result.facts and result.facts.context.card and result.status is Status.OK:
-                    self._cards[case.name][result.facts.context.card] += 1
+                    self._gpus[case.name][result.facts.context.card] += 1
 
-    def shares(self) -> list[Share[Any]]:
+    def groups(self) -> list[CaseGroup[Any]]:
         together = defaultdict(list)
         for case in self._cases:
             together[case.baseline or case.name].append(case.name)
-        shares: list[Share[Any]] = []
+        groups: list[CaseGroup[Any]] = []
         for names in together.values():
-            cards = sum((self._cards[name] for name in names), Counter[str]())
+            gpus = sum((self._gpus[name] for name in names), Counter[str]())
             missing = {name: self._missing[name] for name in names}
-            shares.append(Share(missing, [card for card, _ in cards.most_common()]))
-        return shares
+            groups.append(CaseGroup(missing, [gpu for gpu, _ in gpus.most_common()]))
+        return groups
 
 
 def _counts(result: CaseResult, case: Case) -> bool:
@@ -62,9 +62,9 @@ def _counts(result: CaseResult, case: Case) -> bool:
     return not taken.quick and (taken.samples, taken.loops, taken.isolate) == wanted
 
 
-def _refuse_another_model(result: CaseResult, station: Station, path: Path) -> None:
+def _refuse_another_model(result: CaseResult, info: WorkerInfo, path: Path) -> None:
     if result.facts and result.status is Status.OK:
-        then, now = result.facts.context.gpu, station.context.gpu
+        then, now = result.facts.context.gpu, info.context.gpu
         if then != now:
             raise CrucibleError(
                 f"{path} was measured on {then or 'no GPU'}, and the workers have "
