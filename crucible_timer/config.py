@@ -262,7 +262,7 @@ def _refuse_unknown_keys(section: dict[str, Any], shape: Any, where: str) -> Non
     known = [field.name for field in fields(shape)]
     for key in section:
         if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
+            close = difflib.get_close_matches(key, known, n=1, cutoff=0.7)
             hint = f"did you mean {close[0]}? " if close else ""
             raise CrucibleError(
                 f"{where}: unknown key {key!r:.60}; {hint}The keys are {', '.join(known)}"
