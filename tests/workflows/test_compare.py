@@ -1,5 +1,6 @@
 """`crucible-timer compare`, `asv compare` and `asv continuous`."""
 
+import functools
 import inspect
 import json
 import shutil
@@ -183,7 +184,10 @@ def test_the_seams_in_asv_are_where_we_expect_them():
     assert list(table)[:3] == ["conf", "hash_1", "hash_2"]
     ours = {"resultset_1", "resultset_2", "machine", "env_names", "commit_names"}
     assert ours | set(continuous._TABLE_OPTIONS) <= table.keys()
-    run = inspect.signature(Run.run).parameters
+    stock_run = Run.run
+    while isinstance(stock_run, functools.partial):  # an earlier test has installed the plugin
+        stock_run = stock_run.args[0]
+    run = inspect.signature(stock_run).parameters
     assert {"range_spec", "bench", "_returns", *continuous._RUN_OPTIONS} <= run.keys()
     assert issubclass(util.ProcessError, subprocess.CalledProcessError)
 
