@@ -34,9 +34,9 @@ class Output:
         """Return the end of what was printed since the last call. The child must be idle."""
         # More is read than is kept, so that the cut cannot leave a part of a secret.
         self.file.seek(max(0, self.file.seek(0, os.SEEK_END) - 2 * _KEPT_OUTPUT_BYTES))
-        text = redact(self.file.read().decode(errors="replace"))[-_KEPT_OUTPUT_BYTES:]
+        text = self.file.read().decode(errors="replace")
         self.file.truncate(self.file.seek(0))
-        return text.strip()
+        return text and redact(text)[-_KEPT_OUTPUT_BYTES:].strip()
 
 
 def free_host_bytes() -> int:

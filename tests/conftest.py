@@ -47,6 +47,9 @@ def private_home(tmp_path_factory):
         patch.setenv("CRUCIBLE_LOCK_DIR", str(home / "locks"))
         patch.setenv("CRUCIBLE_TRACEBACK", "1")
         patch.setenv("PIP_NO_INDEX", "1")
+        # With pympler, asv_runner would bring NumPy into each of several hundred servers.
+        (hidden := tmp_path_factory.mktemp("hidden")).joinpath("pympler.py").touch()
+        patch.setenv("ASV_PYTHONPATH", str(hidden))
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")

@@ -64,7 +64,8 @@ class Engine:
         if key not in self._servers:
             libraries = guess_libraries(self.sources(), self.config.settings.clock)
             environ = {**_DEFAULT_VARIABLES, **interpreter.environ, **self._variables()}
-            self._servers[key] = Server(replace(interpreter, environ=environ), libraries)
+            suites = [type(suite).__module__ for suite in self.suites.values()]
+            self._servers[key] = Server(replace(interpreter, environ=environ), libraries, suites)
             # While any process has the driver started, each worker starts it several times sooner.
             threading.Thread(target=driver.has_gpu).start()
         return self._servers[key]

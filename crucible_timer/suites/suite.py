@@ -7,20 +7,21 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from crucible_timer import suites
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import ABSENT
 from crucible_timer.model.round import Note
-from crucible_timer.timing.workload import Workload
+from crucible_timer.timing.workload import NoGpuError, Workload
 
 if TYPE_CHECKING:
     from crucible_timer.config import Config
 
 # A benchmark as benchmarks.json describes it.
 Entry = dict[str, Any]
+Skips = tuple[type[Exception], ...]
 
 
 class WrongAnswerError(CrucibleError):
@@ -93,6 +94,8 @@ class Visitor(Protocol):
 
 class Suite(ABC):
     """One source of cases. It travels to the workers pickled."""
+
+    skips: ClassVar[Skips] = (NoGpuError,)  # the errors by which a case declines to run
 
     @abstractmethod
     def list_benchmarks(self) -> list[Entry]:

@@ -1,5 +1,6 @@
 """Run as a script by an environment's Python, where crucible_timer need not be installed."""
 
+import gc
 import importlib.util
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ def _import_this_package() -> None:
 if __name__ == "__main__":
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Benchmarks with a clock need an environment with Python 3.11 or later.")
+    gc.disable()  # until `preload` is done
     _import_this_package()
     from crucible_timer.engine.workers.server import serve
 

@@ -88,10 +88,12 @@ class Worker:
 
 
 class Server:
-    """An environment's server. It starts importing at once."""
+    """An environment's server. It starts to import `libraries` and our `suites` at once."""
 
-    def __init__(self, interpreter: Interpreter, libraries: Sequence[str]) -> None:
-        self.interpreter = interpreter
+    def __init__(
+        self, interpreter: Interpreter, libraries: Sequence[str], suites: Sequence[str] = ()
+    ) -> None:
+        self.interpreter, self._suites = interpreter, suites
         self.context: Context | None = None
         self._libraries, self._learnt = list(libraries), dict[str, None]()
         self._is_learning = True
@@ -128,7 +130,7 @@ class Server:
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
-                [python, "-P", _BOOT_SCRIPT, str(theirs.fileno()), *self._libraries],
+                [python, "-P", _BOOT_SCRIPT, str(theirs.fileno()), *self._suites, *self._libraries],
                 env={**environ, **seed},
                 cwd=self._held.enter_context(temporary_folder()),
                 pass_fds=[theirs.fileno()],

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import inspect
 import os
@@ -19,6 +20,7 @@ _SHARED = (
     *("torch", "triton", "numpy", "scipy", "sympy", "pandas", "matplotlib", "einops"),
     *("transformers", "accelerate", "diffusers", "pytest", "_pytest"),
 )
+_SIGNS = {"torch": b"torch", "triton": b"triton", "numpy": b"numpy|crucible_timer"}
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _OURS = re.compile(r"PWD|TMPDIR|CRUCIBLE_\w+|PYTEST_\w+|PY_IGNORE_IMPORTMISMATCH")
 _CUDA_SUCCESS = 0
@@ -37,8 +39,8 @@ def guess_libraries(sources: Iterable[Path], default_clock: str | None) -> tuple
     uses_gpu_clock = default_clock not in (None, "host") or re.search(
         rb"""clock\b[^\n]*['"](cuda|cupti|auto)['"]""", text
     )
-    modules = ["torch"] if uses_gpu_clock or b"torch" in text else []
-    return (*modules, "triton") if b"triton" in text else tuple(modules)
+    named = [name for name, sign in _SIGNS.items() if re.search(sign, text)]
+    return tuple(dict.fromkeys(["torch", *named] if uses_gpu_clock else named))
 
 
 def shared_modules(names: Iterable[str]) -> tuple[str, ...]:
@@ -55,12 +57,15 @@ def variables_that_matter() -> dict[str, str]:
 
 
 def preload(modules: Iterable[str]) -> None:
+    gc.disable()  # what is imported stays, so a search of it for garbage only takes time
     with leaving_cuda_unstarted():
         for name in modules:
             # A worker that needs the module meets the same error, and reports it for its case.
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
     do_what_each_worker_would()
+    gc.freeze()
+    gc.enable()
 
 
 @contextlib.contextmanager

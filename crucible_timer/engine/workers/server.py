@@ -7,9 +7,7 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-import crucible_timer.engine.workers.worker
-import crucible_timer.suites.benchmarks
-import crucible_timer.suites.scripts  # noqa: F401  (imported here so that no worker has to)
+import crucible_timer.engine.workers.worker  # noqa: F401  (imported here so that no worker has to)
 from crucible_timer.engine.workers.forks import flush_output, serve_forks
 from crucible_timer.engine.workers.imports import preload
 from crucible_timer.engine.workers.messages import OUR_HASH_SEED
@@ -17,11 +15,11 @@ from crucible_timer.model.side import Site
 from crucible_timer.timing import source_lines
 
 
-def serve(descriptor: int, libraries: list[str]) -> NoReturn:
+def serve(descriptor: int, modules: list[str]) -> NoReturn:
     os.set_inheritable(descriptor, False)
     if os.environ.pop(OUR_HASH_SEED, None):
         del os.environ["PYTHONHASHSEED"]
-    preload(libraries)
+    preload(modules)
     host, request = serve_forks(Connection(descriptor))
     status = 1
     try:

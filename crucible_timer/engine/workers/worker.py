@@ -32,8 +32,7 @@ from crucible_timer.model.result import Status
 from crucible_timer.redaction import redact
 from crucible_timer.sides.environments import guard
 from crucible_timer.sides.isolation import redirects
-from crucible_timer.suites.benchmarks import SKIPS
-from crucible_timer.suites.suite import Entry, Ready, Suite, Wanted, WrongAnswerError
+from crucible_timer.suites.suite import Entry, Ready, Skips, Suite, Wanted, WrongAnswerError
 from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing import sampler, tuning
 from crucible_timer.timing.clocks import fresh_process_for
@@ -69,7 +68,7 @@ def fill_cache(suite: Suite, case: Case, cache_dir: Path) -> Stopped | None:
         sampler.resolve_clock(case.method.clock)
         suite.fill_cache(case)
     except Exception as error:
-        return _stopped(error, "setup_cache")
+        return _stopped(error, suite.skips, "setup_cache")
     return None
 
 
@@ -123,6 +122,7 @@ class _Visitor:
         self._assignment: Assignment | None = None
         self._has_gpu = self.has_tuned = False
         self._last: Case | None = None
+        self._skips = Suite.skips
         self._modules, self._environ = set(sys.modules), imports.variables_that_matter()
         self._until_the_fork = contextlib.ExitStack()
         if is_server:
@@ -130,6 +130,7 @@ class _Visitor:
             self._until_the_fork.enter_context(imports.leaving_cuda_unstarted())
 
     def run(self, suite: Suite, source: str) -> None:
+        self._skips = suite.skips
         with contextlib.suppress(_FailedError):
             ending = suite.run(source, self)
             if self.is_the_worker():
@@ -180,7 +181,7 @@ class _Visitor:
             except BaseException as error:
                 with contextlib.suppress(BaseException):  # the first error is the one to report
                     visit.held.__exit__(type(error), error, error.__traceback__)
-                reply = _stopped(error)
+                reply = _stopped(error, self._skips)
             if isinstance(reply, Stopped) and reply.status is Status.FAILED:
                 self.send(reply)
                 raise _FailedError
@@ -253,8 +254,8 @@ def _refuse_working_tree_sources() -> None:
         loaded.watch_source_files()
 
 
-def _stopped(error: BaseException, stage: str = "") -> Stopped:
-    if isinstance(error, SKIPS):
+def _stopped(error: BaseException, skips: Skips, stage: str = "") -> Stopped:
+    if isinstance(error, skips):
         return Stopped(Status.SKIPPED, _as_text(str(error) or "the benchmark declined to run"))
     notes = getattr(error, "__notes__", []) if isinstance(error, WrongAnswerError) else []
     # A wrong answer that a second try does not repeat is still a wrong answer.

@@ -23,7 +23,6 @@ from crucible_timer.timing.workload import NoGpuError
 if TYPE_CHECKING:
     from crucible_timer.config import Config
 
-SKIPS = (SkipNotImplemented, NoGpuError)
 _ASV_BENCHMARK = re.compile(rb"^\s*def (time|timeraw|track|mem|peakmem)_", re.MULTILINE)
 _IMPORTING = "importing the benchmark's module (import kernels in setup instead)"
 
@@ -33,6 +32,8 @@ class BenchmarkSuite(Suite):
     root: Path
     default_clock: str | None
     helpers: HelperFinder | None
+
+    skips = (SkipNotImplemented, NoGpuError)
 
     def list_benchmarks(self) -> list[Entry]:
         self._find_helpers()
@@ -82,7 +83,7 @@ class BenchmarkSuite(Suite):
             for module in (self.root.name, loading.module_of(self.root, case)):
                 loading.import_module(self.root, module)
                 states.append(global_state())
-        except SKIPS:
+        except self.skips:
             raise
         except Exception as error:
             raise CrucibleError(f"{_IMPORTING} raised {explain(error)}") from None
