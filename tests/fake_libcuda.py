@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 
-def build_libcuda(folder, source):
+def build_libcuda(folder, source, *flags):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
-    command = ["cc", "-shared", "-fPIC", "-x", "c", "-o", folder / "libcuda.so.1", "-"]
+    command = ["cc", "-shared", "-fPIC", *flags, "-x", "c", "-o", folder / "libcuda.so.1", "-"]
     subprocess.run(command, input=source, text=True, check=True)
