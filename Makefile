@@ -13,13 +13,17 @@ TEST_TOOLS = hatchling hypothesis import-linter markdown-it-py pip playwright py
 
 QUICK_TESTS = $(addprefix tests/,engine comments stats store timing workflows/test_table.py workflows/test_check.py)
 
-.PHONY: demo test quick lint dist oldest
+.PHONY: demo test pytest quick lint dist oldest
 
 demo: $(VENV)/.installed
 	@$(BIN)/crucible-timer demo
 
+# Side by side, since mypy would leave a core idle.
+test: $(VENV)/.installed-dev
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
 # The tests start hundreds of Pythons, which would each compile the package where none may save it.
-test: lint
+pytest: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q crucible_timer
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
