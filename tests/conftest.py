@@ -41,7 +41,9 @@ def private_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("GITHUB_", "GITLAB_", "CI_", "GIT_", "CRUCIBLE_", "XDG_CACHE")):
+            if name.startswith(
+                ("MAKE", "GITHUB_", "GITLAB_", "CI_", "GIT_", "CRUCIBLE_", "XDG_CACHE")
+            ):
                 patch.delenv(name)
         patch.setenv("HOME", str(home))
         patch.setenv("CRUCIBLE_LOCK_DIR", str(home / "locks"))
@@ -54,3 +56,10 @@ def private_home(tmp_path_factory):
             patch.setenv(f"GIT_{role}_NAME", "test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
         yield home
+
+
+@pytest.fixture
+def one_plugin(monkeypatch):
+    """A pytest that the test starts loads only pytest-benchmark, as the others take a second."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_benchmark.plugin")

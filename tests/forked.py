@@ -19,7 +19,9 @@ _CONTEXT.set_forkserver_preload(
         "asv.commands.run",
         "crucible_timer.asv_plugin.commands.continuous",
         "crucible_timer.asv_plugin.commands.publish",
+        "crucible_timer.cli.opening",
         "crucible_timer.report",
+        "crucible_timer.workflows.check",
     ]
 )
 
@@ -27,11 +29,11 @@ _CONTEXT.set_forkserver_preload(
 class Forked:
     """`python -m MODULE`, with as much of Popen's interface as the tests use."""
 
-    def __init__(self, module, args, folder, environ):
+    def __init__(self, module, args, folder, environ, preexec_fn=None):
         ours, theirs = _CONTEXT.Pipe(duplex=False)
         with ours, theirs:
             self._process = _CONTEXT.Process(
-                target=_main, args=(module, args, folder, environ, theirs)
+                target=_main, args=(module, args, folder, environ, preexec_fn, theirs)
             )
             self._process.start()
             self.stdout = os.fdopen(os.dup(ours.fileno()), encoding="utf-8")
@@ -59,7 +61,7 @@ class Forked:
         return output, None
 
 
-def _main(module, args, folder, environ, output):
+def _main(module, args, folder, environ, preexec_fn, output):
     with output:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
@@ -71,6 +73,8 @@ def _main(module, args, folder, environ, output):
     multiprocessing.set_start_method("fork", force=True)
     sys.argv = [module, *args]
     sys.path.insert(0, "")
+    if preexec_fn:
+        preexec_fn()
     try:
         with whole_lines:
             runpy.run_module(module, run_name="__main__")

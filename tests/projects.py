@@ -1,9 +1,11 @@
 """Real git repositories with real asv configs, whose kernels take a scripted time."""
 
 import contextlib
+import copy
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -75,6 +77,13 @@ class Project:
         }
         self.write({"asv.conf.json": json.dumps(defaults | config, indent=2)})
 
+    def copy_to(self, root):
+        """With its results, but not its environments."""
+        shutil.copytree(self.root, root, ignore=shutil.ignore_patterns("env", "html"))
+        made = copy.copy(self)
+        made.root, made.results_dir = root, root / ".asv" / "results"
+        return made
+
     def write(self, files):
         for name, text in files.items():
             path = self.root / name
@@ -101,16 +110,20 @@ class Project:
             **options,
         )
 
-    def start_asv(self, *args, environ=None, **options):
+    def fork(self, module, *args, environ=None, **options):
+        """Like `start`, but with the imports already done, where that makes no difference."""
         environ = os.environ | (environ or {})
         # These take effect only when Python starts.
         if (
-            options
+            options.keys() - {"preexec_fn"}
             or environ.keys() & {"PYTHONPATH", "LD_LIBRARY_PATH"}
             or environ.get("LC_ALL") == "C"
         ):
-            return self.start("asv", *args, environ=environ, **options)
-        return Forked("asv", list(map(str, args)), self.root, environ)
+            return self.start(module, *args, environ=environ, **options)
+        return Forked(module, list(map(str, args)), self.root, environ, **options)
+
+    def start_asv(self, *args, **options):
+        return self.fork("asv", *args, **options)
 
     def asv(self, *args, status=0, **options):
         return finish(self.start_asv(*args, **options), status)

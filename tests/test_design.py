@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 PROBE = """
 from crucible_timer.model.result import CostKind
 
-KIND = CostKind("widgets", "widgets", sampled=%s)
+KIND = CostKind("{name}", "{name}", sampled={sampled})
 
 def read(workload, method, record):
     import kern
@@ -110,30 +110,33 @@ def test_check_changes_nothing_in_asv(tmp_path):
     assert "patched: []" in subprocess.check_output(command, cwd=tmp_path, text=True)
 
 
-@pytest.mark.parametrize("sampled", [False, True])
-def test_a_probe_and_one_line_make_a_cost_that_is_stored_judged_and_shown(
-    package, tmp_path, sampled
-):
-    (package / "timing/probes/widgets.py").write_text(PROBE % sampled)
-    with (package / "timing/probes/__init__.py").open("a") as registry:
-        registry.write('PROBES += ("widgets",)\n')
+def test_a_probe_and_one_line_make_a_cost_that_is_stored_judged_and_shown(package, tmp_path):
+    is_sampled = {"widgets": False, "gadgets": True}
+    for name, sampled in is_sampled.items():
+        (package / f"timing/probes/{name}.py").write_text(PROBE.format(name=name, sampled=sampled))
+        with (package / "timing/probes/__init__.py").open("a") as registry:
+            registry.write(f'PROBES += ("{name}",)\n')
     project = Project(tmp_path / "repo", SCRIPTED.replace("[1, 2]", "[1]"))
     base, head = (
         project.commit(files={"kern.py": f"SECONDS, WIDGETS = 1e-3, {count}"}) for count in (3, 6)
     )
     project.asv("run", "ALL")
-    title = f"{ONE} [widgets]"
     for command in ("check", "compare"):
         output, _, cases = run_json(project, command, base, head, own_process=command == "check")
-        cost = cases[ONE]["costs"]["widgets"]
-        assert (cost["verdict"], cost["base"], cost["head"]) == ("worse", 3, 6)
-        assert "widgets  kernel n=1  +100.0%" in output and "3 → 6" in output
+        for name in is_sampled:
+            cost = cases[ONE]["costs"][name]
+            assert (cost["verdict"], cost["base"], cost["head"]) == ("worse", 3, 6)
+            assert f"{name} worse in 1" in output
+        assert "widgets  kernel n=1  +100.0%  3 → 6" in output
     # Like compare, these never meet the probe: what is stored says all that they need.
     comment = project.crucible("comment", tmp_path / "verdicts.json", "--dry-run")
-    assert "**widgets** `kernel n=1` +100.0%" in comment and "`3 → 6`" in comment
+    assert "**widgets** `kernel n=1` +100.0%" in comment and "gadgets" in comment
+    assert "`3 → 6`" in comment
     project.crucible("report", "--output", tmp_path / "site")
-    (change,) = json.loads((tmp_path / "site/changes.json").read_text())["changes"]
-    assert (change["name"], change["after"], change["state"]) == (title, head, "open")
+    changes = json.loads((tmp_path / "site/changes.json").read_text())["changes"]
+    assert {(one["name"], one["after"], one["state"]) for one in changes} == {
+        (f"{ONE} [{name}]", head, "open") for name in is_sampled
+    }
 
 
 def test_one_file_adds_a_clock_and_one_a_suite_that_calls_us(package, tmp_path):

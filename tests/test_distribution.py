@@ -55,10 +55,19 @@ def install(source, tmp_path, *flags):
     return host, packages
 
 
+@pytest.fixture(scope="module")
+def installed(sources, tmp_path_factory):
+    flags = {"wheel": [], "git": ["--no-compile"]}
+    return {
+        kind: install(source, tmp_path_factory.mktemp(kind), *flags[kind])
+        for kind, source in sources.items()
+    }
+
+
 @pytest.mark.parametrize("kind", ["wheel", "git"])
-def test_every_file_is_shipped(sources, kind, tmp_path):
+def test_every_file_is_shipped(installed, kind):
     """The wheel is built from the sdist, so it has only what that has."""
-    _, packages = install(sources[kind], tmp_path, "--no-compile")
+    _, packages = installed[kind]
     shipped = {path.relative_to(packages) for path in packages.glob("crucible_timer/**/*")}
     assert {
         path.relative_to(ROOT)
@@ -68,9 +77,9 @@ def test_every_file_is_shipped(sources, kind, tmp_path):
     assert (packages / "crucible_timer/html_templates/index.html").is_file()
 
 
-def test_the_installed_command_runs_the_demo_in_a_clone(sources, tmp_path):
+def test_the_installed_command_runs_the_demo_in_a_clone(sources, installed, tmp_path):
     """`make dist` runs it from the wheel, away from any clone."""
-    host, _ = install(sources["wheel"], tmp_path)
+    host, _ = installed["wheel"]
     repo = tmp_path / "the demo"
     # In a clone, asv imports the plugin from there and not from where it is installed.
     cwd = sources["wheel"].with_name("clone")

@@ -119,7 +119,7 @@ def test_it(benchmark, token, other):
 """
 
 
-def test_a_check_and_its_comment_hold_no_secret(tmp_path):
+def test_a_check_and_its_comment_hold_no_secret(tmp_path, one_plugin):
     folder, path = Folder(tmp_path / "repo"), tmp_path / "verdicts.json"
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"bench.py": SCRIPT, "test_it.py": TEST})

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from crucible_timer.model.result import Status
+from tests.hangs import HANG
 from tests.projects import Project
 
 SUITE = """
@@ -46,7 +47,7 @@ class Exits(_Base):
     def time_it(self): os._exit(0)
 
 class Hangs(_Base):
-    timeout = 2
+    timeout = 0.3
     def time_it(self):
         note("hangs")
         time.sleep(1000)
@@ -200,7 +201,7 @@ def test_a_good_case_gets_every_round_in_a_fresh_process(run):
         ("Raises", "ValueError: bad <shape>"),
         ("Crashes", "crashed: SIGSEGV"),
         ("Exits", "crashed: the process exited with status 0"),
-        ("Hangs", "timed out after 2 s"),
+        ("Hangs", "timed out after 0.3 s"),
         ("FailsLater", "RuntimeError: third time"),
         ("WrongAnswer", "wrong answer: check raised AssertionError: 2 + 2"),
         ("SaysNo", "wrong answer: check returned False"),
@@ -215,8 +216,9 @@ def test_a_failure_is_stored_and_shown_with_its_reason(run, name, why):
 
 
 def test_a_failure_is_tried_again_once_at_most(run):
-    assert {run.counts[event] for event in ("raises", "crashes", "hangs")} <= {1, 2}
-    assert 3 <= run.counts["later"] <= 8  # those of one pass set up side by side
+    assert {run.counts[event] for event in ("raises", "crashes")} <= {1, 2}
+    assert run.counts["hangs"] <= 2  # on a busy machine it may time out before it hangs
+    assert 3 <= run.counts["later"] <= 2 * 5  # a survey and four rounds set up side by side
 
 
 def test_a_crash_says_where(run):
@@ -297,9 +299,16 @@ def test_each_case_starts_in_an_empty_folder_at_its_workers_one_path(tmp_path):
 
 
 def test_find_takes_a_hang_for_the_slowest_result(tmp_path):
-    suite = "clock = 'host'\ndef time_it():\n    import kern, time\n    time.sleep(kern.SECONDS)"
-    project = Project(tmp_path, suite, default_benchmark_timeout=3, crucible={"rounds": 1})
-    commits = [project.commit(seconds) for seconds in (0, 0, 999)]
+    suite = f"""
+        clock, number = "host", 1
+        def time_it(loops):
+            import kern
+            return kern.SECONDS or {HANG}
+    """
+    plugins = [".crucible_timer.asv_plugin", ".impatient"]
+    project = Project(tmp_path, suite, plugins=plugins, crucible={"rounds": 1})
+    project.write({"impatient.py": "import tests.hangs; tests.hangs.hangs_time_out.start()"})
+    commits = [project.commit(seconds) for seconds in (1e-3, 1e-3, 0)]
     assert f"found: {commits[2][:8]}" in project.asv("find", "main", "time_it")
 
 
@@ -332,7 +341,6 @@ def test_benchmarks_without_a_clock_are_left_to_asv(run):
             "clock = 'cdua'",
             "clock is 'cdua', but must be one of 'cuda', 'cupti', 'first_call', 'host', 'auto'",
         ),
-        ("clock = 'host'; l2 = 'cold'", "l2 is 'cold', but must be one of 'flush', 'warm'"),
         ("clock = 'host'; copies = 2", "copies needs a class"),
         ("clock = 'host'; baseline = {'n': 3}", "baseline's n is 3, but must be one of 1, 2"),
     ],

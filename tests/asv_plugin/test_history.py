@@ -25,10 +25,7 @@ def history(tmp_path_factory):
 
 @pytest.fixture
 def copy(history, tmp_path):
-    shutil.copytree(
-        history.project.root, tmp_path / "copy", ignore=shutil.ignore_patterns("env", "html")
-    )
-    return Project(tmp_path / "copy")
+    return history.project.copy_to(tmp_path / "copy")
 
 
 def test_each_commit_gets_its_own_time_from_eight_rounds(history):
@@ -120,12 +117,6 @@ def test_new_and_skip_existing_measure_only_what_is_missing(history, copy):
     assert len(copy.cases(newest)[ONE].rounds) == 1
     copy.asv("run", "--skip-existing", f"{history.docs}..main", "-a", "rounds=2")
     assert len(copy.cases(newest)[ONE].rounds) == 2  # the quick run did not count
-    assert copy.cases(history.slow) == before
-
-
-def test_quick_never_replaces_a_full_result(history, copy):
-    before = copy.cases(history.slow)
-    assert "quick run" in copy.asv("run", "--quick")
     assert copy.cases(history.slow) == before
 
 

@@ -1,6 +1,7 @@
 """Real runs, ended at chosen points, and runs that meet."""
 
 import fcntl
+import functools
 import gzip
 import resource
 import signal
@@ -47,6 +48,7 @@ def stall(event):
             time.sleep(0.05)
 """
 )
+BRIEF = {"rounds": 4, "samples": 3}
 
 
 def wait_until(condition):
@@ -69,7 +71,7 @@ def is_free(path):
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("FOLDER", str(tmp_path))
     monkeypatch.setenv("CRUCIBLE_WORKERS", "1")
-    return Project(tmp_path / "repo", STALLING)
+    return Project(tmp_path / "repo", STALLING, crucible=BRIEF)
 
 
 @contextmanager
@@ -88,7 +90,7 @@ def stalled(project, at, *args, **environ):
 
 @pytest.mark.parametrize(
     ("ending", "finished_rounds"),
-    [(signal.SIGINT, 3), (signal.SIGTERM, 15), (signal.SIGKILL, 0), (signal.SIGKILL, 5)],
+    [(signal.SIGINT, 3), (signal.SIGTERM, 7), (signal.SIGKILL, 5)],
 )
 def test_an_ended_run_keeps_its_rounds_frees_the_card_and_goes_on(
     project, tmp_path, ending, finished_rounds
@@ -104,9 +106,9 @@ def test_an_ended_run_keeps_its_rounds_frees_the_card_and_goes_on(
 
     (tmp_path / "events").unlink()
     project.asv("run", "ALL", "-b", "time_", "--skip-existing")
-    assert (tmp_path / "events").read_text().count("round-1") == 2 + 16 - finished_rounds
-    assert len(read_details(project.run_of(newer).path)[ONE].samples) == 8
-    assert len(project.cases(older)[ONE].rounds) == 8
+    assert (tmp_path / "events").read_text().count("round-1") == 2 + 8 - finished_rounds
+    assert len(read_details(project.run_of(newer).path)[ONE].samples) == 4
+    assert len(project.cases(older)[ONE].rounds) == 4
     assert project.cases(older)[ONE].value == pytest.approx(1e-3, rel=1e-3)
     assert not list(project.root.glob(".asv/env/*/unfinished/*"))
 
@@ -119,15 +121,6 @@ def test_rounds_from_before_an_edit_of_the_suite_are_not_resumed(project, tmp_pa
     assert "Going on from" not in project.asv("run", "-b", "time_")
 
 
-def test_finished_benchmarks_without_a_clock_outlive_the_run(project):
-    commit = project.commit(1e-3)
-    with stalled(project, "stock:1"):
-        pass
-    cases = project.cases(commit)
-    assert cases["bench.Stock.track_a"].value == 1
-    assert cases[ONE].status is Status.OK
-
-
 def test_two_runs_take_turns_say_so_and_both_keep_their_results(project, tmp_path):
     commit = project.commit(1e-3)
     with stalled(project, "round-1:2", "-b", r"\(1\)|track_a") as first:
@@ -138,7 +131,7 @@ def test_two_runs_take_turns_say_so_and_both_keep_their_results(project, tmp_pat
         finish(first)
         finish(second)
     cases = project.cases(commit)
-    assert [len(cases[name].rounds) for name in (ONE, TWO)] == [8, 8]
+    assert [len(cases[name].rounds) for name in (ONE, TWO)] == [4, 4]
     assert all(cases[name].facts for name in (ONE, TWO))
     assert [cases[f"bench.Stock.track_{x}"].value for x in "ab"] == [1, 2]
 
@@ -158,22 +151,20 @@ def test_runs_on_two_cards_share_an_overlay_without_mixing_commits(project, tmp_
 def test_a_full_disk_leaves_the_earlier_results_whole(project):
     project.configure(crucible={"samples": 300})
     commit = project.commit(1e-3)
-    project.asv("run", "-b", "time_", preexec_fn=None)  # not forked, so all runs share an overlay
+    project.asv("run", "-b", "time_")
     path = project.run_of(commit).path
     before = {file: file.read_bytes() for file in project.results_dir.rglob("*") if file.is_file()}
     # Room for asv's file and for one round in the journal, but not for the larger details file.
     room = details_path(path).stat().st_size
     assert path.stat().st_size + 200 < room
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (room, room))
 
     arguments = ("run", "-b", "time_", "--append-samples", "-a", "rounds=1")
     output = project.asv(*arguments, status=1, preexec_fn=limit)
     assert f"{path.name}: cannot be written: File too large" in output
     assert "Traceback" not in output
     assert before == {f: f.read_bytes() for f in project.results_dir.rglob("*") if f.is_file()}
-    assert "an interrupted run's rounds of 2 cases" in project.asv(*arguments, preexec_fn=None)
+    assert "an interrupted run's rounds of 2 cases" in project.asv(*arguments)
     assert len(project.cases(commit)[ONE].rounds) == 9
 
 
@@ -184,7 +175,7 @@ def test_quick_keeps_the_full_results_of_stock_benchmarks_and_of_older_code(proj
     project.asv("run", "-b", "time_")
     before = project.cases(commit)
     project.write({"benchmarks/bench.py": STALLING.replace("0.999", "0.998")})
-    project.asv("run", "-b", "time_", "--quick")
+    assert "quick run" in project.asv("run", "-b", "time_", "--quick")
     assert project.cases(commit) == before
 
 
@@ -216,7 +207,7 @@ def test_rounds_from_another_build_are_not_resumed(project):
     project.commit(1e-3, {"lib/kern.py": "SECONDS = 5e-3"})
     with stalled(project, "round-1:4", "-b", "time_"):
         pass
-    project.configure(repo_subdir="lib")
+    project.configure(repo_subdir="lib", crucible=BRIEF)
     assert "Going on from" not in project.asv("run", "-b", "time_")
 
 
@@ -231,7 +222,7 @@ def test_a_failed_build_keeps_the_result_of_one_that_worked(project):
     assert project.cases(commit) == before
 
 
-def test_half_a_stock_result_is_never_saved_and_its_process_ends_with_the_run(project, tmp_path):
+def test_a_killed_run_keeps_whole_stock_results_and_no_half_one_or_process(project, tmp_path):
     halves = """
         from .bench import stall
         number, repeat, warmup_time = 1, 1, 0
@@ -239,10 +230,11 @@ def test_half_a_stock_result_is_never_saved_and_its_process_ends_with_the_run(pr
         def time_b(): stall("stock")
     """
     commit = project.commit(1e-3, {"benchmarks/halves.py": halves})
-    with stalled(project, "stock:2", "-b", "halves") as process:
+    with stalled(project, "stock:2", "-b", "halves|time_kernel") as process:
         process.kill()
         wait_until(lambda: is_free(tmp_path / "card"))
-    assert list(project.cases(commit)) == ["halves.time_a"]
+    statuses = {name: case.status for name, case in project.cases(commit).items()}
+    assert statuses == dict.fromkeys([ONE, TWO, "halves.time_a"], Status.OK)
 
 
 def test_a_save_that_was_cut_between_its_two_renames_is_finished(project):

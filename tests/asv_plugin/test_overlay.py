@@ -84,10 +84,12 @@ def test_the_host_s_own_install_never_stands_in_for_a_commit(tmp_path, how):
         def track_import(name): return importlib.import_module(name).X
     """
     project = Project(tmp_path / "repo", SCRIPTED, crucible=FEW)
-    old = project.commit(1e-3, {"pyproject.toml": PYPROJECT, "benchmarks/more.py": suite})
-    packaging = PYPROJECT + 'py-modules = ["beside"]\n'
-    files = {"kern/newer.py": "X = 1", "beside.py": "X = 1", "pyproject.toml": packaging}
-    new = project.commit(2e-3, files)
+    if how != "path":  # which needs no build
+        project.write({"pyproject.toml": PYPROJECT})
+    old = project.commit(1e-3, {"benchmarks/more.py": suite})
+    packaging = {"pyproject.toml": PYPROJECT + 'py-modules = ["beside"]\n'}
+    files = {"kern/newer.py": "X = 1", "beside.py": "X = 1"}
+    new = project.commit(2e-3, files | (packaging if how != "path" else {}))
 
     host = project.root / ".asv" / "host"  # inside the repository, as a .venv is
     venv.create(host, symlinks=True)

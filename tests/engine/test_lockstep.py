@@ -16,6 +16,7 @@ from crucible_timer.model.round import Audit, Round, Tier
 from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Side
 from tests.engine.test_case_state import CASE
+from tests.hangs import HANG, hangs_time_out
 from tests.scripts.conftest import folder, log  # noqa: F401
 from tests.workflows.suites import run_json, verdicts
 
@@ -79,7 +80,8 @@ def test_the_sides_meet_at_each_call_and_sample_in_alternating_blocks(folder, lo
 
 
 def test_cases_that_only_one_side_has_or_that_come_in_another_order_stall_nothing(folder, log):
-    commit_both(folder, SIZES, ([1, 2, 3], "pass", 1), ([9, 8, 3, 2, 1], "size += size == 1", 1))
+    head = [9, 8, 3, 2, 1], "size += size == 1", 1
+    commit_both(folder, SIZES, ([1, 2, 3], "pass", 1), head, samples=3)
     _, _, cases = run_json(folder, "check", "--script", "bench.py", status=1)
     found = {name[-2]: (case["reason"], case["answer"]) for name, case in cases.items()}
     assert found == {
@@ -90,13 +92,13 @@ def test_cases_that_only_one_side_has_or_that_come_in_another_order_stall_nothin
 
 
 @pytest.mark.parametrize(
-    ("fault", "why"), [("os.abort()", "SIGABRT"), ("__import__('time').sleep(999)", "timed out")]
+    ("fault", "why"), [("os.abort()", "SIGABRT"), (HANG, "timed out after")], ids=["crash", "hang"]
 )
+@hangs_time_out
 def test_a_crash_or_a_hang_costs_that_case_alone(folder, log, monkeypatch, fault, why):
     monkeypatch.setenv("CRUCIBLE_WORKERS", "2")
     head = [1, 2, 3], f"size == 2 and {fault}", 1
     commit_both(folder, SIZES, ([1, 2, 3], "pass", 1), head, rounds=1, max_rounds=1)
-    folder.configure(crucible={"rounds": 1, "max_rounds": 1}, default_benchmark_timeout=4)
     _, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
     assert why in cases.pop("bench.took(size=2)")["head"]["why"]
     assert [(one["head"]["status"], one["answer"]) for one in cases.values()] == [
@@ -118,7 +120,7 @@ take_all_the_memory()
 
 def test_sides_that_do_not_fit_together_take_turns_and_get_the_same_verdicts(folder, log):
     script = SIZES.replace("def work", HOGS + "def work")
-    commit_both(folder, script, ([1, 2], "pass", 1), ([1, 2], "size += size == 1", 1.1))
+    commit_both(folder, script, ([1, 2], "pass", 1), ([1, 2], "size += size == 1", 1.1), samples=3)
     _, _, cases = run_json(folder, "check", "--script", "bench.py", status=1)
     assert [(one["verdict"], one["answer"]) for _, one in sorted(cases.items())] == [
         ("slower", "changed"),

@@ -21,6 +21,7 @@ def step():
 BASE = {"norm": 20, "threads": 256, "extra": "pass", "tiny": 1}
 BASE |= {"activation": 'launch("silu", 30); launch("mul", 30)'}
 TRAIN = "import model\nfor _ in range(5):\n    model.step()\n"
+BRIEF = {"max_rounds": 8}  # the whole time is real and noisy, so its verdict is not waited for
 
 
 def by_kernel(cases):
@@ -82,13 +83,14 @@ def test_a_script_with_its_own_timer_is_compared_as_a_program(folder):
     folder.commit(
         files={"bench.py": "import kernel\n" + script % "kernel.S", "kernel.py": "S = 0.002"}
     )
-    folder.configure(crucible={"max_rounds": 8})  # the whole time's verdict is not waited for
+    folder.configure(crucible=BRIEF)
     folder.write({"kernel.py": "S = 0.15"})
     _, _, cases = run_json(folder, "check", "--script", "bench.py", status=1)
     assert cases["bench.py::timer 1 in module"]["verdict"] == "slower"
 
 
 def test_bisect_follows_a_launch_that_came(folder, on_fake_gpu):
+    folder.configure(crucible=BRIEF)
     good = folder.commit(files={"model.py": MODEL.format(**BASE), "train.py": TRAIN})
     folder.commit(files={"notes.txt": ""})
     bad = folder.commit(files={"model.py": MODEL.format(**BASE | {"extra": 'launch("cast", 9)'})})

@@ -1,12 +1,13 @@
 """The real `asv publish`, with the plugin on."""
 
+import functools
 import inspect
 import json
 import math
+import os
 import resource
-import subprocess
-import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import asv
 import pytest
@@ -15,20 +16,16 @@ from asv.results import Results
 
 from crucible_timer.asv_plugin.commands.publish import NAVIGATION_ANCHOR
 from crucible_timer.config import PLUGIN
+from tests.forked import Forked
 from tests.report.histories import ADD
 
 
 def publish(stored, *arguments):
     """Within limits, since stock asv takes memory without bound on some of these results."""
-    return subprocess.run(
-        [sys.executable, "-m", "asv", "publish", *arguments],
-        cwd=stored.folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=60,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (4 * 2**30, 4 * 2**30)),
-    )
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (4 * 2**30, 4 * 2**30))
+    process = Forked("asv", ["publish", *arguments], stored.folder, dict(os.environ), limit)
+    output, _ = process.communicate()
+    return SimpleNamespace(returncode=process.returncode, stdout=output)
 
 
 def steps(site):

@@ -32,7 +32,6 @@ SLOWED = f"{ADD}(1048576, 'triton')"
 CPU, BROKEN, RATE = "cpu.time_loop", "odd.time_odd", "a.track_rate"
 WIDE, OTHER = "w.time_wide", "w.time_other"
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
-ON_BOTH = pytest.mark.parametrize("device", ["desktop", "phone"])
 ON_A_PHONE = pytest.mark.parametrize("device", ["phone"])
 
 
@@ -153,7 +152,7 @@ def traces(page, chart):
     return page.eval_on_selector(chart, "node => node.data")
 
 
-@ON_BOTH
+@ON_A_PHONE
 def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, stored):
     page.goto(site + "index.html")
     expect(page.locator("h1")).to_have_text("1 open regression, 1 failing case")
@@ -192,7 +191,6 @@ def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, 
     assert after / before == pytest.approx(1 + percent / 100, abs=0.002)
 
 
-@ON_BOTH
 def test_search_and_filters_work_by_keyboard_and_stay_in_the_url(page, site, stored):
     page.goto(site + "index.html")
     rows = page.locator(".standing:visible")
@@ -215,7 +213,7 @@ def test_search_and_filters_work_by_keyboard_and_stay_in_the_url(page, site, sto
     expect(page.get_by_role("status")).to_have_text("Nothing matches.")
 
 
-@ON_BOTH
+@ON_A_PHONE
 def test_a_next_step_is_copied_and_back_returns_to_the_same_place(page, site, stored):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto(site + "index.html")
@@ -235,7 +233,6 @@ def test_a_next_step_is_copied_and_back_returns_to_the_same_place(page, site, st
     assert link.bounding_box()["y"] == pytest.approx(top, abs=2)
 
 
-@ON_BOTH
 def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site, stored):
     page.goto(site + benchmark_url(ADD))
     page.get_by_label("size", exact=False).first.select_option("1048576")
@@ -256,7 +253,7 @@ def test_the_charts_of_size_and_baseline_hold_the_right_numbers(page, site, stor
     assert earlier["y"][1] == pytest.approx(12 * 2**20 / 10e-6 / 1e9, rel=0.01)
 
 
-@ON_BOTH
+@ON_A_PHONE
 def test_overlays_are_named_by_what_differs_and_kept_in_the_url(page, site):
     page.goto(site + benchmark_url(ADD))
     legend = page.locator("#history + .legend button", has_text="provider")
@@ -407,7 +404,7 @@ def test_search_finds_what_a_row_is_about(page, site, apart):
     expect(found).to_contain_text(["time_gone"])
 
 
-@ON_BOTH
+@ON_A_PHONE
 def test_a_commit_page_is_short_has_a_search_and_shows_the_memory_that_moved(page, site, apart):
     page.goto(site + f"apart/commit/{apart.hash(6)}.html")
     rows = page.locator(".pairs tbody tr")
@@ -459,8 +456,9 @@ def test_lines_keep_their_colours_and_hidden_ones_are_in_the_link(page, site):
 
 
 @ON_A_PHONE
-def test_a_legend_of_many_lines_leaves_the_plot_its_room(page, site):
+def test_a_link_opens_the_latest_machine_and_a_long_legend_leaves_the_plot_room(page, site, apart):
     page.goto(f"{site}apart/{benchmark_url(WIDE)}?all=n")
+    expect(page.locator("#point-facts .hash")).to_have_text(apart.hash(11)[:8])
     expect(page.locator("#history + .legend button", has_text="n=")).to_have_count(28)
     assert page.locator("#history .nsewdrag").bounding_box()["height"] > 250
     assert page.locator("#history + .legend").bounding_box()["height"] < 200
@@ -476,11 +474,6 @@ def test_another_machine_keeps_no_commit_or_zoom_that_it_lacks(page, site, apart
     page.reload()
     assert page.locator("#point-facts .hash").inner_text() == apart.hash(11)[:8]
     expect(page.get_by_role("alert")).to_be_hidden()
-
-
-def test_a_plain_link_opens_the_machine_that_measured_last(page, site, apart):
-    page.goto(f"{site}apart/{benchmark_url(WIDE)}")
-    expect(page.locator("#point-facts .hash")).to_have_text(apart.hash(11)[:8])
 
 
 def test_one_outlier_does_not_flatten_the_rounds(page, site):

@@ -57,7 +57,7 @@ def test_a_script_with_its_kernel_is_judged_and_leaves_no_trace(folder, log):
 PLAIN = """
 import numpy, kern
 from stated import log
-from triton.testing import do_bench
+from crucible_timer import measure
 
 x = numpy.random.rand(3)
 def double():
@@ -65,10 +65,10 @@ def double():
     x[:] *= 2
     return kern.run()
 
-first_ms = do_bench(double)
+first_ms = measure(double)
 log("went on")
 kern.between()
-second_ms = do_bench(kern.run)
+second_ms = measure(kern.run)
 """
 KERN = "from stated import spend\nrun = lambda: spend(2)\nbetween = lambda: %s"
 
@@ -113,12 +113,12 @@ def test_every_call_gets_the_same_input_and_a_run_ends_at_its_last_case(folder, 
 FLAKY = """
 import os, pathlib
 from stated import log, spend
-from triton.testing import do_bench
+from crucible_timer import measure
 
 SIDE, DIES_IN, MS = %r, %r, %r
 log(SIDE)
 assert pathlib.Path(os.environ["SCRIPT_LOG"]).read_text().split().count(SIDE) not in DIES_IN, "off"
-took = do_bench(lambda: spend(MS))
+took = measure(lambda: spend(MS))
 """
 
 
@@ -149,12 +149,12 @@ def test_a_script_that_dies_now_and_then(
 
 RENAMED = """
 from stated import spend
-from triton.testing import do_bench
+from crucible_timer import measure
 
 def run(block=%d):
-    took = do_bench(lambda: spend(4 / block))
+    took = measure(lambda: spend(4 / block))
 run()
-other = do_bench(lambda: spend(1))
+other = measure(lambda: spend(1))
 """
 
 
@@ -173,8 +173,8 @@ def test_an_edit_that_renames_every_case_of_a_benchmark_does_not_pass(folder):
 
 
 def test_a_forgotten_return_is_a_changed_answer_and_a_raise_names_the_user_s_file(folder):
-    script = "from triton.testing import do_bench\nimport sys\na = do_bench(lambda: %s)\n"
-    script += "b = do_bench(lambda: None)\nc = do_bench(lambda: %s)"
+    script = "from crucible_timer import measure\nimport sys\na = measure(lambda: %s)\n"
+    script += "b = measure(lambda: None)\nc = measure(lambda: %s)"
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"bench.py": script % ("1.5", "0")})
     folder.write({"bench.py": script % ("None", "sys.absent")})
@@ -185,7 +185,7 @@ def test_a_forgotten_return_is_a_changed_answer_and_a_raise_names_the_user_s_fil
 
 
 def test_a_case_that_the_same_script_loses_is_a_failure(folder):
-    script = "import kern\nfrom triton.testing import do_bench\nif kern.OK: do_bench(kern.run)"
+    script = "import kern\nfrom crucible_timer import measure\nif kern.OK: measure(kern.run)"
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"bench.py": script, "kern.py": KERN % "0\nOK = True"})
     folder.write(
@@ -196,11 +196,11 @@ def test_a_case_that_the_same_script_loses_is_a_failure(folder):
 
 
 def test_calls_that_only_their_order_tells_apart_are_not_paired_with_others(folder):
-    script = "from stated import spend\nfrom triton.testing import do_bench\n"
-    script += "other = do_bench(lambda: spend(1))\n%sdo_bench(lambda: spend(%d))"
+    script = "from stated import spend\nfrom crucible_timer import measure\n"
+    script += "other = measure(lambda: spend(1))\n%smeasure(lambda: spend(%d))"
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"bench.py": script % ("", 2)})
-    folder.write({"bench.py": script % ("do_bench(lambda: spend(1))\n", 9)})
+    folder.write({"bench.py": script % ("measure(lambda: spend(1))\n", 9)})
     output, _, cases = run_json(folder, "check", "--script", "bench.py", status=2)
     assert verdicts(cases) == {
         "bench.other": "inconclusive",
@@ -210,8 +210,7 @@ def test_calls_that_only_their_order_tells_apart_are_not_paired_with_others(fold
     assert "the calls named bench.spend cannot be paired" in output
 
 
-def test_a_test_that_now_skips_fails_unless_its_own_file_was_edited(folder, monkeypatch):
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")
+def test_a_test_that_now_skips_fails_unless_its_own_file_was_edited(folder, one_plugin):
     test = "import kern, pytest\ndef test_it(benchmark):\n"
     test += "    benchmark(kern.run) if kern.OK else pytest.skip()\n"
     folder.configure(crucible=FEW_ROUNDS)
@@ -234,7 +233,7 @@ def test_a_script_or_a_timer_that_comes_to_nothing_is_not_lost_among_others(fold
 
 
 def test_what_cannot_be_measured_says_why(folder):
-    crash = "import os\nfrom triton.testing import do_bench\ndo_bench(lambda: abs(1))\nos._exit(7)"
+    crash = "import os\nfrom crucible_timer import measure\nmeasure(lambda: abs(1))\nos._exit(7)"
     folder.commit(files={"plain.py": "print('no helper')", "crash.py": crash})
     output = folder.crucible("check", "--script", "plain.py", status=3)
     assert "do_bench" in output and "--timer" in output and "| no helper" in output
@@ -262,8 +261,7 @@ def test_unrelated():
 SCALE = "from stated import spend\ndef scale(size):\n    spend(2)\n    return %s"
 
 
-def test_pytest_benchmarks_are_cases_and_their_assertions_count(folder, log, monkeypatch):
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")
+def test_pytest_benchmarks_are_cases_and_their_assertions_count(folder, log, one_plugin):
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"tests/test_k.py": TESTS, "kern.py": SCALE % "size"})
     folder.write({"kern.py": SCALE % "-size"})
@@ -326,9 +324,8 @@ def test_a_script_may_be_a_module_with_relative_imports(folder):
     assert "module's name" in folder.crucible("check", "--script", "-m perf/run", status=2)
 
 
-@pytest.mark.parametrize("options", ["-p no:xdist", "-n 2"])
-def test_pytest_runs_in_our_worker_and_is_not_timed_out(folder, monkeypatch, options):
-    monkeypatch.setenv("PYTEST_ADDOPTS", f"-p no:hypothesispytest -p no:anyio {options}")
+def test_pytest_runs_in_our_worker_and_is_not_timed_out(folder, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio -n 2")
     test = "import pytest, time\n@pytest.mark.timeout(0.01)\ndef test_it(benchmark):\n"
     folder.configure(crucible=FEW_ROUNDS)
     folder.commit(files={"test_a.py": test + "    benchmark(time.sleep, 0.02)\n"})

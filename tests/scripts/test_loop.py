@@ -10,12 +10,12 @@ from tests.scripts.folders import FEW_ROUNDS
 from tests.workflows.suites import run_json
 
 SCRIPT = """
-import kern, triton
+import crucible_timer, kern
 
 for mode in ("forward", "backward"):
     for dtype in ("float32",):
         for n in (8, 80):
-            triton.testing.do_bench(lambda: kern.scale(mode, n))
+            crucible_timer.measure(lambda: kern.scale(mode, n))
 """
 KERNEL = """
 from stated import spend

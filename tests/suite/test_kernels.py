@@ -14,6 +14,7 @@ def test_the_kernels_give_right_answers_under_the_interpreter():
     environment = {
         **os.environ,
         "TRITON_INTERPRET": "1",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "CUDA_VISIBLE_DEVICES": "",
         "PYTHONPATH": os.pathsep.join([str(ROOT / "kernels"), *sys.path]),
     }

@@ -17,7 +17,7 @@ def test_a_killed_workers_cases_move_and_the_regression_is_marked(
 ):
     for name in ("OMP_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_", "PYTHONHASHSEED"):
         monkeypatch.delenv(name, raising=False)
-    project = Project(tmp_path / "project", SUITE)
+    project = Project(tmp_path / "project", SUITE, crucible={"samples": 3})
     commits = [project.commit(seconds) for seconds in (1e-3, 1e-3, 1e-3, 1.5e-3, 1.5e-3, 1.5e-3)]
 
     def on(index):

@@ -64,6 +64,10 @@ def test_each_round_of_a_slowdown_has_a_process_of_its_own(project, logged):
     assert not project.results_dir.exists()
     assert keys_of(document) >= keys_of(json.loads(SAMPLE.read_text()))
 
+    comment = project.crucible("comment", project.root.parent / "verdicts.json", "--dry-run")
+    for words in ("the kernel moved and its baseline did not", "1 slower, 1 unchanged", "paired"):
+        assert words in output and words in comment
+
 
 def test_the_first_format_can_still_be_read():
     sample = read_verdicts(SAMPLE)
@@ -287,12 +291,3 @@ def test_an_unfinished_merge_is_not_blamed_for_what_main_did(project):
     git(project.root, "merge", "--no-commit", "main")
     _, document, cases = run_json(project, "check", "-b", r"\(1")
     assert (document["base"], verdicts(cases)) == (main, {ONE: "same"})
-
-
-def test_the_comment_words_a_verdict_as_the_terminal_does(project, logged):
-    base = project.commit({"ours": 1e-3, "theirs": 1e-3})
-    head = project.commit({"ours": 2e-3, "theirs": 1e-3})
-    terminal, _, _ = run_json(project, "check", base, head, status=1)
-    comment = project.crucible("comment", project.root.parent / "verdicts.json", "--dry-run")
-    for words in ("the kernel moved and its baseline did not", "1 slower, 1 unchanged", "paired"):
-        assert words in terminal and words in comment

@@ -25,10 +25,7 @@ def measured(tmp_path_factory):
 
 @pytest.fixture
 def copied(measured, tmp_path):
-    project = Project(tmp_path / "p")
-    shutil.rmtree(project.root)
-    shutil.copytree(measured[0].root, project.root, ignore=shutil.ignore_patterns("env"))
-    return project, *measured[1:3]
+    return measured[0].copy_to(tmp_path / "p"), *measured[1:3]
 
 
 def edit_results(project, change, suffix="", folder="one"):

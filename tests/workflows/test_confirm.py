@@ -31,9 +31,9 @@ def states(project):
     return {change.name: change.state.value for change in analysis.changes}
 
 
-@pytest.fixture
-def two_cards(tmp_path):
-    project = Project(tmp_path / "p", SUITE)
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("measured") / "p", SUITE)
     commits = project.commit(1e-3), project.commit(1.04e-3)
     for commit, card in zip(commits, ("1e-3", "1.04e-3"), strict=True):
         project.asv("run", f"{commit}^!", "-m", "ci", environ={"CARD": card})
@@ -42,6 +42,11 @@ def two_cards(tmp_path):
     (project.results_dir / "ci" / FILE_NAME).unlink()
     assert states(project) == {ONE: "unproven", TWO: "unproven"}
     return project, commits
+
+
+@pytest.fixture
+def two_cards(measured, tmp_path):
+    return measured[0].copy_to(tmp_path / "p"), measured[1]
 
 
 def test_confirm_tells_the_card_from_the_commit(two_cards):

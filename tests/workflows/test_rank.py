@@ -7,6 +7,8 @@ import pytest
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import git
 from crucible_timer.sides.candidates import PatchError, commit_of
+from tests.hangs import HANG, hangs_time_out
+from tests.scripts.folders import STATED
 from tests.workflows.suites import UNBUILDABLE, run_json
 
 ONE_CASE = """
@@ -14,7 +16,6 @@ import random
 
 clock = "host"
 number = 1
-timeout = 4
 
 def time_op(loops):
     import kern
@@ -94,10 +95,10 @@ def test_each_kind_of_candidate_is_ordered_and_a_broken_one_costs_only_itself(
     assert re.search(r"branch +1 faster, 1,03\d GB/s, 26% of the limit", output)
 
 
+@hangs_time_out
 def test_equal_candidates_tie_beside_one_that_hangs(project, base):
-    hang = kernel("import time\ndef __getattr__(name):\n    name == 'SECONDS' and time.sleep(99)")
+    hang = kernel(f"def __getattr__(name):\n    name == 'SECONDS' and {HANG}")
     names = [as_patch(project, f"{n}.patch", kernel(f"SECONDS = 9e-4  # {n}")) for n in "ab"]
-    project.write({"benchmarks/bench.py": ONE_CASE.replace("timeout = 4", "timeout = 2")})
     project.commit(files={".gitignore": ".asv/\n__pycache__/\n*.patch\n"})
     names.insert(0, as_patch(project, "hang.patch", hang))
     output, document, _ = run_json(project, "rank", *names, environ={"CRUCIBLE_WORKERS": "4"})
@@ -107,17 +108,18 @@ def test_equal_candidates_tie_beside_one_that_hangs(project, base):
 
 
 def test_no_eligible_candidate_fails_and_less_work_or_another_answer_does_not_win(project):
-    op = "import time\ndef op(size):\n    time.sleep(size / {} / 1000)\n    return {}"
-    project.commit(files={"bench.py": SCRIPT.format(size=4)} | kernel(op.format(1, 1.0)))
+    op = "from stated import spend\ndef op(size):\n    spend(size / {})\n    return {}"
+    project.write({"stated.py": STATED})
+    project.commit(files={"bench.py": SCRIPT.format(size=8)} | kernel(op.format(1, 1.0)))
     wrong = as_patch(project, "wrong.patch", kernel(op.format(4, 2.0)))
-    less = {"bench.py": SCRIPT.format(size=0)} | kernel(op.format(0.2, 1.0))
+    less = {"bench.py": SCRIPT.format(size=1)} | kernel(op.format(0.2, 1.0))
     names = [wrong, as_patch(project, "less.patch", less)]
     project.configure(crucible={"samples": 3, "max_rounds": 8})
     output, document, _ = run_json(project, "rank", *names, "--script", "bench.py", status=1)
     whys = {one["name"]: one["why_not"] for one in document["candidates"]}
     assert "the answer changed" in whys["wrong.patch"], json.dumps(whys)
     assert not any(one["is_eligible"] for one in document["candidates"])
-    assert document["candidates"][1]["ratio"] > 2  # by the base's script
+    assert document["candidates"][1]["ratio"] == pytest.approx(5, rel=0.01)  # by the base's script
     assert "none of 2 candidates is eligible" in output
 
 

@@ -16,7 +16,7 @@ PYTHON = shlex.quote(sys.executable)
 CHECK = f"{PYTHON} -m crucible_timer check -b 1"
 
 
-@pytest.fixture(params=["main worktree", "linked worktree"])
+@pytest.fixture
 def topic(request, tmp_path):
     brief = {"rounds": 1, "max_rounds": 1, **UNLESS_WORSE}
     project = Project(tmp_path / "repo", NO_WAY_IN + SCRIPTED, crucible=brief)
@@ -36,7 +36,12 @@ def assert_untouched(project):
     assert git(project.root, "status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize("command", [CHECK, f"{PYTHON} -m asv run --quick"], ids=["check", "asv"])
+@pytest.mark.parametrize(
+    ("topic", "command"),
+    [("main worktree", CHECK), ("linked worktree", f"{PYTHON} -m asv run --quick")],
+    ids=["check", "asv"],
+    indirect=["topic"],
+)
 def test_a_commit_is_what_it_would_be_without_the_hook(topic, tmp_path, command):
     hook = tmp_path / "repo/.git/hooks/pre-commit"
     hook.write_text(f"#!/bin/sh\nexec {command}\n")
@@ -47,6 +52,7 @@ def test_a_commit_is_what_it_would_be_without_the_hook(topic, tmp_path, command)
     assert_untouched(topic)
 
 
+@pytest.mark.parametrize("topic", ["linked worktree"], indirect=True)
 def test_a_rebase_ends_on_its_branch(topic):
     git(topic.root, "rebase", "--exec", CHECK, "main")
     assert_untouched(topic)

@@ -47,14 +47,18 @@ def test_what_is_no_number_fails(project):
     assert "it returned 'many', but must return" in project.crucible("check", status=2)
 
 
-@pytest.mark.parametrize("step", [(100, 108), (0.5, 0.54)], ids=["whole", "steady"])
-def test_stored_commands_agree_on_a_step_of_eight_percent(project, step):
-    project.write({"benchmarks/bench.py": "def track_it():\n import kern\n return kern.SECONDS"})
-    first, base, head = (project.commit(value) for value in (step[0], *step))
+def test_stored_commands_agree_on_a_step_of_eight_percent(project):
+    suite = """
+        import kern
+        def track_whole(): return kern.SECONDS
+        def track_steady(): return kern.SECONDS / 200
+    """
+    project.write({"benchmarks/bench.py": suite})
+    first, base, head = (project.commit(value) for value in (100, 100, 108))
     project.asv("run", f"{first}^!", "-m", "one")
-    assert "1 worse" in project.asv("continuous", base, head, "-m", "one", status=1)
-    assert "1 worse" in project.crucible("compare", base, head, status=1)
-    assert "1 worse" in project.asv("compare", base, head)
+    assert "2 worse" in project.asv("continuous", base, head, "-m", "one", status=1)
+    assert "2 worse" in project.crucible("compare", base, head, status=1)
+    assert "2 worse" in project.asv("compare", base, head)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def kernel(seconds):
 @contextlib.contextmanager
 def watching(project, log, *args):
     environ = {"CALL_LOG": str(log)}
-    watch = project.start("crucible_timer", "check", "--watch", *args, environ=environ)
+    watch = project.fork("crucible_timer", "check", "--watch", *args, environ=environ)
 
     def until(words):
         lines = []
