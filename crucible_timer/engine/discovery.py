@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from crucible_timer.engine.case_run import FixedPlan
 from crucible_timer.engine.engine import Engine
-from crucible_timer.engine.gpu_lock import take_turn
+from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.engine.lane import Lane, advance
 from crucible_timer.engine.programs.program_runs import ProgramRuns
 from crucible_timer.engine.script_runs import say_what_is_missing
@@ -93,7 +93,7 @@ def _program_entries(
     if state.build_error:
         raise state.build_error
     program = ProgramRuns([state], Selection.matching([stand_in]).cases(engine.config))
-    with take_turn(state.context, _log.warning):
+    with lock_gpu(state.context, _log.warning):
         cases = [run.case for run in program.take(lambda _: FixedPlan(0), lambda: None)]
     return [
         own | {"name": case.name, "clock": case.method.clock, "l2": case.method.l2}
@@ -116,7 +116,7 @@ def _run_scripts(engine: Engine, name: str, suite: ScriptSuite, side: Side) -> l
         for own in Selection.matching(stand_ins).cases(engine.config)
     }
     waiting, most = list(listings), min(most_workers([side]), MOST_OF_UNKNOWN_SIZE)
-    with take_turn(state.context, _log.warning):
+    with lock_gpu(state.context, _log.warning):
         while together := waiting[:most]:
             lanes = [
                 Lane(state, 0, Wanted([own], visits=False), True, len(together)) for own in together
@@ -130,7 +130,7 @@ def _run_scripts(engine: Engine, name: str, suite: ScriptSuite, side: Side) -> l
                 for lane in lanes:
                     lane.close()
             for own, lane in zip(together, lanes, strict=True):
-                listings[own].death = lane.death
+                listings[own].fatal_crash = lane.fatal_crash
             del waiting[:most]
     say_what_is_missing(suite, listings)
     entries = []

@@ -18,7 +18,7 @@ from crucible_timer.model.side import Context
 _SHARED_FOLDER = "/tmp/crucible-timer-locks"
 
 
-class Turn:
+class GpuLock:
     """This run's hold on the GPUs that it measures on."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
@@ -67,10 +67,10 @@ class Turn:
 
 
 @contextlib.contextmanager
-def take_turn(context: Context, say: Callable[[str], None]) -> Iterator[Turn]:
-    with contextlib.closing(Turn(say)) as turn:
-        turn.include([context])
-        yield turn
+def lock_gpu(context: Context, say: Callable[[str], None]) -> Iterator[GpuLock]:
+    with contextlib.closing(GpuLock(say)) as lock:
+        lock.include([context])
+        yield lock
 
 
 def _named_in(holder: Path) -> str:

@@ -49,7 +49,7 @@ class Lane:
         self.left = {case.name: case for case in wanted.cases}  # those not yet reached
         self.case: Case | None = None  # at which its worker waits
         self.has_ended = False
-        self.death: str | None = None
+        self.fatal_crash: str | None = None
         self.reply: Any = None
         self.stopped: Stopped | None = None  # in place of a reply
         self.follows_others = False  # its worker has been at another case before
@@ -80,7 +80,7 @@ class Lane:
                 self._wanted,
                 cases=list(self.left.values()),
                 done=self._done,
-                done_parts={*self._done_parts, *self._runs.dead_parts},
+                done_parts={*self._done_parts, *self._runs.crashed_parts},
                 seconds=self.side.engine.told_seconds,
             )
             self._send(Assignment(wanted, self.surveys, self.company), first)
@@ -152,12 +152,12 @@ class Lane:
                 self.stopped = message
                 if status is Status.FAILED:
                     self._end_worker()
-            case Ending(death, has_more, timers):
+            case Ending(fatal_crash, has_more, timers):
                 printed = self.take_output()
                 self._runs.times_more |= message.times_more
                 self._end_worker()
-                if death:
-                    self._crash(death, printed, timed_out=False)
+                if fatal_crash:
+                    self._crash(fatal_crash, printed, timed_out=False)
                 elif not has_more:
                     self.has_ended = True
                     self._runs.timers, self._runs.output = self._runs.timers | timers, printed
@@ -180,14 +180,14 @@ class Lane:
             why = "\n  ".join([why, *reversed(newest_first[:_KEPT_OUTPUT_LINES])])
         runs, self._crashes_in_a_row = self._runs, self._crashes_in_a_row + 1
         tries = _TRIES if self.surveys or self.is_open else _TRIES_WHERE_IT_HAS_RUN
-        is_known = kind_of(why) in map(kind_of, runs.dead_parts.values())
+        is_known = kind_of(why) in map(kind_of, runs.crashed_parts.values())
         if self._crashes_in_a_row < tries and not (timed_out or is_known):
             runs.crashes.append(why)
         elif self._part:
-            runs.dead_parts.setdefault(self._part, why)
+            runs.crashed_parts.setdefault(self._part, why)
             self._crashes_in_a_row = 0
         else:
-            self.has_ended, self.death = True, why
+            self.has_ended, self.fatal_crash = True, why
 
     def _end_worker(self) -> None:
         worker, self._worker, self.case = self._worker, None, None

@@ -10,12 +10,12 @@ from pathlib import Path
 from crucible_timer.engine import script_runs
 from crucible_timer.engine.case_run import CaseRun, Plan
 from crucible_timer.engine.engine import Engine
-from crucible_timer.engine.gpu_lock import Turn
+from crucible_timer.engine.gpu_lock import GpuLock
 from crucible_timer.engine.instructions import instruction_mixes, with_mixes
 from crucible_timer.engine.journal import Journal
 from crucible_timer.engine.lane import Lane, advance
 from crucible_timer.engine.meeting import Meeting
-from crucible_timer.engine.passes import Place, places_for, places_to_list
+from crucible_timer.engine.passes import LaneSpec, lanes_for, lanes_to_list
 from crucible_timer.engine.programs.program_runs import ProgramRuns
 from crucible_timer.engine.side_state import SideState, Source, source_of
 from crucible_timer.engine.workers.capacity import CrowdedError, most_workers
@@ -80,10 +80,10 @@ class Measurement:
         self._scratch = functools.cache(lambda: self._held.enter_context(temporary_folder()))
 
     def take(
-        self, plan_for: Callable[[Case], Plan], turn: Turn, watcher: Watcher | None = None
+        self, plan_for: Callable[[Case], Plan], lock: GpuLock, watcher: Watcher | None = None
     ) -> None:
         """Pass through each source's cases until every one is settled."""
-        self._plan_for, self._turn, self._watcher = plan_for, turn, watcher or Watcher()
+        self._plan_for, self._lock, self._watcher = plan_for, lock, watcher or Watcher()
         for run in self.runs.values():
             run.follow(plan_for(run.case))
         self._fill_setup_caches()
@@ -94,8 +94,8 @@ class Measurement:
                 self._take_program([case for case in self._cases if source_of(case) == source])
                 continue
             try:
-                while places := self._next_pass(source):
-                    self._take_pass(source, places)
+                while specs := self._next_pass(source):
+                    self._take_pass(source, specs)
                     self._keep_rounds()
             finally:
                 self._keep_rounds()
@@ -146,7 +146,7 @@ class Measurement:
             raise
         self.runs |= {run.case.name: run for run in runs}
 
-    def _next_pass(self, source: Source) -> list[Place]:
+    def _next_pass(self, source: Source) -> list[LaneSpec]:
         most = most_workers([one.side for one in self.sides])
         most = min(most, self._most_workers.get(source, most))
         if own := self._unlisted.get(source):
@@ -157,7 +157,7 @@ class Measurement:
             ]
             if sides:
                 is_fresh = fresh_process_for(own.method.clock)
-                return places_to_list(
+                return lanes_to_list(
                     sides, 0 if is_fresh else self._plan_for(own).first_rounds, most
                 )
             self._settle_listing(self._unlisted.pop(source))
@@ -165,14 +165,14 @@ class Measurement:
         for run in runs:
             self._look(run)
         runs = [run for run in runs if not run.is_settled]
-        return places_for(runs, len(self.sides), most) if runs else []
+        return lanes_for(runs, len(self.sides), most) if runs else []
 
-    def _take_pass(self, source: Source, places: Sequence[Place]) -> None:
+    def _take_pass(self, source: Source, specs: Sequence[LaneSpec]) -> None:
         own = self._unlisted.get(source)
-        total = None if own else len({run for place in places for run in place.runs})
+        total = None if own else len({run for spec in specs for run in spec.runs})
         self._show(self._progress.next_pass(total))
         with contextlib.ExitStack() as stack:
-            lanes = [self._lane(own, seat, place, len(places)) for seat, place in enumerate(places)]
+            lanes = [self._lane(own, slot, spec, len(specs)) for slot, spec in enumerate(specs)]
             for lane in lanes:
                 stack.callback(lane.close)
                 if not lane.surveys:
@@ -183,15 +183,15 @@ class Measurement:
                 self._most_workers[source] = crowded.most_workers
                 return
         for lane in lanes:
-            if lane.death:  # so it was that side's own fault, and not the crowd's
+            if lane.fatal_crash:  # so it was that side's own fault, and not the crowd's
                 self._most_workers.pop(source, None)
             if lane.lists:
                 lane.side.runs[source].is_listed = True
-                lane.side.runs[source].death = lane.death
+                lane.side.runs[source].fatal_crash = lane.fatal_crash
             for name, case in () if own else lane.left.items():
                 state = self.runs[name].states[lane.index]
                 state.stopped = state.stopped or script_runs.why_unreached(
-                    lane.side, case, lane.death
+                    lane.side, case, lane.fatal_crash
                 )
 
     def _walk(self, lanes: Sequence[Lane]) -> None:
@@ -219,7 +219,7 @@ class Measurement:
         run = self._run_of(case)
         for lane in lanes if self._to_store else ():
             run.states[lane.index].script = lane.side.script_of(case)
-        Meeting(run, lanes, self._scratch).hold(self._turn, self._to_store)
+        Meeting(run, lanes, self._scratch).hold(self._lock, self._to_store)
         if case.source and case.name not in self._engine.told_seconds:
             timed = [one for state in run.states for one in state.timed]
             samples = sorted(timed[0].round.samples_s) if timed and lanes[0].is_open else [None]
@@ -228,13 +228,13 @@ class Measurement:
         if time.monotonic() > self._journalled_at + _JOURNAL_EVERY_S:
             self._keep_rounds()
 
-    def _lane(self, own: Case | None, seat: int, place: Place, company: int) -> Lane:
-        cases = [own] if own else [run.as_assigned() for run in place.runs]
-        folders = {run.case.name: run.states[place.side].cache_dir for run in place.runs}
+    def _lane(self, own: Case | None, slot: int, spec: LaneSpec, company: int) -> Lane:
+        cases = [own] if own else [run.as_assigned() for run in spec.runs]
+        folders = {run.case.name: run.states[spec.side].cache_dir for run in spec.runs}
         wanted = Wanted(
-            cases, cache_dirs={name: one for name, one in folders.items() if one}, slot=seat
+            cases, cache_dirs={name: one for name, one in folders.items() if one}, slot=slot
         )
-        return Lane(self.sides[place.side], place.side, wanted, place.surveys, company)
+        return Lane(self.sides[spec.side], spec.side, wanted, spec.surveys, company)
 
     def _run_of(self, case: Case) -> CaseRun:
         if case.name not in self.runs:

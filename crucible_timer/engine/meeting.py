@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from crucible_timer.engine.case_run import CaseRun
-from crucible_timer.engine.gpu_lock import Turn
+from crucible_timer.engine.gpu_lock import GpuLock
 from crucible_timer.engine.inductor import share_inductor_choices
 from crucible_timer.engine.instructions import uses_tensor_cores
 from crucible_timer.engine.lane import Lane, Order, give_orders
@@ -32,7 +32,7 @@ class Meeting:
         self._visitors: list[Lane] = []  # those that have set the case up, and not failed
         self._rounds: dict[Lane, Timed] = {}  # which count once their lanes have left unharmed
 
-    def hold(self, turn: Turn, with_samples: bool) -> None:
+    def hold(self, lock: GpuLock, with_samples: bool) -> None:
         run, states, began = self._run, self._states, time.monotonic()
         surveyors = [lane for lane in self._lanes if lane.surveys]
         self._visitors += surveyors
@@ -62,7 +62,7 @@ class Meeting:
         for lane in surveyors:
             for surveyed in self._ask({lane: Visit.audit}).values():
                 states[lane.index].surveyed = surveyed
-        turn.include(s.surveyed.context for s in states if s.surveyed and s.surveyed.context)
+        lock.include(s.surveyed.context for s in states if s.surveyed and s.surveyed.context)
         self._take_rounds(samplers)
         if not (may_glance and run.glance({one.index: t for one, t in self._rounds.items()})):
             self._ask(self._set_up_orders(reserve))

@@ -9,7 +9,7 @@ from crucible_timer.processes import free_host_bytes
 from crucible_timer.timing.clocks import fresh_process_for
 
 
-class Place(NamedTuple):
+class LaneSpec(NamedTuple):
     """A lane that is to start."""
 
     side: int
@@ -17,15 +17,15 @@ class Place(NamedTuple):
     runs: Sequence[CaseRun]
 
 
-def places_to_list(sides: Sequence[int], rounds: int, most_workers: int) -> list[Place]:
+def lanes_to_list(sides: Sequence[int], rounds: int, most_workers: int) -> list[LaneSpec]:
     """The lanes that list a script whose cases are not yet known at these sides."""
-    places = [Place(side, True, ()) for side in sides]
+    specs = [LaneSpec(side, True, ()) for side in sides]
     for number in range(rounds):
-        places += [Place(side, False, ()) for side in _in_turn(sides, number)]
-    return _first(places, min(most_workers, MOST_OF_UNKNOWN_SIZE), len(sides))
+        specs += [LaneSpec(side, False, ()) for side in _in_turn(sides, number)]
+    return _first(specs, min(most_workers, MOST_OF_UNKNOWN_SIZE), len(sides))
 
 
-def places_for(runs: Sequence[CaseRun], sides: int, most_workers: int) -> list[Place]:
+def lanes_for(runs: Sequence[CaseRun], sides: int, most_workers: int) -> list[LaneSpec]:
     """The lanes of the next pass: surveys first, then whole rounds.
 
     Cases that allow far fewer workers have to wait.
@@ -35,7 +35,7 @@ def places_for(runs: Sequence[CaseRun], sides: int, most_workers: int) -> list[P
     largest = max(sizes.values())
     sizes = {run: size for run, size in sizes.items() if 2 * size > largest}
     surveys = [
-        Place(side, True, needed)
+        LaneSpec(side, True, needed)
         for side in range(sides)
         if (needed := [run for run in sizes if run.needs_survey(side)])
     ]
@@ -43,13 +43,13 @@ def places_for(runs: Sequence[CaseRun], sides: int, most_workers: int) -> list[P
         (turn for side in range(sides) for turn in _rounds_of(side, sizes, sides)),
         key=lambda turn: turn[0],
     )
-    places = [*surveys, *(place for _, place in rounds)]
-    return _first(places, min(sizes.values()), len({place.side for place in places}))
+    specs = [*surveys, *(spec for _, spec in rounds)]
+    return _first(specs, min(sizes.values()), len({spec.side for spec in specs}))
 
 
 def _rounds_of(
     side: int, runs: Mapping[CaseRun, int], sides: int
-) -> list[tuple[tuple[int, int], Place]]:
+) -> list[tuple[tuple[int, int], LaneSpec]]:
     """Each with its number and its turn among the sides, which take them in the order ABBA."""
     due = {
         run: count
@@ -61,7 +61,7 @@ def _rounds_of(
     return [
         (
             (taken + number, _in_turn(range(sides), taken + number).index(side)),
-            Place(side, False, [run for run in due if due[run] > number]),
+            LaneSpec(side, False, [run for run in due if due[run] > number]),
         )
         for number in range(max(due.values(), default=0))
     ]
@@ -77,5 +77,5 @@ def _in_turn(sides: Sequence[int], number: int) -> Sequence[int]:
     return sides[:: -1 if number % 2 else 1]
 
 
-def _first(places: list[Place], most: int, sides: int) -> list[Place]:
-    return places[: most - most % sides if most > sides else most]
+def _first(specs: list[LaneSpec], most: int, sides: int) -> list[LaneSpec]:
+    return specs[: most - most % sides if most > sides else most]

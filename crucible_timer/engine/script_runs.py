@@ -23,9 +23,9 @@ _UNPAIRED = "cannot be paired, since only their order tells them apart and one s
 _NOW_AND_THEN = "In other runs it got through, and the base never failed so"
 
 
-def why_unreached(side: SideState, case: Case, death: str | None) -> Stopped:
-    parts = side.runs[source_of(case)].dead_parts
-    if why := next((parts[part] for part in parts if is_in_part(case, part)), death):
+def why_unreached(side: SideState, case: Case, fatal_crash: str | None) -> Stopped:
+    parts = side.runs[source_of(case)].crashed_parts
+    if why := next((parts[part] for part in parts if is_in_part(case, part)), fatal_crash):
         return Stopped(Status.FAILED, why)
     return Stopped(Status.SKIPPED, side.suite(case.suite).why_absent(case))
 
@@ -45,7 +45,7 @@ def settle_listing(own: Case, runs: Sequence[CaseRun], sides: Sequence[SideState
                 why = f"the calls named {case.namesake} {_UNPAIRED}"
                 state.stopped = Stopped(Status.FAILED, why)
             elif case.name not in listing.calls:
-                state.stopped = why_unreached(side, case, listing.death)
+                state.stopped = why_unreached(side, case, listing.fatal_crash)
             else:
                 state.work = listing.calls[case.name].work
             run.is_settled &= not state.stopped

@@ -34,8 +34,8 @@ class Runs:
     calls: dict[str, Case] = field(default_factory=dict)  # also those that -b leaves out
     is_listed: bool = False  # one has come to the end, or cannot
     crashes: list[str] = field(default_factory=list)  # after which it was started again
-    death: str | None = None  # a crash that it does not get past
-    dead_parts: dict[str, str] = field(default_factory=dict)  # the same, by test or point
+    fatal_crash: str | None = None  # a crash that it does not get past
+    crashed_parts: dict[str, str] = field(default_factory=dict)  # the same, by test or point
     timers: frozenset[str] = frozenset()  # those of the config that it met
     times_more: bool = False  # than its cases
     output: str = ""  # the end of what it printed
@@ -43,7 +43,7 @@ class Runs:
 
     @property
     def failure(self) -> str | None:
-        return self.death or next(iter(self.dead_parts.values()), None)
+        return self.fatal_crash or next(iter(self.crashed_parts.values()), None)
 
 
 class SideState:

@@ -147,7 +147,7 @@ def _read_summary(path: Path) -> Any:
     try:
         line = read_text(path, first_line=True).rstrip().removesuffix(",")
         summary = msgspec.json.decode(line + "}", type=dict)
-    except (CrucibleError, ValueError, RecursionError, msgspec.DecodeError):
+    except (CrucibleError, ValueError, RecursionError):
         return None
     return summary if summary.keys() >= {"format", "contexts", "samplings", "cases"} else None
 

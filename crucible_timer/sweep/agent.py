@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from crucible_timer.engine.gpu_lock import take_turn
+from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.errors import CrucibleError
 from crucible_timer.sides.side import Environment, Side
 from crucible_timer.sweep.bundle import unpack_project
@@ -112,9 +112,9 @@ def _measure(project: Project, request: Measure) -> Done:
     sides = {commit: Side(env, commit) for commit in commits}
     run = RunOfCommits(project.engine, project.repo, sides, request.cases, in_full=())
     setup_s = time.monotonic() - began
-    with contextlib.closing(run), take_turn(run.context, print) as turn:
+    with contextlib.closing(run), lock_gpu(run.context, print) as lock:
         began = time.monotonic()
-        run.take(turn)
+        run.take(lock)
         measured = {commit: run.results(commit) for commit in commits}
         return Done(measured, run.proofs(), setup_s + time.monotonic() - began)
 

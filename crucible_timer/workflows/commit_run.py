@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crucible_timer.engine.case_run import FixedPlan, Plan
 from crucible_timer.engine.engine import Engine
-from crucible_timer.engine.gpu_lock import Turn
+from crucible_timer.engine.gpu_lock import GpuLock
 from crucible_timer.engine.journal import Journal
 from crucible_timer.engine.measurement import Measurement, Watcher
 from crucible_timer.errors import CrucibleError
@@ -77,7 +77,7 @@ class RunOfCommits:
             self._resumed.add(place)
         return count
 
-    def take(self, turn: Turn, watcher: Watcher | None = None, held_back: int = 0) -> None:
+    def take(self, lock: GpuLock, watcher: Watcher | None = None, held_back: int = 0) -> None:
         """Take the rounds, but for `held_back` of them, which are left for a later call."""
 
         def plan_for(case: Case) -> Plan:
@@ -87,7 +87,7 @@ class RunOfCommits:
             count = len(self.commits)
             return RunPlan(case, count, self._in_full if has_records else range(count))
 
-        self._measurement.take(plan_for, turn, watcher)
+        self._measurement.take(plan_for, lock, watcher)
 
     def results(self, commit: str) -> dict[str, Measured]:
         measured = self._measurement.results(self.commits.index(commit))

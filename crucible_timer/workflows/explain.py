@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from crucible_timer.engine.case_run import FixedPlan
 from crucible_timer.engine.case_state import CaseState
-from crucible_timer.engine.gpu_lock import take_turn
+from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.engine.measurement import Measurement
 from crucible_timer.git import is_bare, resolve_commit
 from crucible_timer.present.text import say
@@ -21,8 +21,8 @@ def run_explain(project: Project, patterns: Sequence[str]) -> dict[str, CaseStat
     states: dict[str, CaseState] = {}
     for env in project.environments:
         measured = Measurement(project.engine, [Side(env, commit)], cases)
-        with contextlib.closing(measured), take_turn(measured.sides[0].context, say) as turn:
-            measured.take(lambda case: FixedPlan(0), turn)
+        with contextlib.closing(measured), lock_gpu(measured.sides[0].context, say) as lock:
+            measured.take(lambda case: FixedPlan(0), lock)
         for name, run in measured.runs.items():
             if name != run.case.source and run.case.source in measured.runs:
                 continue  # a program's own table has a row for this kernel

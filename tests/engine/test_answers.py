@@ -11,7 +11,7 @@ import torch
 
 from crucible_timer.engine import meeting
 from crucible_timer.engine.case_run import CaseRun
-from crucible_timer.engine.gpu_lock import Turn
+from crucible_timer.engine.gpu_lock import GpuLock
 from crucible_timer.engine.workers.visit import Visit
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.side import Context, Site
@@ -56,7 +56,7 @@ def meet(tmp_path, monkeypatch):
         case = Case("benchmarks", "a", (), "1", Method("host"), **options)
         run = CaseRun(case, [Here.side] * 2)
         while lanes := [Here(index, case, make) for index in (0, 1) if run.needs_survey(index)]:
-            meeting.Meeting(run, lanes, lambda: tmp_path).hold(Turn(print), with_samples=True)
+            meeting.Meeting(run, lanes, lambda: tmp_path).hold(GpuLock(print), with_samples=True)
         assert not list(tmp_path.iterdir())
         return run
 

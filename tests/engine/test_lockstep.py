@@ -7,7 +7,7 @@ import pytest
 
 from crucible_timer.asv_plugin.opening import open_project
 from crucible_timer.engine.case_run import CaseRun, FixedPlan
-from crucible_timer.engine.gpu_lock import Turn
+from crucible_timer.engine.gpu_lock import GpuLock
 from crucible_timer.engine.measurement import Measurement
 from crucible_timer.engine.workers.capacity import most_workers, workers_that_fit
 from crucible_timer.engine.workers.messages import Footprint, Surveyed, Timed
@@ -138,7 +138,7 @@ def test_one_loop_takes_any_number_of_sides(folder, log):
         cases = opened.select(commits).cases(opened.config)
         sides = [Side(opened.environments[0], commit) for commit in commits]
         with contextlib.closing(Measurement(opened.engine, sides, cases)) as measurement:
-            measurement.take(lambda case: FixedPlan(2), Turn(print))
+            measurement.take(lambda case: FixedPlan(2), GpuLock(print))
     (run,) = measurement.runs.values()
     assert [one.result.value for one in run.results()] == pytest.approx(
         [2e-3, 4e-3, 6e-3], rel=0.01

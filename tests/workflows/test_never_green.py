@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from crucible_timer.engine.gpu_lock import take_turn
+from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.interrupts import heeding_interrupts
 from crucible_timer.model.side import Context
 from tests.projects import ONE, SCRIPTED, UNLESS_WORSE
@@ -134,7 +134,7 @@ def test_who_has_the_card_is_named():
         "import os, sys; from crucible_timer.engine.gpu_lock import Turn, Context; "
         "Turn(lambda text: (print(text, flush=True), os._exit(0))).include([Context(card='GPU-1')])"
     )
-    with take_turn(Context(card="GPU-0"), print) as turn:
+    with lock_gpu(Context(card="GPU-0"), print) as turn:
         turn.include([Context(card="GPU-1")])
         said = subprocess.check_output([sys.executable, "-c", waits], text=True, timeout=120)
     assert f"(process {psutil.Process().pid} of " in said

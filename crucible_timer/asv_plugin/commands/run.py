@@ -24,7 +24,7 @@ from crucible_timer.asv_plugin.results.recording import record
 from crucible_timer.asv_plugin.results.remarks import remarks_on, say
 from crucible_timer.asv_plugin.results.storage import bookkeeping_for, save_early
 from crucible_timer.engine.case_state import failed_before_running
-from crucible_timer.engine.gpu_lock import take_turn
+from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.engine.journal import Journal
 from crucible_timer.engine.measurement import Watcher
 from crucible_timer.model.case import Case
@@ -101,7 +101,7 @@ def run_benchmarks(
             )
         _show(results, benchmarks, _ahead.pop(slot, None), cases, options)
     if others := without_clock(benchmarks):
-        with take_turn(engine.context(side), say):
+        with lock_gpu(engine.context(side), say):
             run_stock(others, env, results, options)
     return results
 
@@ -135,7 +135,7 @@ def _measure(
         options.get("append_samples", False),
     )
     own = {commit: _results_at(commit, results, conf) for commit in commits.commits}
-    with take_turn(commits.context, say) as turn:
+    with lock_gpu(commits.context, say) as lock:
         # Not where nothing is to be saved, or where the code may change under the same commit.
         for commit in own if path and is_a_commit else ():
             if resumed := commits.resume(commit, _journal(side, commits, conf, own[commit])):
@@ -146,7 +146,7 @@ def _measure(
         with show_progress(
             title, sys.stdout, _later_s(len(own), benchmarks, cases, options)
         ) as show:
-            commits.take(turn, Watcher(show), held_back=rounds_left - 1)
+            commits.take(lock, Watcher(show), held_back=rounds_left - 1)
         if rounds_left > 1:
             _interleaved[env_name, results.commit_hash] = commits, append
             return

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from crucible_timer.cache_dir import open_cache
-from crucible_timer.engine.gpu_lock import take_turn
+from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.engine.workers.handles import WorkerLostError
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_text, write_atomically
@@ -51,7 +51,7 @@ def _copy_bandwidth(project: Project, side: Side, context: Context) -> float | N
         if _LEAST_OF_THE_PEAK * peak <= (kept := float(read_text(file))) <= peak:
             return kept
     try:
-        with take_turn(context, say):
+        with lock_gpu(context, say):
             measured = project.engine.ask(side, copy_bytes_per_s)[0]
     except WorkerLostError:  # as without torch
         return None

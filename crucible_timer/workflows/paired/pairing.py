@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from crucible_timer.causes.environment import put_down_to
 from crucible_timer.engine.case_run import CaseRun
-from crucible_timer.engine.gpu_lock import take_turn
+from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.engine.measurement import Measurement, Watcher
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import VALUE, Case
@@ -230,7 +230,7 @@ class Pairing:
                 raise no_gpu(why)
             context = (new if old.build_error else old).context
             lap("building and importing")
-            turn = stack.enter_context(take_turn(context, say))
+            lock = stack.enter_context(lock_gpu(context, say))
             lap("waiting for the GPU")
             title = f"{len(heads)} candidates" if len(heads) > 1 else new.side
             show = stack.enter_context(show_progress(f"{title} against {old.side}", sys.stderr))
@@ -257,7 +257,7 @@ class Pairing:
 
             watcher = Watcher(on_progress, lambda run: on_settled(self._outcome([run], heads[0])))
             try:
-                measurement.take(plan_for, turn, watcher)
+                measurement.take(plan_for, lock, watcher)
             except KeyboardInterrupt:
                 unsettled = max(sum(not one.is_settled for one in measurement.runs.values()), 1)
                 raise Interrupted(so_far(), unsettled) from None
