@@ -121,7 +121,7 @@ def test_rounds_from_before_an_edit_of_the_suite_are_not_resumed(project, tmp_pa
     assert "Going on from" not in project.asv("run", "-b", "time_")
 
 
-def test_two_runs_take_turns_say_so_and_both_keep_their_results(project, tmp_path):
+def test_two_runs_lock_gpus_say_so_and_both_keep_their_results(project, tmp_path):
     commit = project.commit(1e-3)
     with stalled(project, "round-1:2", "-b", r"\(1\)|track_a") as first:
         second = project.start_asv("run", "-b", r"\(2\)|track_b")

@@ -118,7 +118,7 @@ take_all_the_memory()
 """
 
 
-def test_sides_that_do_not_fit_together_take_turns_and_get_the_same_verdicts(folder, log):
+def test_sides_that_do_not_fit_together_lock_gpus_and_get_the_same_verdicts(folder, log):
     script = SIZES.replace("def work", HOGS + "def work")
     commit_both(folder, script, ([1, 2], "pass", 1), ([1, 2], "size += size == 1", 1.1), samples=3)
     _, _, cases = run_json(folder, "check", "--script", "bench.py", status=1)
