@@ -1,11 +1,14 @@
 """Files as format 1 wrote them. Every later release must read them, and write the same keys."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
 
 import pytest
 
+from crucible_timer.model.codec import encode
+from crucible_timer.model.record import StepKind
 from crucible_timer.model.result import Status
 from crucible_timer.store.confirmations import read_confirmations
 from crucible_timer.store.details import read_details
@@ -58,3 +61,17 @@ def test_the_report_finds_the_same_changes_and_writes_the_same_keys(tmp_path, mo
 def test_the_probe_writes_the_same_keys():
     written = json.loads(run_cli("probe", "--quick", "--json").out)
     assert sample("probe.json").keys() <= written.keys()
+
+
+def test_a_record_opens_whole():
+    """Its steps were made up, and written by the first release that stored records."""
+    folder = SAMPLES / "with-records"
+    profile = read_details(folder / "0a1b2c3d-overlay.json")["a.time_a"].profile
+    (path,) = (folder / "records").iterdir()
+    stored, read = json.loads(gzip.decompress(path.read_bytes()))["record"], profile.record
+    assert {step.kind for step in read.steps} == set(StepKind)
+    assert read.steps[0].kernel.attributes is None
+    again = json.loads(encode(read))
+    del again["steps"][0]["kernel"]["attributes"]
+    assert again == stored
+    assert (profile.step_seconds[0], profile.functions[0].name) == (1e-5, "rms")
