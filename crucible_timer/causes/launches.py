@@ -130,6 +130,9 @@ def _shape_changes(pair: LaunchPair) -> list[str]:
         changes.append(f"{new.threads:,} threads a block, not {old.threads:,}")
     if old.blocks != new.blocks and not grid_follows:
         changes.append(f"{counted(new.blocks, 'block')}, not {old.blocks:,}")
+    if old.attributes is not None and new.attributes is not None:
+        changes += [one for one in new.attributes if one not in old.attributes]
+        changes += [f"no more {one}" for one in old.attributes if one not in new.attributes]
     is_large = abs(new.shared_bytes - old.shared_bytes) >= 4096
     if is_large and not (_resized(pair) or _changes_tensor_cores(pair)):
         before, after = format_bytes(old.shared_bytes), format_bytes(new.shared_bytes)

@@ -83,7 +83,19 @@ def _remove_older_verdicts(words: list[str]) -> None:
             for flag in ("--json", "--markdown"):
                 name = word.removeprefix(f"{flag}=")
                 if (before == flag or name != word) and name != "-":
+                    _refuse_an_input(flag, Path(name))
                     remove_output(Path(name))
+
+
+def _refuse_an_input(flag: str, path: Path) -> None:
+    """Where the flag's own file name was forgotten, the next word is a script or a candidate."""
+    if path.is_file():
+        with path.open("rb") as file:
+            is_patch = file.read(5) in (b"diff ", b"From ", b"--- a")
+        if is_patch or path.suffix in (".py", ".patch", ".diff"):
+            raise CrucibleError(
+                f"{flag} would overwrite {path}; give it its own file, or - for standard output"
+            )
 
 
 def main() -> None:

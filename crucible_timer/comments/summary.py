@@ -110,7 +110,7 @@ def _unseen(cases: Sequence[CaseVerdict]) -> str:
         for v in (Verdict.SAME, Verdict.INCONCLUSIVE)
     ]
     same_work = sum(case.reason == Reason.SAME_WORK for case in cases)
-    recorded = f"{counted(same_work, 'case')} asked the GPU for exactly the same work. "
+    recorded = f"{counted(same_work, 'case')} launched the same kernels. "
     return (recorded if same_work else "") + " ".join(
         f"In the {group_word(some[0])} cases, {could_hide(some)} could have gone unseen."
         for some in groups

@@ -44,6 +44,8 @@ class Kernel:
     instructions: int = 0
     arguments: tuple[Argument, ...] = ()
     packed: str = ""  # a hash of the structs and launch attributes, which have no readable form
+    # The notable launch attributes, which `packed` covers too. None where they were not read.
+    attributes: tuple[str, ...] | None = field(default=None, compare=False)
     # How many instructions of each notable kind. Empty where nothing was disassembled.
     mix: Mapping[str, int] = field(default_factory=dict, compare=False)
 

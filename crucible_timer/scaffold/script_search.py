@@ -10,11 +10,23 @@ from pathlib import Path, PurePosixPath
 from crucible_timer.config import Programs
 from crucible_timer.git import git
 from crucible_timer.packaged import VENDORED
+from crucible_timer.suites.scripts.stand_ins.libraries import HELPERS
 
-_HINT = re.compile(rb"do_bench|benchmark|perf_report|crucible|Timer")
+# By package and function, since a package may hand a helper on from any of its modules.
+_OF_LIBRARIES = sorted(
+    {
+        (row.module.partition(".")[0], name.rpartition(".")[2])
+        for row in HELPERS
+        for name in row.names
+    }
+)
+_HINT = re.compile(
+    "|".join(["perf_report|crucible|Timer", *(n for _, n in _OF_LIBRARIES)]).encode()
+)
 _HELPERS = re.compile(
     r"(.*\.)?(do_bench|do_bench_cudagraph|perf_report)"
-    r"|torch\.utils\.benchmark\.Timer|crucible_timer\.(measure|compare)"
+    r"|torch\.utils\.benchmark\.Timer|crucible_timer\.(measure|compare)|"
+    + "|".join(rf"{package}\.(.*\.)?{name}" for package, name in _OF_LIBRARIES)
 )
 _TEST_FILE = re.compile(r"test_.*|.*_test")
 _FIXTURES = {"benchmark", "crucible"}

@@ -143,3 +143,14 @@ def test_a_change_of_host_time_does_not_pass_for_the_cause_of_the_gpus():
     case = verdict(side(10, 90), side(20, 30))
     assert (case.verdict, case.causes) == ("slower", ())
     assert case.why_no_cause == "no cause was seen; the records leave out a CUDA graph"
+
+
+def test_a_launch_attribute_is_named_and_not_taken_for_padding():
+    def causes(before, after):
+        sides = launch(10, attributes=before), launch(15, attributes=after, packed="other")
+        case = verdict(*(measured(side[1], profile(side)) for side in sides))
+        return [cause.text for cause in case.causes]
+
+    clusters = ("clusters of 2 blocks",)
+    assert causes((), clusters) == ["_rms is launched with clusters of 2 blocks (ops/a.py:14)"]
+    assert "clusters" not in causes(None, clusters)[0]  # a record that did not read them

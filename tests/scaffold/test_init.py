@@ -88,6 +88,7 @@ PROGRAMS = {
     "benchmarks/plain.py": BENCH + "ms = timed(abs)",
     "benchmarks/a report.py": "import triton\n@triton.testing.perf_report([])\ndef f(): 0\nf.run()",
     "benchmarks/timer.py": "import torch.utils.benchmark as b\nb.Timer('1').timeit(1)",
+    "benchmarks/other.py": "from flashinfer.testing import bench_gpu_time\nbench_gpu_time(abs)",
     "benchmarks/lent.py": "from utils import us\nif __name__ == '__main__': us(abs)",
     "perf/far.py": "from benchmarks.utils import ms\nprint(ms(abs))",
     "tests/test_speed.py": "def test_it(benchmark): benchmark(abs, 1)",

@@ -132,7 +132,8 @@ def test_a_rerun_that_fails_keeps_the_stored_result(project):
 def test_who_has_the_card_is_named():
     waits = (
         "import os, sys; from crucible_timer.engine.gpu_lock import GpuLock, Context; "
-        "GpuLock(lambda text: (print(text, flush=True), os._exit(0))).include([Context(card='GPU-1')])"
+        "GpuLock(lambda text: (print(text, flush=True), os._exit(0)))"
+        ".include([Context(card='GPU-1')])"
     )
     with lock_gpu(Context(card="GPU-0"), print) as turn:
         turn.include([Context(card="GPU-1")])

@@ -149,3 +149,11 @@ def test_a_name_that_is_no_one_candidate_is_refused(project, base):
     with pytest.raises(PatchError, match="No valid patches"):
         commit_of(root, "asv.conf.json", root / "asv.conf.json", [base])
     assert "no file, folder or revision" in project.crucible("rank", "main", "typo.patch", status=2)
+
+
+@pytest.mark.parametrize("name", ["bench.py", "warps-2"])
+def test_a_flag_whose_file_was_forgotten_does_not_take_a_script_or_a_patch(project, name):
+    project.commit(files={name: "diff --git a/a b/a\n"})
+    for flag in ("--json", "--markdown"):
+        assert "would overwrite" in project.crucible("rank", flag, name, "main", status=2)
+    assert (project.root / name).read_text() == "diff --git a/a b/a\n"

@@ -7,7 +7,7 @@ import re
 import struct
 import sys
 from ctypes import POINTER, byref, c_int, c_size_t, c_uint32, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from crucible_timer.model.record import Argument, Kernel
@@ -24,6 +24,7 @@ _WARP = 32
 _ATTRIBUTE_BYTES = 72
 # The bytes that each launch attribute uses of its union. The rest is garbage.
 _ATTRIBUTE_VALUE_BYTES = {0: 0, 2: 4, 3: 4, 4: 12, 5: 4, 6: 4, 8: 4, 9: 2, 10: 4, 11: 12, 14: 4}
+_CLUSTER, _SWITCHES = 4, {2: "a cooperative grid", 6: "programmatic dependent launch"}
 _NUMBER_FORMATS = {
     **dict.fromkeys(("int", "i32", "u32", "unsigned int"), "<i"),
     **dict.fromkeys(("long", "long long", "i64", "u64", "unsigned long"), "<q"),
@@ -121,7 +122,12 @@ def read_launch(call: DriverCall, modules: Modules) -> Launch:
         code=code.hash if code else "",
         instructions=code.instructions if code else 0,
     )
-    settings, gaps = _launch_attributes(config) if is_extended else (b"", [])
+    attributes = _launch_attributes(config) if is_extended else []
+    settings = b"".join(bytes([kind]) + value for kind, value in attributes)
+    gaps = [f"launch attribute {one}" for one, _ in attributes if one not in _ATTRIBUTE_VALUE_BYTES]
+    kernel = replace(
+        kernel, attributes=tuple(filter(None, itertools.starmap(_in_words, attributes)))
+    )
     gaps += code.gaps if code else ["a kernel whose machine code was not seen"]
     signature, constants = _signature(symbol)
     parameters = _parameters(_parameter_bytes(launch, function), signature) if is_recent else []
@@ -182,11 +188,17 @@ def _signature(symbol: str) -> tuple[list[tuple[str, str]], list[Argument]]:
     return [("", kind) for kind in parameter_types(symbol)], []
 
 
-def _launch_attributes(config: _Config) -> tuple[bytes, list[str]]:
-    settings, gaps = b"", []
+def _launch_attributes(config: _Config) -> list[tuple[int, bytes]]:
+    """Each attribute's id and the bytes of its value."""
+    found = []
     for index in range(config.attribute_count):
         data = ctypes.string_at(config.attributes + index * _ATTRIBUTE_BYTES, _ATTRIBUTE_BYTES)
-        if data[0] not in _ATTRIBUTE_VALUE_BYTES:
-            gaps.append(f"launch attribute {data[0]}")
-        settings += data[:1] + data[8 : 8 + _ATTRIBUTE_VALUE_BYTES.get(data[0], 0)]
-    return settings, gaps
+        found.append((data[0], data[8 : 8 + _ATTRIBUTE_VALUE_BYTES.get(data[0], 0)]))
+    return found
+
+
+def _in_words(kind: int, value: bytes) -> str | None:
+    """What an attribute asks for, if that is notable and not the default."""
+    if kind == _CLUSTER and (blocks := math.prod(struct.unpack("<3I", value))) > 1:
+        return f"clusters of {blocks} blocks"
+    return _SWITCHES.get(kind) if any(value) else None
