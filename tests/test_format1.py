@@ -71,7 +71,5 @@ def test_a_record_opens_whole():
     stored, read = json.loads(gzip.decompress(path.read_bytes()))["record"], profile.record
     assert {step.kind for step in read.steps} == set(StepKind)
     assert read.steps[0].kernel.attributes is None
-    again = json.loads(encode(read))
-    del again["steps"][0]["kernel"]["attributes"]
-    assert again == stored
+    assert json.loads(encode(read)) == stored
     assert (profile.step_seconds[0], profile.functions[0].name) == (1e-5, "rms")
