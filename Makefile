@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 HAS_TORCH = $(shell $(PYTHON) -c 'import importlib.util as u; print(1 if u.find_spec("torch") else "")')
 HOST_PACKAGES = import site; print("import site; " + "; ".join(f"site.addsitedir({p!r})" for p in site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)))
 # pip compiles on one core. Like pip, pass over shipped files that are not for this Python.
-COMPILE = $(BIN)/python -m compileall -qq -j 0 -x '/tests/' $(VENV)/lib || true
+SELDOM_IMPORTED = /(tests|plotly/graph_objs|torch/testing/_internal|sympy/physics|fontTools|mypyc?)/
+COMPILE = $(BIN)/python -m compileall -qq -j 0 -x '$(SELDOM_IMPORTED)' $(VENV)/lib || true
 
 OLDEST = $(VENV)/oldest
 OLDEST_INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(OLDEST)

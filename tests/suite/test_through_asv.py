@@ -9,7 +9,7 @@ from crucible_timer.model.result import Status
 from measurements.suite_plot import draw
 from measurements.suite_results import SuiteRun
 from measurements.suite_tables import tables
-from tests.projects import PYPROJECT, Project
+from tests.projects import Project
 from tests.suite.cases import ROOT
 
 SCRIPTED = """
@@ -28,10 +28,12 @@ class Calls(_Scripted):
     seconds = {"cheap": (110e-6, 10e-6), "even": (7e-3, 7e-3)}
 """
 MATMUL = """
+from kern import OURS, THEIRS  # named apart, or the server would import both libraries
+
 class Matmul(_Scripted):
-    params = ([(2, 3)], ["triton", "torch"])
+    params = ([(2, 3)], [OURS, THEIRS])
     param_names = ("shape", "provider")
-    baseline = {"provider": "torch"}
+    baseline = {"provider": THEIRS}
     seconds = {(2, 3): (5e-3, 4e-3)}
     flops = 1e12
 """
@@ -58,7 +60,7 @@ def test_the_suite_runs_at_the_root_and_its_vector_add_is_drawn(tmp_path):
 def test_the_tables_give_speed_and_overhead_with_their_intervals(tmp_path):
     project = Project(tmp_path, suite="")
     suite = {"benchmarks/driver.py": SCRIPTED + DRIVER, "benchmarks/matmul.py": SCRIPTED + MATMUL}
-    project.commit(1, {"pyproject.toml": PYPROJECT, **suite})
+    project.commit(files={"kern.py": "OURS, THEIRS = 'triton', 'torch'", **suite})
     project.asv("run", "HEAD^!")
 
     run = SuiteRun.newest(project.results_dir)
