@@ -35,6 +35,11 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_runtest_setup():
+    """Nor through what earlier tests imported. The engine collects after every case."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory):
     """Keep the tests away from the user's asv machine file, git settings, locks and CI job."""
