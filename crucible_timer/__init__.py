@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crucible_timer.library import compare, measure
-    from crucible_timer.stats.verdict import judge
+    from crucible_timer.stats.rule import judge
     from crucible_timer.timing.workload import CannotTimeError
 
 __all__ = ["CannotTimeError", "compare", "judge", "measure"]
@@ -14,7 +14,7 @@ __all__ = ["CannotTimeError", "compare", "judge", "measure"]
 _HOMES = {
     "CannotTimeError": "timing.workload",
     "compare": "library",
-    "judge": "stats.verdict",
+    "judge": "stats.rule",
     "measure": "library",
 }
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_text
-from crucible_timer.model.verdicts import GATES
+from crucible_timer.model.verdicts import FAIL_ON_NAMES
 from crucible_timer.options import OPTION_NAMES, check_option
 from crucible_timer.patterns import compile_pattern
 
@@ -104,7 +104,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Programs:
+class Runnables:
     """What --script, --pytest and --command name. The cases then come from these alone."""
 
     scripts: tuple[str, ...] = ()
@@ -122,7 +122,7 @@ class Config:
     settings: Settings
     started_in: Path | None = None  # set where the command line named the scripts
 
-    def running(self, programs: Programs) -> "Config":
+    def running(self, programs: Runnables) -> "Config":
         """Give a config with these in place of its suites.
 
         Their paths start at the current folder.
@@ -252,8 +252,10 @@ def parse_settings(section: Any, file: str) -> Settings:
 
 
 def parse_gates(names: Any, where: str) -> tuple[str, ...]:
-    if not (isinstance(names, list) and names and all(name in (*GATES, "all") for name in names)):
-        choices = f"{', '.join(GATES)} or all"
+    if not (
+        isinstance(names, list) and names and all(name in (*FAIL_ON_NAMES, "all") for name in names)
+    ):
+        choices = f"{', '.join(FAIL_ON_NAMES)} or all"
         raise CrucibleError(f"{where} is {names!r:.60}, but must list one or more of {choices}")
     return tuple(names)
 

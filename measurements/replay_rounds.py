@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.environment import Context
 from crucible_timer.model.record import Profile, Record
 from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
-from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import Floats, estimate
 from crucible_timer.stats.tails import summarize_rounds
 

@@ -24,9 +24,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from crucible_timer.model.case import case_name
+from crucible_timer.model.environment import Context
 from crucible_timer.model.result import Cost, Metadata, Sampling
 from crucible_timer.model.round import Telemetry
-from crucible_timer.model.side import Context
 from crucible_timer.store.details import CaseDetails, details_path, write_details
 from crucible_timer.timing.probes import host_time, launches, peak_memory, syncs
 

@@ -19,8 +19,8 @@ from crucible_timer.asv_plugin.results.recording import record
 from crucible_timer.config import PLUGIN, Config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import repository_root
+from crucible_timer.model.environment import EnvironmentSpec
 from crucible_timer.model.result import Measured
-from crucible_timer.model.side import EnvironmentSpec
 from crucible_timer.sides.side import Environment
 from crucible_timer.suites.suite import Entry
 from crucible_timer.workflows.projects.project import Project, opened

@@ -15,7 +15,7 @@ from crucible_timer.asv_plugin.overlay_type import OverlayType, ending_the_run, 
 from crucible_timer.asv_plugin.results.remarks import say
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError
-from crucible_timer.model.side import Interpreter, Site
+from crucible_timer.model.environment import Interpreter, Site
 from crucible_timer.processes import tied_children
 from crucible_timer.sides.cache import DEFAULT_SIZE, FolderCache
 from crucible_timer.sides.checkout import check_out

@@ -12,7 +12,7 @@ from asv import environment, util
 
 from crucible_timer.asv_plugin.conf import config_of
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.side import EnvironmentSpec, Site
+from crucible_timer.model.environment import EnvironmentSpec, Site
 from crucible_timer.sides.build.recipe import BuildCommand, Recipe
 from crucible_timer.sides.environments.host import Host
 from crucible_timer.sides.environments.overlay import Overlay

@@ -14,19 +14,19 @@ _LEAST_HOST_SHARE = 0.3  # of the change; a smaller gain may be the profile's ow
 _LEAST_SHARE = 0.1  # of the leading cause's time
 
 
-def find_causes(base: Profile, head: Profile, gain_s: float, on_host: bool) -> list[Cause]:
+def find_causes(base: Profile, head: Profile, added_s: float, on_host: bool) -> list[Cause]:
     """The causes that two profiles show, the likeliest first.
 
-    `gain_s` is the change to explain, and `on_host` says that it may lie on the host.
+    `added_s` is the change to explain, and `on_host` says that it may lie on the host.
     """
-    sign = -1 if gain_s < 0 else 1
-    choices, causes = [*tuning.other_choices(base, head, gain_s)], []
+    sign = -1 if added_s < 0 else 1
+    choices, causes = [*tuning.other_choices(base, head, added_s)], []
     if base.record and head.record:
-        differences = Differences.between(base, head, gain_s)
+        differences = Differences.between(base, head, added_s)
         causes = [cause for kind in _KINDS for cause in kind(differences)]
         causes = causes or [
             *launches.other_data(differences),
-            *launches.unread_code(differences, gain_s),
+            *launches.unread_code(differences, added_s),
         ]
         # Another choice brings another shape and other code. An edit of the kernel may have too.
         retuned = {choice.subject for choice in choices}
@@ -35,7 +35,7 @@ def find_causes(base: Profile, head: Profile, gain_s: float, on_host: bool) -> l
     causes = [*choices, *causes]
     waits = any(cause.kind in ("sync", "recompile") for cause in causes)
     if on_host and not waits:  # a wait shows as time in whichever function waited
-        causes += _host(base.functions, head.functions, gain_s)
+        causes += _host(base.functions, head.functions, added_s)
     merged: dict[str, Cause] = {}
     for cause in causes:  # a loop repeats its steps
         earlier_s = merged[cause.text].seconds if cause.text in merged else 0.0
@@ -52,16 +52,16 @@ def _host(base: Sequence[Function], head: Sequence[Function], total_s: float) ->
         return function.name, function.where.rpartition(":")[0]
 
     old, new = ({key(function): function for function in side} for side in (base, head))
-    gains = {
+    added = {
         name: (new[name].seconds if name in new else 0) - (old[name].seconds if name in old else 0)
         for name in old | new
     }
     sign = -1 if total_s < 0 else 1
-    most_s = max((sign * gain_s for gain_s in gains.values()), default=0.0)
+    most_s = max((sign * added_s for added_s in added.values()), default=0.0)
     if most_s <= _LEAST_HOST_SHARE * abs(total_s):
         return []
     # One that is called back through a library counts in its caller too, so take the innermost.
-    near = [name for name, gain_s in gains.items() if sign * gain_s >= 0.8 * most_s]
+    near = [name for name, added_s in added.items() if sign * added_s >= 0.8 * most_s]
     larger = new if sign > 0 else old
     name = min(near, key=lambda one: larger[one].seconds)
     function = (old | new)[name]
@@ -70,7 +70,7 @@ def _host(base: Sequence[Function], head: Sequence[Function], total_s: float) ->
     )
     times = f"{after} on the host, not {before}, under the profiler"
     text = f"{function.name} takes {times} ({function.where})"
-    return [Cause("host", text, function.name, function.where, gains[name])]
+    return [Cause("host", text, function.name, function.where, added[name])]
 
 
 # Of two causes in one step, the earlier here comes first.

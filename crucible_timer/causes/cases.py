@@ -24,12 +24,12 @@ def causes_of(pair: JudgedPair, costs: Mapping[str, CostVerdict]) -> tuple[list[
     is_timed_on_host = not (new.record or new.why_no_record)
     includes_host = is_timed_on_host or any(n.code == HOST_TIME.code for n in head.facts.notes)
     if judgement.verdict.is_change:
-        gain_s = (head.value or 0.0) - (base.value or 0.0)
-        causes = find_causes(old, new, gain_s, on_host=includes_host)
+        added_s = (head.value or 0.0) - (base.value or 0.0)
+        causes = find_causes(old, new, added_s, on_host=includes_host)
     else:
-        gain_s = 0.0 if any(cost.verdict == "worse" for cost in changed.values()) else -SMALLEST
+        added_s = 0.0 if any(cost.verdict == "worse" for cost in changed.values()) else -SMALLEST
         causes = (
-            find_causes(old, new, gain_s, on_host=False) if changed.keys() - {"host_time"} else []
+            find_causes(old, new, added_s, on_host=False) if changed.keys() - {"host_time"} else []
         )
     # By itself, a host cause would pass for the cause of a change in the GPU's time.
     # Where the kernels' time leads, the host's time is mostly spent waiting for them.

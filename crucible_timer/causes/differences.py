@@ -19,7 +19,7 @@ class LaunchPair(NamedTuple):
     old: Kernel
     new: Kernel
     step: Step  # the head's
-    gain_s: float
+    added_s: float
 
     def changed_arguments(self) -> list[tuple[Argument, Argument]]:
         """The arguments that differ, each as the base's and the head's.
@@ -47,7 +47,7 @@ class Differences:
     unexplained_s: float  # the time gained outside the GPU's steps
 
     @classmethod
-    def between(cls, base: Profile, head: Profile, gain_s: float) -> Self:
+    def between(cls, base: Profile, head: Profile, added_s: float) -> Self:
         old, new = (
             list(map(TimedStep, one.record.steps, one.step_seconds)) if one.record else []
             for one in (base, head)
@@ -80,7 +80,9 @@ class Differences:
                 shared.append((twin, moved))
                 dropped.remove(twin)
                 added.remove(moved)
-        return cls(shared, dropped, added, gain_s - sum(head.step_seconds) + sum(base.step_seconds))
+        return cls(
+            shared, dropped, added, added_s - sum(head.step_seconds) + sum(base.step_seconds)
+        )
 
     @property
     def launches(self) -> list[LaunchPair]:

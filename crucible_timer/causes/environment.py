@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from crucible_timer.model.side import Contrast
+from crucible_timer.model.environment import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Cause, is_marked
 from crucible_timer.phrases import some_of
 

@@ -22,23 +22,23 @@ def more_input(differences: Differences) -> Iterator[Cause]:
             old, new = max(resized, key=lambda both: abs(both[1].block_bytes - both[0].block_bytes))
             sizes = f"{format_bytes(new.block_bytes)}, not {format_bytes(old.block_bytes)}"
             yield cause_at(
-                "input", f"{pair.step.name} is given a tensor of {sizes}", pair.step, pair.gain_s
+                "input", f"{pair.step.name} is given a tensor of {sizes}", pair.step, pair.added_s
             )
 
 
 def spills(differences: Differences) -> Iterator[Cause]:
-    for old, new, step, gain_s in differences.launches:
+    for old, new, step, added_s in differences.launches:
         if old.local_bytes != new.local_bytes:
             verb = "spills to" if new.local_bytes > old.local_bytes else "spills less to"
             sizes = f"{old.local_bytes:,} → {new.local_bytes:,} bytes a thread"
-            yield cause_at("spills", f"{step.name} {verb} local memory: {sizes}", step, gain_s)
+            yield cause_at("spills", f"{step.name} {verb} local memory: {sizes}", step, added_s)
 
 
 def arguments(differences: Differences) -> Iterator[Cause]:
     for pair in differences.launches:
         if changes := _argument_changes(pair):
             yield cause_at(
-                "argument", f"{pair.step.name}: {some_of(changes)}", pair.step, pair.gain_s
+                "argument", f"{pair.step.name}: {some_of(changes)}", pair.step, pair.added_s
             )
 
 
@@ -46,18 +46,18 @@ def shape(differences: Differences) -> Iterator[Cause]:
     for pair in differences.launches:
         if changes := _shape_changes(pair):
             text = f"{pair.step.name} is launched with {'; '.join(changes)}{_constants(pair)}"
-            yield cause_at("shape", text, pair.step, pair.gain_s)
+            yield cause_at("shape", text, pair.step, pair.added_s)
 
 
 def registers(differences: Differences) -> Iterator[Cause]:
     for pair in differences.launches:
-        old, new, step, gain_s = pair
+        old, new, step, added_s = pair
         if _is_limited_by_registers(pair):
             text = (
                 f"{step.name} uses {new.registers} registers a thread, not {old.registers}, so "
                 f"{counted(new.blocks_per_sm, 'block')} can be on an SM and not {old.blocks_per_sm}"
             )
-            yield cause_at("registers", text, step, gain_s)
+            yield cause_at("registers", text, step, added_s)
 
 
 def rewrites(differences: Differences) -> Iterator[Cause]:
@@ -85,7 +85,7 @@ def _has_new_code(pair: LaunchPair) -> bool:
 
 
 def _new_code(pair: LaunchPair) -> Cause:
-    old, new, step, gain_s = pair
+    old, new, step, added_s = pair
     counts = _mix_changes(pair)
     if old.instructions != new.instructions:
         counts.insert(0, f"{old.instructions:,} → {new.instructions:,} instructions")
@@ -93,7 +93,7 @@ def _new_code(pair: LaunchPair) -> Cause:
     text += _constants(pair)
     if added := _added_constants(pair):
         text += f"; it now takes {some_of(added)}"
-    return cause_at("code", text, step, gain_s)
+    return cause_at("code", text, step, added_s)
 
 
 def _resized(pair: LaunchPair) -> list[tuple[Argument, Argument]]:
@@ -194,13 +194,13 @@ def other_data(differences: Differences) -> Iterator[Cause]:
     for pair in differences.launches:
         if any(old.checksum != new.checksum for old, new in pair.changed_arguments()):
             text = f"{pair.step.name} is the same code, but is given other data"
-            yield cause_at("input", text, pair.step, pair.gain_s)
+            yield cause_at("input", text, pair.step, pair.added_s)
         elif pair.old.packed != pair.new.packed:
             text = f"{pair.step.name} is given a struct with other bytes, which may be only padding"
-            yield cause_at("argument", text, pair.step, pair.gain_s)
+            yield cause_at("argument", text, pair.step, pair.added_s)
 
 
-def unread_code(differences: Differences, gain_s: float) -> Iterator[Cause]:
+def unread_code(differences: Differences, added_s: float) -> Iterator[Cause]:
     """The kernel that took most of the change, where its code or its arguments were not seen."""
     before, after, steps = Counter[str](), Counter[str](), {}
     for old, new in differences.shared:
@@ -212,6 +212,6 @@ def unread_code(differences: Differences, gain_s: float) -> Iterator[Cause]:
             steps[new.step.name] = new.step
     for name, step in steps.items() if len(differences.shared) > 1 else ():
         own_s = after[name] - before[name]
-        if abs(gain_s) > SMALLEST and own_s / gain_s > _MOST_OF_THE_CHANGE:
+        if abs(added_s) > SMALLEST and own_s / added_s > _MOST_OF_THE_CHANGE:
             times = f"{format_seconds(after[name])}, not {format_seconds(before[name])}"
             yield cause_at("kernels", f"{name} takes {times}", step, own_s)

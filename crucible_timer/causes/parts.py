@@ -44,12 +44,12 @@ def parts_of(sides: Sides, margin: float, to_store: bool = False) -> list[Part]:
         variants = tuple(
             tuple(one for name in group for one in moved[name][side]) for side in range(len(sides))
         )
-        gains = {
+        added = {
             name: seconds_of(sides[-1][0], moved[name][-1])
             - seconds_of(sides[0][0], moved[name][0])
             for name in group
         }
-        name = (max if max(gains.values()) > 0 else min)(group, key=gains.__getitem__)
+        name = (max if max(added.values()) > 0 else min)(group, key=added.__getitem__)
         parts.append(Part(name, ("launches that came or went",) * (name in taken), variants))
     return parts
 

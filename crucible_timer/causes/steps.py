@@ -58,7 +58,7 @@ def kernels(differences: Differences) -> Iterator[Cause]:
     if not added and not dropped:
         return
     costliest = max(added or dropped, key=lambda one: one.seconds).step
-    gain_s = sum(one.seconds for one in added) - sum(one.seconds for one in dropped)
+    added_s = sum(one.seconds for one in added) - sum(one.seconds for one in dropped)
     if not added:
         text = f"it no longer runs {listed(dropped)}"
     elif not dropped:
@@ -68,9 +68,9 @@ def kernels(differences: Differences) -> Iterator[Cause]:
     if len(added) == len(dropped) == 1 and (
         lost := _lost_alignment(dropped[0].step, added[0].step)
     ):
-        yield cause_at("argument", f"{lost}, so {text}", costliest, gain_s, by_kernel=False)
+        yield cause_at("argument", f"{lost}, so {text}", costliest, added_s, by_kernel=False)
     else:
-        yield cause_at("kernels", text, costliest, gain_s, by_kernel=False)
+        yield cause_at("kernels", text, costliest, added_s, by_kernel=False)
 
 
 def streams(differences: Differences) -> Iterator[Cause]:

@@ -6,14 +6,16 @@ from crucible_timer.model.record import Profile, Tuning
 from crucible_timer.model.verdicts import Cause
 
 
-def other_choices(base: Profile, head: Profile, gain_s: float) -> Iterator[Cause]:
+def other_choices(base: Profile, head: Profile, added_s: float) -> Iterator[Cause]:
     for kernel in dict.fromkeys(one.kernel for one in head.tunings):
         olds, news = (
             [one for one in side.tunings if one.kernel == kernel] for side in (base, head)
         )
         for old, new in zip(olds, news, strict=False):
             if old.choice != new.choice:
-                seconds = _seconds(head, kernel) - _seconds(base, kernel) if head.record else gain_s
+                seconds = (
+                    _seconds(head, kernel) - _seconds(base, kernel) if head.record else added_s
+                )
                 place = f" ({new.where})" if new.where else ""
                 yield Cause("tuning", _text(old, new) + place, kernel, new.where, seconds)
 

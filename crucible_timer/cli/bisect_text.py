@@ -9,7 +9,7 @@ from crucible_timer.phrases import counted, format_change, format_change_interva
 from crucible_timer.present import text
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.terminal import left_out_note, shared_note, table
-from crucible_timer.stats.gates import exit_code
+from crucible_timer.stats.exit_codes import exit_code
 from crucible_timer.workflows.bisecting.bisect import Bisection, Culprit, shortened
 from crucible_timer.workflows.bisecting.narrowing import worse_upwards
 

@@ -6,7 +6,7 @@ from crucible_timer.phrases import format_bound, format_seconds
 from crucible_timer.present import text
 from crucible_timer.present.labels import labelled
 from crucible_timer.present.terminal import label_remarks, left_out_note, shared_note, table
-from crucible_timer.stats.gates import exit_code
+from crucible_timer.stats.exit_codes import exit_code
 from crucible_timer.workflows.calibrate import Calibration
 
 _HEADER = ("time", "noise", "smallest change", "false alarms", "inconclusive", "case")

@@ -17,7 +17,7 @@ from crucible_timer.present.labels import labelled
 from crucible_timer.present.ranking import ranking_headline, ranking_lines
 from crucible_timer.present.text import show
 from crucible_timer.redaction import redact
-from crucible_timer.stats.gates import exit_of
+from crucible_timer.stats.exit_codes import exit_of
 from crucible_timer.store.verdicts import verdicts_as_json
 from crucible_timer.workflows.paired.added import marking_added
 

@@ -7,7 +7,7 @@ from crucible_timer.cli.options import Sources
 from crucible_timer.config import (
     PLUGIN,
     Config,
-    Programs,
+    Runnables,
     find_config,
     load_config,
     parse_timer,
@@ -27,7 +27,7 @@ def open_project(
 ) -> AbstractContextManager[Project]:
     """Open it with these flags laid over its config. Scripts, tests and commands need no config."""
     named = sources.scripts, sources.pytest, sources.commands
-    programs, config_path = Programs(*(tuple(some or ()) for some in named)), sources.config
+    programs, config_path = Runnables(*(tuple(some or ()) for some in named)), sources.config
     config = _config_for(config_path, programs) if programs else load_config(config_path)
     if timers := sources.timers:
         names = (*config.settings.timers, *(parse_timer(name, "--timer") for name in timers))
@@ -44,7 +44,7 @@ def open_project(
     return opened(config, OverlayProject)
 
 
-def _config_for(path: Path | None, programs: Programs) -> Config:
+def _config_for(path: Path | None, programs: Runnables) -> Config:
     """The config under which these scripts or commands run.
 
     A config that does not list the plugin is for asv alone, unless the user names it.

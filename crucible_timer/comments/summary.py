@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 
 from crucible_timer.comments.markdown import code, code_list
+from crucible_timer.model.environment import Contrast
 from crucible_timer.model.judgement import Reason, Verdict
-from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
 from crucible_timer.phrases import counted
 from crucible_timer.present.headline import advice, headline, is_all_on_host
@@ -21,7 +21,7 @@ from crucible_timer.present.words import (
     the_limit,
     unfinished,
 )
-from crucible_timer.stats.gates import gaps_of
+from crucible_timer.stats.exit_codes import gaps_of
 
 _HASH_DIGITS = 12
 _MAX_FILTER_CHARS = 1000

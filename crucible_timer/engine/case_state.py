@@ -9,6 +9,7 @@ from pathlib import Path
 from crucible_timer.engine.workers.messages import Answered, SetUp, Stopped, Surveyed, Timed
 from crucible_timer.model.answer import Answer
 from crucible_timer.model.case import VALUE, Case, Thresholds
+from crucible_timer.model.environment import Context
 from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.record import Function, Profile
 from crucible_timer.model.result import (
@@ -20,7 +21,6 @@ from crucible_timer.model.result import (
     Status,
 )
 from crucible_timer.model.round import Note, Telemetry
-from crucible_timer.model.side import Context
 from crucible_timer.stats.cases import FEW_ROUNDS
 from crucible_timer.stats.history.sketches import input_kinds, sketch_of
 from crucible_timer.stats.interval import estimate

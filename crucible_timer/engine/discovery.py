@@ -77,7 +77,7 @@ def _list(engine: Engine, name: str, side: Side, patterns: Sequence[str] | None)
     elif patterns is None:
         entries = _run_scripts(engine, name, suite, side)
     else:
-        entries = [_stand_in(suite, source, patterns) for source in suite.programs]
+        entries = [_placeholder(suite, source, patterns) for source in suite.scripts]
     defaults = {"suite": name, "rounds": engine.config.settings.rounds}
     return [defaults | entry if "clock" in entry else entry for entry in entries]
 
@@ -101,7 +101,7 @@ def _program_entries(
     ]
 
 
-def _stand_in(suite: ScriptSuite, source: str, patterns: Sequence[str]) -> Entry:
+def _placeholder(suite: ScriptSuite, source: str, patterns: Sequence[str]) -> Entry:
     return suite.own_entry(source) | {"calls_matching": tuple(patterns)}
 
 
@@ -110,10 +110,10 @@ def _run_scripts(engine: Engine, name: str, suite: ScriptSuite, side: Side) -> l
     state = SideState(engine, side)
     if state.build_error:
         raise state.build_error
-    stand_ins = [_stand_in(suite, source, ()) | {"suite": name} for source in suite.programs]
+    placeholders = [_placeholder(suite, source, ()) | {"suite": name} for source in suite.scripts]
     listings = {
         own: state.runs[source_of(own)]
-        for own in Selection.matching(stand_ins).cases(engine.config)
+        for own in Selection.matching(placeholders).cases(engine.config)
     }
     waiting, most = list(listings), min(most_workers([side]), MOST_OF_UNKNOWN_SIZE)
     with lock_gpu(state.context, _log.warning):

@@ -13,7 +13,7 @@ from crucible_timer.engine.workers import worker
 from crucible_timer.engine.workers.handles import Server, Worker, WorkerLostError
 from crucible_timer.engine.workers.imports import guess_libraries
 from crucible_timer.engine.workers.messages import Imported, Job
-from crucible_timer.model.side import Context, Site
+from crucible_timer.model.environment import Context, Site
 from crucible_timer.sides.environments.overlay import hold_at_least
 from crucible_timer.sides.side import Environment, Side, build_together
 from crucible_timer.suites.suite import suites_of

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_text
-from crucible_timer.model.side import Context
+from crucible_timer.model.environment import Context
 
 # Not the temporary folder that TMPDIR names: schedulers and CI runners give each job its own.
 _SHARED_FOLDER = "/tmp/crucible-timer-locks"

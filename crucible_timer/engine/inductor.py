@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from crucible_timer.files import write_atomically
-from crucible_timer.model.side import Site
+from crucible_timer.model.environment import Site
 
 
 def share_inductor_choices(sites: Iterable[Site]) -> None:

@@ -41,7 +41,9 @@ class Meeting:
         share_inductor_choices(lane.side.site for lane in surveyors)
 
         orders: dict[Lane, Order]
-        orders = dict.fromkeys(surveyors, partial(Visit.answer, with_samples=with_samples))
+        orders = dict.fromkeys(
+            surveyors, partial(Visit.answer_and_record, with_samples=with_samples)
+        )
         samplers = self._samplers(surveyors)
         # One a side may be enough to show that nothing has changed, and the others then rest.
         firsts = {lane.index: lane for lane in reversed(samplers)}.values()
@@ -60,7 +62,7 @@ class Meeting:
             run.loan = self._ask({present[0]: keep}).get(present[0])
 
         for lane in surveyors:
-            for surveyed in self._ask({lane: Visit.audit}).values():
+            for surveyed in self._ask({lane: Visit.finish_survey}).values():
                 states[lane.index].surveyed = surveyed
         lock.include(s.surveyed.context for s in states if s.surveyed and s.surveyed.context)
         self._take_rounds(samplers)

@@ -13,8 +13,8 @@ from crucible_timer.engine.workers.handles import Worker, WorkerLostError
 from crucible_timer.engine.workers.messages import Fork, Loaded, Stopped
 from crucible_timer.files import temporary_folder
 from crucible_timer.model.case import Case
+from crucible_timer.model.environment import Context, Site
 from crucible_timer.model.result import Status
-from crucible_timer.model.side import Context, Site
 from crucible_timer.sides.side import BuildError, Side
 from crucible_timer.suites.scripts import ScriptSuite
 from crucible_timer.suites.suite import Suite

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-MIN_ROUNDS = 8  # on each side, for any verdict
+MIN_ROUNDS = 8  # on each side, for a verdict by the rounds alone
 
 
 class Verdict(StrEnum):

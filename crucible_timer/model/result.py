@@ -6,9 +6,9 @@ from enum import StrEnum
 
 from crucible_timer.model.amounts import require_amounts
 from crucible_timer.model.case import Thresholds
+from crucible_timer.model.environment import Context
 from crucible_timer.model.record import Profile
 from crucible_timer.model.round import Note, Telemetry, Tier
-from crucible_timer.model.side import Context
 
 # Why a case is skipped that only the other side has.
 ABSENT = "its script has no such case at this commit"

@@ -9,10 +9,10 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from crucible_timer.model.case import VALUE
+from crucible_timer.model.environment import Contrast
 from crucible_timer.model.judgement import Judgement, Mover, Verdict
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.model.round import Tier
-from crucible_timer.model.side import Contrast
 
 WORST_FIRST = (
     *(Verdict.SLOWER, Verdict.FAILED, Verdict.FASTER, Verdict.INCONCLUSIVE),
@@ -20,7 +20,7 @@ WORST_FIRST = (
 )
 
 # What --fail-on can name, besides "all".
-GATES = ("time", "host_time", "peak_memory", "answer", "unjudged")
+FAIL_ON_NAMES = ("time", "host_time", "peak_memory", "answer", "unjudged")
 
 
 class Exit(IntEnum):

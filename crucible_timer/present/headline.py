@@ -7,7 +7,7 @@ from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts
 from crucible_timer.phrases import counted, some_of
 from crucible_timer.present.words import answers_checked, tally
-from crucible_timer.stats.gates import (
+from crucible_timer.stats.exit_codes import (
     Gap,
     exit_of,
     gaps_of,

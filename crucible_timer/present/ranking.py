@@ -14,7 +14,7 @@ from crucible_timer.present.labels import labelled
 from crucible_timer.present.rows import other_changes, row_of
 from crucible_timer.present.words import tally, the_limit
 from crucible_timer.redaction import redact
-from crucible_timer.stats.gates import exit_of, gates_in
+from crucible_timer.stats.exit_codes import exit_of, gates_in
 from crucible_timer.stats.paired.ranking_plan import overall_change
 
 _CHANGE = "time (99% interval)"

@@ -22,7 +22,7 @@ from crucible_timer.present.headline import advice, headline
 from crucible_timer.present.labels import labelled
 from crucible_timer.present.notes import notes_of, sentence
 from crucible_timer.present.rows import other_changes, row_of
-from crucible_timer.stats.gates import exit_of, gaps_of
+from crucible_timer.stats.exit_codes import exit_of, gaps_of
 
 _HEADER = ("verdict", "base", "head", "change (99% interval)", "case")
 _LINES_OF_A_FAILURE = 12

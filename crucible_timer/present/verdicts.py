@@ -14,7 +14,7 @@ from crucible_timer.model.verdicts import (
 )
 from crucible_timer.stats.cases import FEW_ROUNDS, weakness_of
 from crucible_timer.stats.costs import judge_costs
-from crucible_timer.stats.gates import looks_worse
+from crucible_timer.stats.exit_codes import looks_worse
 from crucible_timer.stats.kernel_time import judge_kernel_time, kernel_times
 from crucible_timer.stats.likeness import environment_changes
 from crucible_timer.stats.tradeoffs import given_the_answer

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Programs, Settings, find_config
+from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Runnables, Settings, find_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError, git, main_branch
 from crucible_timer.scaffold.config_edit import add_keys, add_to_list
@@ -31,7 +31,7 @@ def find_existing(start: Path, root: Path) -> Path | None:
     return root / found[0] if found else None
 
 
-def new_config(root: Path, project: Layout, programs: Programs) -> tuple[Config, bytes]:
+def new_config(root: Path, project: Layout, programs: Runnables) -> tuple[Config, bytes]:
     listed = {key: texts for key, texts in vars(programs).items() if texts}
     values = {
         "version": 1,

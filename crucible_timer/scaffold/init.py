@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crucible_timer.config import Config, Programs, load_config
+from crucible_timer.config import Config, Runnables, load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import write_atomically
 from crucible_timer.git import find_commit, is_ignored, main_branch, repository_root
@@ -83,7 +83,7 @@ def _plan_config(plan: _Plan, start: Path, project: Layout) -> Config:
     return config
 
 
-def _named(programs: Programs) -> str:
+def _named(programs: Runnables) -> str:
     names = [*programs.scripts, *programs.pytest]
     more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + more

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from crucible_timer.config import Programs
+from crucible_timer.config import Runnables
 from crucible_timer.git import git
 from crucible_timer.packaged import VENDORED
 from crucible_timer.suites.scripts.stand_ins.libraries import HELPERS
@@ -33,7 +33,7 @@ _FIXTURES = {"benchmark", "crucible"}
 _DECLARATIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def find_programs(root: Path) -> Programs:
+def find_programs(root: Path) -> Runnables:
     """Find them by reading, and run none. A script may reach a helper through another module."""
     listed = git(root, "ls-files", "-z", "-co", "--exclude-standard", "--", "*.py")
     paths = [
@@ -66,7 +66,7 @@ def find_programs(root: Path) -> Programs:
                 flat.add(path)
     scripts = [p for p in sorted(timing) if not _TEST_FILE.fullmatch(p.stem)]
     scripts = [path for path in scripts if _is_a_program(trees[path], path in flat)]
-    return Programs(*(tuple(shlex.quote(str(path)) for path in some) for some in (scripts, tests)))
+    return Runnables(*(tuple(shlex.quote(str(path)) for path in some) for some in (scripts, tests)))
 
 
 def _parsed(source: bytes) -> ast.Module:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
+from crucible_timer.model.environment import EnvironmentSpec, Interpreter, Site
 
 
 class BuildError(CrucibleError):

@@ -9,7 +9,7 @@ from crucible_timer.model.result import CaseResult
 from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
 from crucible_timer.stats.interval import Estimate
-from crucible_timer.stats.verdict import judge_estimates
+from crucible_timer.stats.rule import judge_estimates
 
 
 @dataclass(frozen=True, slots=True)

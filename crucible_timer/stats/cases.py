@@ -10,8 +10,8 @@ from crucible_timer.model.round import Note, Tier
 from crucible_timer.stats import likeness
 from crucible_timer.stats.interval import Estimate, estimate
 from crucible_timer.stats.paired.confirmation import doubt_stored
+from crucible_timer.stats.rule import all_positive, judge_estimates, separate, too_little
 from crucible_timer.stats.values import judge_exact
-from crucible_timer.stats.verdict import all_positive, judge_estimates, separate, too_little
 
 FEW_ROUNDS = Note("few_rounds", f"under {MIN_ROUNDS} rounds, so the interval is too narrow")
 _HEAD_WITHOUT_VALUE = {

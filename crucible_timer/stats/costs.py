@@ -11,7 +11,7 @@ from crucible_timer.model.result import CaseResult, Cost
 from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats.interval import Estimate, estimate
 from crucible_timer.stats.paired.common_drift import without_drift
-from crucible_timer.stats.verdict import all_positive, judge_estimates
+from crucible_timer.stats.rule import all_positive, judge_estimates
 
 _HOST = "host_time"
 # Between separate runs, the host's speed moves with whatever else it is doing.

@@ -14,10 +14,10 @@ from crucible_timer.model.record import Profile, Step, StepKind
 from crucible_timer.model.result import CALL_TIME, KERNEL_TIME, CaseResult, Cost, Status
 from crucible_timer.model.round import Note, Round
 from crucible_timer.model.verdicts import CostVerdict, JudgedPair, KernelTime
-from crucible_timer.stats.gates import looks_worse
+from crucible_timer.stats.exit_codes import looks_worse
 from crucible_timer.stats.interval import estimate
 from crucible_timer.stats.paired.common_drift import with_rounds
-from crucible_timer.stats.verdict import all_positive, judge_estimates
+from crucible_timer.stats.rule import all_positive, judge_estimates
 
 BY_KERNELS = Note("kernel_time", "kernel time, since the call waits for the GPU")
 _OF_THE_WHOLE_CALL = ("includes_host_time", "uneven_samples", "wild_rounds")

@@ -12,7 +12,7 @@ from crucible_timer.model.result import CaseResult, RawSamples, Status
 from crucible_timer.model.round import Note
 from crucible_timer.stats.interval import estimate, summarize_round
 from crucible_timer.stats.paired.common_drift import with_rounds
-from crucible_timer.stats.verdict import all_positive, judge_estimates
+from crucible_timer.stats.rule import all_positive, judge_estimates
 
 UNEVEN = Note(
     "uneven_samples", "uneven samples: slow calls recur in every round, and the value includes them"

@@ -12,9 +12,9 @@ import msgspec
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_json, read_text, write_atomically
 from crucible_timer.model.codec import decode, encode, to_document
+from crucible_timer.model.environment import Context
 from crucible_timer.model.record import Profile
 from crucible_timer.model.result import Cost, CostKind, Metadata, RawSamples, Sampling
-from crucible_timer.model.side import Context
 from crucible_timer.store.documents import naming_damage, parse_document
 from crucible_timer.store.records import read_record, write_record
 

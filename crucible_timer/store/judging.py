@@ -4,8 +4,8 @@ import re
 
 from crucible_timer.config import Settings
 from crucible_timer.model.case import Benchmark, Thresholds
+from crucible_timer.model.environment import Context
 from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
-from crucible_timer.model.side import Context
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.store.runs import Run
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from crucible_timer.model.case import Case
+from crucible_timer.model.environment import Context, EnvironmentSpec
 from crucible_timer.model.result import Measured
-from crucible_timer.model.side import Context, EnvironmentSpec
 from crucible_timer.store.confirmations import Confirmation
 from crucible_timer.workflows.confirm import ClaimedStep, CommitPair
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
+from crucible_timer.model.environment import Context
 from crucible_timer.model.round import Round
-from crucible_timer.model.side import Context
 from crucible_timer.timing.cuda import driver, telemetry
 from crucible_timer.timing.cuda.driver import Attribute
 

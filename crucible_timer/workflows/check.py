@@ -12,7 +12,7 @@ from crucible_timer.git import (
     require_main_branch,
     resolve_commit,
 )
-from crucible_timer.model.side import Contrast
+from crucible_timer.model.environment import Contrast
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts, timestamp
 from crucible_timer.phrases import printable
 from crucible_timer.present.findings import findings_of

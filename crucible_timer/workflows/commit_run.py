@@ -13,8 +13,8 @@ from crucible_timer.engine.measurement import Measurement, Watcher
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import try_git
 from crucible_timer.model.case import Case
+from crucible_timer.model.environment import Context
 from crucible_timer.model.result import Measured, Status
-from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Environment, Side
 from crucible_timer.stats.history.abridged import abridged
 from crucible_timer.stats.history.run_plan import RunPlan

@@ -1,6 +1,6 @@
 import pytest
 
-from crucible_timer.model.side import Context
+from crucible_timer.model.environment import Context
 from crucible_timer.timing.context import describe_context, hardware_name
 from tests.projects import Project
 

@@ -14,7 +14,7 @@ from crucible_timer.engine.case_run import CaseRun
 from crucible_timer.engine.gpu_lock import GpuLock
 from crucible_timer.engine.workers.visit import Visit
 from crucible_timer.model.case import Case, Method
-from crucible_timer.model.side import Context, Site
+from crucible_timer.model.environment import Context, Site
 from crucible_timer.stats.history.sketches import how_sketches_differ, sketch_of
 from crucible_timer.suites.suite import Ready
 from crucible_timer.timing.answers import answerer, inputs

@@ -3,8 +3,8 @@ import pytest
 from crucible_timer.engine.case_state import CaseState, appended
 from crucible_timer.engine.workers.messages import Timed
 from crucible_timer.model.case import Case, Method
+from crucible_timer.model.environment import Context
 from crucible_timer.model.round import Round, Telemetry
-from crucible_timer.model.side import Context
 
 CASE = Case("benchmarks", "bench.time_it", (), "1", Method("host"))
 

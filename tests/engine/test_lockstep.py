@@ -12,8 +12,8 @@ from crucible_timer.engine.measurement import Measurement
 from crucible_timer.engine.workers.capacity import most_workers, workers_that_fit
 from crucible_timer.engine.workers.messages import Footprint, Surveyed, Timed
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.environment import Context
 from crucible_timer.model.round import Audit, Round, Tier
-from crucible_timer.model.side import Context
 from crucible_timer.sides.side import Side
 from tests.engine.test_case_state import CASE
 from tests.hangs import HANG, hangs_time_out

@@ -13,8 +13,8 @@ import pytest
 
 from crucible_timer.engine.workers.handles import Server, WorkerLostError
 from crucible_timer.engine.workers.imports import guess_libraries
+from crucible_timer.model.environment import Interpreter, Site
 from crucible_timer.model.progress import Progress
-from crucible_timer.model.side import Interpreter, Site
 from crucible_timer.present.progress import show_progress
 from tests.engine import jobs
 

@@ -5,7 +5,7 @@ from crucible_timer.model.verdicts import AnswerVerdict, Verdicts
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.terminal import describe
 from crucible_timer.stats.costs import judge_costs
-from crucible_timer.stats.gates import exit_code
+from crucible_timer.stats.exit_codes import exit_code
 from crucible_timer.timing.probes import host_time, peak_memory
 from tests.present.records import launch, measured, profile, verdict
 

@@ -14,7 +14,7 @@ from crucible_timer.present import text
 from crucible_timer.present.findings import findings_of
 from crucible_timer.present.records import describe_profile
 from crucible_timer.present.terminal import describe
-from crucible_timer.stats.gates import exit_of
+from crucible_timer.stats.exit_codes import exit_of
 from crucible_timer.timing.probes import peak_memory
 from crucible_timer.timing.sampling.gpu_case import HOST_TIME
 from tests.present.records import POINTER, SYNC, launch, measured, profile, verdict

@@ -9,11 +9,11 @@ import pytest
 from crucible_timer.engine.programs.program_runs import ProgramRuns
 from crucible_timer.engine.workers.messages import Stopped
 from crucible_timer.model.case import Case, Method
+from crucible_timer.model.environment import Context, Site
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.program import ProgramRun, Variant
 from crucible_timer.model.record import Kernel
 from crucible_timer.model.result import Status
-from crucible_timer.model.side import Context, Site
 from crucible_timer.stats.paired.check_plan import AgainstBase
 
 

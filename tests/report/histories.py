@@ -10,8 +10,8 @@ import numpy as np
 
 from crucible_timer.config import Settings
 from crucible_timer.model.case import case_name
+from crucible_timer.model.environment import Context
 from crucible_timer.model.result import Metadata, Sampling
-from crucible_timer.model.side import Context
 from crucible_timer.report import analyse, write_report
 from crucible_timer.report.setup import ReportSetup
 from crucible_timer.stats.interval import estimate

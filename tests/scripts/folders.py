@@ -9,8 +9,8 @@ from crucible_timer.engine.workers.visit import Visit
 from crucible_timer.git import git
 from crucible_timer.model.case import Case, Method
 from crucible_timer.suites.scripts.listener import CaseListener
-from crucible_timer.suites.scripts.running import run_program
-from crucible_timer.suites.scripts.script import Program
+from crucible_timer.suites.scripts.running import run_script
+from crucible_timer.suites.scripts.script import Script
 from crucible_timer.suites.scripts.script_cases import entries_of
 from crucible_timer.suites.selection import Selection
 from crucible_timer.suites.suite import Wanted
@@ -76,8 +76,8 @@ def listed(root, text, patterns=(), timers=(), files=None, listener=Listing):
     if not (child := os.fork()):
         try:
             visitor = listener(patterns)
-            program = Program.parse("bench.py", False, root, root)
-            death = run_program(program, root, timers, CaseListener(visitor, ()))
+            program = Script.parse("bench.py", False, root, root)
+            death = run_script(program, root, timers, CaseListener(visitor, ()))
             os.write(writer, json.dumps([entries_of([*visitor.cases.values()]), death]).encode())
         except BaseException:
             os.write(writer, json.dumps([[], traceback.format_exc()]).encode())

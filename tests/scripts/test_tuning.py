@@ -1,7 +1,7 @@
 """Triton's own autotuner, around a kernel that only spends a stated time."""
 
 from crucible_timer.engine.inductor import share_inductor_choices
-from crucible_timer.model.side import Site
+from crucible_timer.model.environment import Site
 from tests.scripts.folders import FEW_ROUNDS
 from tests.workflows.suites import run_json
 

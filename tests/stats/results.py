@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from crucible_timer.model.environment import Context
 from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.model.round import Tier
-from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import estimate
 
 US = 1e-6

@@ -10,7 +10,7 @@ from crucible_timer.model.round import Telemetry, Tier
 from crucible_timer.stats.baseline import against_baseline, what_moved
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.likeness import environment_changes
-from crucible_timer.stats.verdict import judge
+from crucible_timer.stats.rule import judge
 from tests.stats.results import FAILED, INVALID, SKIPPED, US, facts, result, stock
 
 BASE, SLOW = result(100), result(150)

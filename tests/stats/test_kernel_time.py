@@ -9,14 +9,14 @@ from pytest import approx
 from crucible_timer.engine.case_state import CaseState
 from crucible_timer.engine.workers.messages import Surveyed, Timed
 from crucible_timer.model.case import Case, Method
+from crucible_timer.model.environment import Context
 from crucible_timer.model.record import Function
 from crucible_timer.model.result import KERNEL_TIME
 from crucible_timer.model.round import Audit, Round
-from crucible_timer.model.side import Context
 from crucible_timer.model.verdicts import AnswerVerdict, Verdicts
 from crucible_timer.present.terminal import describe
 from crucible_timer.present.verdicts import case_verdict
-from crucible_timer.stats.gates import exit_of
+from crucible_timer.stats.exit_codes import exit_of
 from crucible_timer.stats.paired.check_plan import AgainstBase
 from crucible_timer.timing.sampling.gpu_case import HOST_TIME
 from tests.present.records import SYNC, launch, measured, profile, verdict

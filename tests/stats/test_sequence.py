@@ -11,7 +11,7 @@ from crucible_timer.model.round import Tier
 from crucible_timer.stats.cases import judge_results
 from crucible_timer.stats.paired.check_plan import PairedPlan, sensitivity
 from crucible_timer.stats.paired.common_drift import without_common_drift
-from crucible_timer.stats.verdict import judge
+from crucible_timer.stats.rule import judge
 from tests.stats.results import FAILED, SKIPPED, of_rounds, result, spread_evenly, stock
 
 QUIET, NOISY = spread_evenly(1, 0.002, 4) * 10, spread_evenly(1, 0.1, 4) * 10

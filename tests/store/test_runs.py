@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from crucible_timer.errors import CrucibleError
+from crucible_timer.model.environment import Context
 from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.model.round import Note, Telemetry, Tier
-from crucible_timer.model.side import Context
 from crucible_timer.store.catalog import read_catalog
 from crucible_timer.store.confirmations import (
     Confirmation,

@@ -9,9 +9,9 @@ import pytest
 from pytest import approx
 
 from crucible_timer import judge
+from crucible_timer.model.environment import Context
 from crucible_timer.model.result import Metadata, Sampling
 from crucible_timer.model.round import Round
-from crucible_timer.model.side import Context
 from crucible_timer.stats.interval import summarize_round
 from crucible_timer.stats.likeness import environment_changes
 from crucible_timer.timing import sampler

@@ -19,10 +19,9 @@ import torch
 
 from crucible_timer.model.record import Argument, Kernel, StepKind
 from crucible_timer.timing import sampler
-from crucible_timer.timing.cuda import cupti, driver, runtime, trace
+from crucible_timer.timing.cuda import cupti, driver, recorder, runtime, trace
 from crucible_timer.timing.cuda.streams import stream_of
 from crucible_timer.timing.device import NoProfilerError
-from crucible_timer.timing.probes import record
 from crucible_timer.timing.workload import Workload
 from tests.fake_libcuda import build_libcuda
 
@@ -61,7 +60,7 @@ class Gpu:
         return ctypes.pointer(Function(symbol.encode(), module, (c_size_t * 4)(8, 4, 4, 0)))
 
     def recorded(self, call):
-        return record.take_record(cupti.subscription, Workload([call]))
+        return recorder.take_record(cupti.subscription, Workload([call]))
 
     def record(self, call):
         return self.recorded(call).record
@@ -106,7 +105,7 @@ def gpu(built, monkeypatch):
         (cupti, "loaded_library", fake.library),
         (runtime, "drain", None),
         (sampler, "open_device", SimpleNamespace(flush_l2=lambda: None)),
-        (record, "bytes_of", fake.contents),
+        (recorder, "bytes_of", fake.contents),
         (torch.cuda, "memory_snapshot", [segment]),
         (torch.cuda, "current_device", 0),
         (torch.cuda, "current_stream", SimpleNamespace(cuda_stream=TIMED)),

@@ -4,8 +4,8 @@ import statistics
 import pytest
 
 import crucible_timer
+from crucible_timer.model.environment import Context
 from crucible_timer.model.round import Round, Telemetry, Tier
-from crucible_timer.model.side import Context
 from crucible_timer.timing.cuda import telemetry
 from crucible_timer.timing.cuda.cycle_counter import clock_between_mhz
 from crucible_timer.timing.sampling.plausibility import bandwidth_note

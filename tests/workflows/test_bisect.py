@@ -10,8 +10,8 @@ from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Summary
 from crucible_timer.stats.interval import Estimate
+from crucible_timer.stats.rule import judge_estimates
 from crucible_timer.stats.values import judge_exact
-from crucible_timer.stats.verdict import judge_estimates
 from crucible_timer.workflows.bisecting.bisect import Bisection, Culprit
 from crucible_timer.workflows.bisecting.lines import Suspect
 from crucible_timer.workflows.bisecting.narrowing import search

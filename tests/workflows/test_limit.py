@@ -3,8 +3,8 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+from crucible_timer.model.environment import Context
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.side import Context
 from crucible_timer.model.verdicts import CaseVerdict, Summary
 from crucible_timer.present.rows import row_of
 from crucible_timer.workflows.paired.limit import with_limit

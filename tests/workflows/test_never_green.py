@@ -11,7 +11,7 @@ import pytest
 
 from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.interrupts import heeding_interrupts
-from crucible_timer.model.side import Context
+from crucible_timer.model.environment import Context
 from tests.projects import ONE, SCRIPTED, UNLESS_WORSE
 from tests.workflows.suites import run_json
 

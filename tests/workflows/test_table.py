@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crucible_timer.model.case import CaseName
+from crucible_timer.model.environment import Context
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
-from crucible_timer.model.side import Context
 from crucible_timer.model.verdicts import AnswerVerdict, JudgedPair, worst_first
 from crucible_timer.present.terminal import table
 from crucible_timer.present.verdicts import case_verdict

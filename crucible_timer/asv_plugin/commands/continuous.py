@@ -29,7 +29,7 @@ from crucible_timer.model.verdicts import CaseVerdict, Exit, Verdicts
 from crucible_timer.phrases import printable
 from crucible_timer.present.headline import advice, reasons_unjudged
 from crucible_timer.present.terminal import gates_note
-from crucible_timer.stats.gates import Gap, exit_code, exit_of, gaps_of
+from crucible_timer.stats.exit_codes import Gap, exit_code, exit_of, gaps_of
 from crucible_timer.suites.selection import Selection
 from crucible_timer.workflows.paired.added import marking_added
 from crucible_timer.workflows.paired.pairing import Pairing

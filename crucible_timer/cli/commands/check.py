@@ -8,7 +8,7 @@ import typer
 from crucible_timer.cli.options import Bench, MeasuringOptions, OutputOptions, Sources
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import remove_output
-from crucible_timer.model.side import Variation
+from crucible_timer.model.environment import Variation
 from crucible_timer.model.verdicts import Exit, Verdicts
 
 With = Annotated[

@@ -104,12 +104,12 @@ def cases_in(
 def nearest(case: Case, found: Sequence[ProgramCase], sides: Sides) -> ProgramCase:
     """The nearest case to one from other commits, which these split otherwise or do not launch."""
 
-    def gain_s(one: ProgramCase) -> float:
+    def added_s(one: ProgramCase) -> float:
         base, head = one.sides[0], one.sides[-1]
         return head.seconds - base.seconds if base and head else 0.0
 
     if kin := [one for one in found if one.case.benchmark == case.benchmark]:
-        return replace(max(kin, key=gain_s), case=case)
+        return replace(max(kin, key=added_s), case=case)
     nothing = Timed(Round((0.0,), "cupti"), None, None)
     readings = [Readings([nothing] * len(rounds), Surveyed(Audit())) for rounds in sides]
     return ProgramCase(case, readings, Part(case.benchmark, (), ()))

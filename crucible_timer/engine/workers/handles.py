@@ -26,7 +26,7 @@ from crucible_timer.engine.workers.messages import (
 )
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import temporary_folder
-from crucible_timer.model.side import Context, Interpreter, Site
+from crucible_timer.model.environment import Context, Interpreter, Site
 from crucible_timer.processes import Output, wait_or_kill
 
 _BOOT_SCRIPT = Path(__file__).with_name("boot.py")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from crucible_timer.model.answer import Answer
 from crucible_timer.model.case import Case
+from crucible_timer.model.environment import Context, Site
 from crucible_timer.model.record import MachineCode, Profile
 from crucible_timer.model.result import CostKind, Status
 from crucible_timer.model.round import Audit, Round
-from crucible_timer.model.side import Context, Site
 from crucible_timer.suites.suite import Wanted
 
 # Marks a PYTHONHASHSEED that the user did not set, and that benchmarks therefore do not see.

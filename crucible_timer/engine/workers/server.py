@@ -11,7 +11,7 @@ import crucible_timer.engine.workers.worker  # noqa: F401  (imported here so tha
 from crucible_timer.engine.workers.forks import flush_output, serve_forks
 from crucible_timer.engine.workers.imports import preload
 from crucible_timer.engine.workers.messages import OUR_HASH_SEED
-from crucible_timer.model.side import Site
+from crucible_timer.model.environment import Site
 from crucible_timer.timing import source_lines
 
 

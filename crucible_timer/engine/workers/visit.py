@@ -26,14 +26,14 @@ from crucible_timer.timing.context import describe_context
 from crucible_timer.timing.cuda import cupti, driver, runtime
 from crucible_timer.timing.device import NoProfilerError
 from crucible_timer.timing.generators import seed_generators, seed_on_import
+from crucible_timer.timing.host_functions import profile_functions
 from crucible_timer.timing.probes import read_costs
-from crucible_timer.timing.probes.functions import profile_functions
 from crucible_timer.timing.probes.kernel_time import time_kernels
 from crucible_timer.timing.sampling.audit import audit_call
 from crucible_timer.timing.sampling.blocks import RoundInBlocks
 
 if TYPE_CHECKING:
-    from crucible_timer.timing.probes.record import Recorded
+    from crucible_timer.timing.cuda.recorder import Recorded
 
 _CALLS_BEFORE_SECOND_CHECK = 40
 _CHECK_BUDGET_S = 0.5
@@ -89,7 +89,7 @@ class Visit:
             sampler.open_device()
             runtime.drain()
 
-    def answer(self, with_samples: bool) -> Answered:
+    def answer_and_record(self, with_samples: bool) -> Answered:
         """Take the answer and the record."""
         answer = Answer({}, why_none="the benchmark turns that off")
         if self._answers:
@@ -131,7 +131,7 @@ class Visit:
         except Exception as error:
             return self._unless_the_call_fails(error)
 
-    def audit(self) -> Surveyed:
+    def finish_survey(self) -> Surveyed:
         """The rest of the survey, for which the GPU must be quiet."""
         workload, method, recorded = self._workload, self._method, self._recorded
         if method.clock == VALUE:
@@ -214,7 +214,7 @@ class Visit:
         if not cupti.subscription:
             self._why_no_record = cupti.why_not_subscribed
             return
-        from crucible_timer.timing.probes.record import take_record
+        from crucible_timer.timing.cuda.recorder import take_record
 
         self._workload.call_once()
         try:

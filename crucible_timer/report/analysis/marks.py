@@ -21,8 +21,8 @@ from crucible_timer.stats.history.exact_steps import Judge, exact_judge, find_ex
 from crucible_timer.stats.history.standing import levels_since
 from crucible_timer.stats.history.steps import HistoryStep, find_steps_in_columns
 from crucible_timer.stats.likeness import Allowance
+from crucible_timer.stats.rule import separate
 from crucible_timer.stats.values import is_exact
-from crucible_timer.stats.verdict import separate
 
 # A level that fewer results share may be one busy spell of the host.
 _LASTING_RESULTS = 3

@@ -12,7 +12,7 @@ from crucible_timer.report.results.points import Points
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
 from crucible_timer.stats.history.steps import HistoryStep, Kind
 from crucible_timer.stats.paired.early import has_same_work
-from crucible_timer.stats.verdict import separate
+from crucible_timer.stats.rule import separate
 from crucible_timer.store.details import read_details
 from crucible_timer.store.excerpts import Excerpts
 from crucible_timer.timing.sampling.gpu_case import HOST_TIME

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from crucible_timer.model.side import Variation
+from crucible_timer.model.environment import Variation
 from crucible_timer.redaction import redact_parameter
 from crucible_timer.sides.environments.host import distributions_in
 from crucible_timer.sides.environments.overlay import Overlay

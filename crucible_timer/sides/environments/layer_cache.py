@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_json, write_atomically
 from crucible_timer.model.codec import decode, encode
-from crucible_timer.model.side import without_password
+from crucible_timer.model.environment import without_password
 from crucible_timer.sides.cache import FolderCache, hashed
 from crucible_timer.sides.environments.installer import Pip, PipError, index_name
 from crucible_timer.sides.environments.layer import Layer, lay_over

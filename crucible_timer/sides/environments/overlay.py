@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from crucible_timer.cache_dir import cache_home, mark_in_use
-from crucible_timer.model.side import EnvironmentSpec, Interpreter, Site
+from crucible_timer.model.environment import EnvironmentSpec, Interpreter, Site
 from crucible_timer.sides.build.builder import Builder
 from crucible_timer.sides.build.key import BuildKey, build_key
 from crucible_timer.sides.build.package_files import places_of, relink

@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.side import Variation
+from crucible_timer.model.environment import Variation
 from crucible_timer.sides.cache import FolderCache, hashed
 from crucible_timer.sides.environments.host import Host
 from crucible_timer.sides.environments.import_check import ExpectedPackage

@@ -10,7 +10,7 @@ from crucible_timer.stats import likeness
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.stats.costs import may_have_changed
 from crucible_timer.stats.paired.early import judge_early, with_allowance
-from crucible_timer.stats.verdict import judge_estimates, separate
+from crucible_timer.stats.rule import judge_estimates, separate
 
 # It takes the place of the usual note on few rounds.
 _ABRIDGED = Note("few_rounds", "few rounds, as its neighbours launch the same kernels")

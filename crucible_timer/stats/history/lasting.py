@@ -12,7 +12,7 @@ import numpy as np
 from crucible_timer.stats.history.series import LogSeries
 from crucible_timer.stats.interval import Z_99, Estimate, Floats
 from crucible_timer.stats.likeness import BETWEEN_RUNS
-from crucible_timer.stats.verdict import separate
+from crucible_timer.stats.rule import separate
 
 _LONGEST = 16  # results; a longer history shows its noise well enough
 _LASTING = 4  # results at the new level

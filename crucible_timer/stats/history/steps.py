@@ -13,7 +13,7 @@ from crucible_timer.stats.history.columns import Columns
 from crucible_timer.stats.history.eras import Era, eras
 from crucible_timer.stats.history.stretches import Changes, LevelChange
 from crucible_timer.stats.interval import Estimate
-from crucible_timer.stats.verdict import judge_estimates, separate
+from crucible_timer.stats.rule import judge_estimates, separate
 
 __all__ = ["Columns", "HistoryStep", "Kind", "find_steps", "find_steps_in_columns", "mark_fixed"]
 

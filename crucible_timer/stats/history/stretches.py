@@ -15,7 +15,7 @@ from crucible_timer.stats.history.lasting import find_shift
 from crucible_timer.stats.history.series import LogSeries
 from crucible_timer.stats.interval import Estimate
 from crucible_timer.stats.likeness import BETWEEN_RUNS, Allowance
-from crucible_timer.stats.verdict import judge_estimates, separate
+from crucible_timer.stats.rule import judge_estimates, separate
 
 # Cuts far below the least effect are kept, so that no one commit is blamed for their sum.
 _FINEST_CUT = 0.25

@@ -25,9 +25,9 @@ from crucible_timer.stats.paired.early import (
     judge_early,
     repeats_its_value,
 )
+from crucible_timer.stats.rule import all_positive, too_little
 from crucible_timer.stats.tails import summed_alike
 from crucible_timer.stats.values import judge_paired_values
-from crucible_timer.stats.verdict import all_positive, too_little
 
 FIRST_ROUNDS = 2
 MORE_ROUNDS_HELP = (

@@ -9,7 +9,7 @@ from scipy import special
 from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.stats.interval import estimate, spread
-from crucible_timer.stats.verdict import all_positive
+from crucible_timer.stats.rule import all_positive
 
 # Sides that move together only by chance would get too narrow an interval.
 _CHANCE = 0.001

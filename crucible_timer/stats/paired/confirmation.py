@@ -9,7 +9,7 @@ from scipy import special
 
 from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
 from crucible_timer.stats.interval import estimate
-from crucible_timer.stats.verdict import too_little
+from crucible_timer.stats.rule import too_little
 
 _SHUFFLED_Z = float(special.ndtri(1 - 0.002 / 2))  # identical code passes 0.2% of the time
 

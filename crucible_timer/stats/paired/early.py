@@ -11,7 +11,7 @@ from crucible_timer.model.round import Tier
 from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.costs import may_have_changed
 from crucible_timer.stats.interval import Estimate
-from crucible_timer.stats.verdict import judge_estimates
+from crucible_timer.stats.rule import judge_estimates
 
 # How far a side's true time may lie beyond its rounds: a share of it, plus the events' jitter.
 _ALLOWANCE, _JITTER_S = 0.05, 0.2e-6

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.round import Note
-from crucible_timer.model.verdicts import GATES, AnswerVerdict, JudgedPair
+from crucible_timer.model.verdicts import FAIL_ON_NAMES, AnswerVerdict, JudgedPair
 from crucible_timer.phrases import format_change
 from crucible_timer.stats.answers import unknown
 from crucible_timer.stats.costs import judge_costs
@@ -29,7 +29,7 @@ class Compared(NamedTuple):
         base, head, _ = self.pair
         if not (self.verdict.is_compared and base and head):
             return False
-        costs = [cost for name, cost in judge_costs(base, head).items() if name in GATES]
+        costs = [cost for name, cost in judge_costs(base, head).items() if name in FAIL_ON_NAMES]
         is_broken = self.answer.verdict == "changed"
         return (
             is_broken or self.verdict is Verdict.SLOWER or any(c.verdict == "worse" for c in costs)

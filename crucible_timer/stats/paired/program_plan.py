@@ -20,7 +20,7 @@ from crucible_timer.stats.interval import ALPHA, Z_99, Estimate
 from crucible_timer.stats.paired.check_plan import AgainstBase
 from crucible_timer.stats.paired.common_drift import without_common_drift
 from crucible_timer.stats.paired.confirmation import beats_shuffling
-from crucible_timer.stats.verdict import all_positive, judge_estimates
+from crucible_timer.stats.rule import all_positive, judge_estimates
 
 FIRST_ROUNDS = 3
 NEGLIGIBLE_SHARE = 0.001  # of the program's GPU time

@@ -29,8 +29,8 @@ from crucible_timer.stats.paired.early import (
     may_yet_agree,
     with_allowance,
 )
+from crucible_timer.stats.rule import all_positive, judge_estimates, too_little
 from crucible_timer.stats.tails import summed_alike
-from crucible_timer.stats.verdict import all_positive, judge_estimates, too_little
 
 _RESOLUTION = 1.5  # times min_effect: two sides are tied once a gap of this size is ruled out
 _FEWEST_DEGREES = 6  # of freedom, for the noise that the sides share

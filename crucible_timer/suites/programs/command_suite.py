@@ -10,7 +10,7 @@ from crucible_timer.model.program import PROGRAM_SUITE, PROGRAM_VERSION, Program
 from crucible_timer.suites.copies import Copies
 from crucible_timer.suites.programs.command_run import run_command
 from crucible_timer.suites.programs.commands import Command
-from crucible_timer.suites.scripts.script import Program
+from crucible_timer.suites.scripts.script import Script
 from crucible_timer.suites.suite import Ending, Entry, Suite, Visitor
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class ProgramSuite(Suite):
         settings, copies = config.settings, Copies.of(config)
         start, repo = (config.started_in or config.path.parent).resolve(), copies.repo
         given = [Command.parse(text, start, repo) for text in settings.commands]
-        scripts = [Program.parse(text, False, start, repo) for text in settings.scripts]
+        scripts = [Script.parse(text, False, start, repo) for text in settings.scripts]
         commands = {str(one): Command.running(one, repo, settings.timers) for one in scripts}
         timeout_s = config.asv.get("default_benchmark_timeout") or _TIMEOUT_S
         return cls(commands | {one.title: one for one in given}, copies, timeout_s)

@@ -11,7 +11,7 @@ from typing import Self
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.redaction import redact
-from crucible_timer.suites.scripts.script import Files, Program
+from crucible_timer.suites.scripts.script import Files, Script
 
 _WORD = re.compile(r""""[^"]*"|'[^']*'|[^\s=;&|<>()'":]+""")
 
@@ -31,7 +31,7 @@ class Command:
         return cls(text.strip(), repo, PurePosixPath(folder))
 
     @classmethod
-    def running(cls, script: Program, repo: Path, timers: Sequence[str]) -> Self:
+    def running(cls, script: Script, repo: Path, timers: Sequence[str]) -> Self:
         file = str(script.outside or repo / script.paths[0])
         module = script.module and script.module.removesuffix(".__main__")
         words = ["python", *(["-m", module] if module else [file]), *script.arguments]
@@ -61,12 +61,12 @@ class Command:
 
         return _WORD.sub(moved, self.text)
 
-    def scripts(self) -> list[Program]:
+    def scripts(self) -> list[Script]:
         """The working tree's scripts that it names."""
         words = (word.strip("'\"") for word in _WORD.findall(self.text))
         paths = (Path(os.path.normpath(self.repo / self.folder / word)) for word in words)
         return [
-            Program(False, self.folder, (PurePosixPath(path.relative_to(self.repo)),), ())
+            Script(False, self.folder, (PurePosixPath(path.relative_to(self.repo)),), ())
             for path in paths
             if path.suffix in (".py", ".sh") and path.is_relative_to(self.repo)
         ]

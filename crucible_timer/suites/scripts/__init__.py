@@ -15,8 +15,8 @@ from crucible_timer.suites.copies import Copies
 from crucible_timer.suites.scripts.edits import Edit, digest_of, edit_of
 from crucible_timer.suites.scripts.listener import CaseListener
 from crucible_timer.suites.scripts.other_timing import OtherTiming
-from crucible_timer.suites.scripts.running import run_program
-from crucible_timer.suites.scripts.script import Files, Program, dotted
+from crucible_timer.suites.scripts.running import run_script
+from crucible_timer.suites.scripts.script import Files, Script, dotted
 from crucible_timer.suites.scripts.stand_ins import helpers, own_timers
 from crucible_timer.suites.suite import Ending, Entry, Suite, Visitor
 
@@ -32,7 +32,7 @@ _KEPT_OUTPUT_LINES = 8
 
 @dataclass(frozen=True)
 class ScriptSuite(Suite):
-    programs: Mapping[str, Program]  # by their command lines
+    scripts: Mapping[str, Script]  # by their command lines
     copies: Copies
     outputs: Sequence[Path]
     timers: Sequence[str]
@@ -51,7 +51,7 @@ class ScriptSuite(Suite):
         """
         repo = self.copies.repo
         commit = commit or snapshot_working_tree(repo, self.outputs)
-        for one in self.programs.values():
+        for one in self.scripts.values():
             if not (one.is_pytest or one.paths[0] in one.files_in(repo) or one.is_in(repo, commit)):
                 raise CrucibleError(
                     f"there is no script {one.outside or one.paths[0]}, at the head or in the "
@@ -63,22 +63,22 @@ class ScriptSuite(Suite):
         repo, commit = self.copies.repo, commit or self.newest or "HEAD"
         borrowed = {
             name: one.files_at(repo, self.newest) if self.newest else one.files_now(repo)
-            for name, one in self.programs.items()
+            for name, one in self.scripts.items()
             if not one.is_in(repo, commit)
         }
-        edited = {n: edit_of(one, repo, base, commit) for n, one in self.programs.items() if base}
+        edited = {n: edit_of(one, repo, base, commit) for n, one in self.scripts.items() if base}
         return replace(self, commit=commit, borrowed=borrowed, edited=edited if base else None)
 
     def own_entry(self, name: str) -> Entry:
         """Make the entry for the script as a whole."""
-        entry = {"name": self.programs[name].title, "param_names": [], "params": []}
+        entry = {"name": self.scripts[name].title, "param_names": [], "params": []}
         return self.defaults | {"source": name, "code": name} | entry
 
     def digest(self, name: str) -> str:
         """Hash the script as this side runs it."""
-        program = self.programs[name]
-        files = self.borrowed.get(name) or program.files_at(self.copies.repo, self.commit)
-        return digest_of(program, files)
+        script = self.scripts[name]
+        files = self.borrowed.get(name) or script.files_at(self.copies.repo, self.commit)
+        return digest_of(script, files)
 
     def list_benchmarks(self) -> list[Entry]:
         raise CrucibleError("a script's cases are known only from its runs")
@@ -86,20 +86,20 @@ class ScriptSuite(Suite):
     def run(self, source: str, visitor: Visitor) -> Ending:
         root = self.copies.open(self.commit, self.borrowed.get(source, {}))
         # A test's clocks and threads are seldom there to time anything.
-        other = None if self.programs[source].is_pytest else OtherTiming(str(root))
+        other = None if self.scripts[source].is_pytest else OtherTiming(str(root))
         listener = CaseListener(visitor, self._notes(source), other)
-        crash = run_program(self.programs[source], root, self.timers, listener)
+        crash = run_script(self.scripts[source], root, self.timers, listener)
         times_more = bool(other and other.is_seen)
         return Ending(crash, listener.has_more, frozenset(own_timers.found), times_more=times_more)
 
     def why_absent(self, case: Case) -> str:
-        program = self.programs[case.source]
-        if case.benchmark == program.title:
+        script = self.scripts[case.source]
+        if case.benchmark == script.title:
             return RUNS_TO_ITS_END
         if self.edited is None:
             return ABSENT
         files = self.edited[case.source].files
-        if program.is_pytest:  # only the test's own file counts
+        if script.is_pytest:  # only the test's own file counts
             return (
                 ABSENT
                 if any(case.benchmark.startswith(f"{dotted(f)}.") for f in files)
@@ -109,7 +109,7 @@ class ScriptSuite(Suite):
 
     def why_idle(self, name: str, printed: str) -> str:
         """Explain that a script ran to its end and had no case."""
-        what = "runs no test that calls a" if self.programs[name].is_pytest else "calls no"
+        what = "runs no test that calls a" if self.scripts[name].is_pytest else "calls no"
         last_lines = [
             f"  | {printable(line)}" for line in printed.splitlines()[-_KEPT_OUTPUT_LINES:]
         ]
@@ -128,7 +128,7 @@ class ScriptSuite(Suite):
         )
 
     def sources(self) -> list[Path]:
-        files = [one.files_in(self.copies.repo) for one in self.programs.values()]
+        files = [one.files_in(self.copies.repo) for one in self.scripts.values()]
         return sorted({file for some in files for file in some.values()})
 
     def _notes(self, name: str) -> tuple[Note, ...]:
@@ -136,7 +136,7 @@ class ScriptSuite(Suite):
             text = f"the head has edited {', '.join(map(str, edit.files))}"
             return (Note("script_differs", text),)
         if self.borrowed.get(name):
-            paths = ", ".join(map(str, self.programs[name].paths))
+            paths = ", ".join(map(str, self.scripts[name].paths))
             return (Note("script_borrowed", f"a commit that has no {paths} runs the newest"),)
         return ()
 
@@ -146,8 +146,8 @@ def from_config(config: "Config") -> ScriptSuite | None:
     if not (settings.scripts or settings.pytest):
         return None
     copies, start = Copies.of(config), config.started_in or config.path.parent
-    programs = [
-        Program.parse(text, is_pytest, start.resolve(), copies.repo)
+    scripts = [
+        Script.parse(text, is_pytest, start.resolve(), copies.repo)
         for is_pytest, texts in ((False, settings.scripts), (True, settings.pytest))
         for text in texts
     ]
@@ -155,7 +155,7 @@ def from_config(config: "Config") -> ScriptSuite | None:
     defaults |= {"version": _VERSION}
     timeout_s = config.asv.get("default_benchmark_timeout") or _TIMEOUT_S
     return ScriptSuite(
-        {str(program): program for program in programs},
+        {str(script): script for script in scripts},
         copies,
         [config.folder(f"{name}_dir", name) for name in ("env", "results", "html")],
         settings.timers,

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from crucible_timer.git import changed_paths
-from crucible_timer.suites.scripts.script import Files, Program
+from crucible_timer.suites.scripts.script import Files, Script
 
 
 @dataclass(frozen=True)
 class Edit:
-    """How the head has edited a program's own code. It is false where nothing was edited."""
+    """How the head has edited a script's own code. It is false where nothing was edited."""
 
     files: Files = field(default_factory=dict)  # the edited ones, as the base has them
     functions: frozenset[str] = frozenset()  # that they define, outside any other function
@@ -22,17 +22,17 @@ class Edit:
         return bool(self.files)
 
 
-def edit_of(program: Program, repo: Path, base: str, head: str) -> Edit:
-    """Compare a program's own code at two commits.
+def edit_of(script: Script, repo: Path, base: str, head: str) -> Edit:
+    """Compare a script's own code at two commits.
 
     Its own code is its tests, or the script with the modules beside it that it imports.
     """
     touched = map(PurePosixPath, changed_paths(repo, base, head))
-    if not (any(map(program.is_near, touched)) and program.is_in(repo, base)):
+    if not (any(map(script.is_near, touched)) and script.is_in(repo, base)):
         return Edit()
-    old, new = program.files_at(repo, base), program.files_at(repo, head)
+    old, new = script.files_at(repo, base), script.files_at(repo, head)
     files, functions, changed = {}, set[str](), set[str]()
-    for path in _own_code(program, old):
+    for path in _own_code(script, old):
         before, after = _parsed(old[path]), _parsed(new.get(path, b""))
         if ast.dump(before) != ast.dump(after):
             files[path], were, are = old[path], _functions(before), _functions(after)
@@ -41,14 +41,14 @@ def edit_of(program: Program, repo: Path, base: str, head: str) -> Edit:
     return Edit(files, frozenset(functions), frozenset(changed))
 
 
-def digest_of(program: Program, files: Files) -> str:
-    """Hash the program's own code."""
-    trees = [ast.dump(_parsed(files[path])) for path in sorted(_own_code(program, files))]
+def digest_of(script: Script, files: Files) -> str:
+    """Hash the script's own code."""
+    trees = [ast.dump(_parsed(files[path])) for path in sorted(_own_code(script, files))]
     return hashlib.sha256(repr(trees).encode()).hexdigest()[:12]
 
 
-def _own_code(program: Program, files: Files) -> list[PurePosixPath]:
-    return list(files) if program.is_pytest else _imported_from(program.paths[0], files)
+def _own_code(script: Script, files: Files) -> list[PurePosixPath]:
+    return list(files) if script.is_pytest else _imported_from(script.paths[0], files)
 
 
 def _parsed(source: bytes) -> ast.AST:

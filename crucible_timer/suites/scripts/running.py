@@ -1,4 +1,4 @@
-"""Inside a worker: running a program in its copy, as Python or pytest would."""
+"""Inside a worker: running a script in its copy, as Python or pytest would."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from crucible_timer.sides.isolation.redirects import protect_users_files
 from crucible_timer.suites.copies import spec_in
 from crucible_timer.suites.scripts.as_main import run_as_main
-from crucible_timer.suites.scripts.script import Program
+from crucible_timer.suites.scripts.script import Script
 from crucible_timer.suites.scripts.session import Listener, Session
 from crucible_timer.suites.scripts.stand_ins import helpers, own_timers, perf_report
 from crucible_timer.suites.tracebacks import explain
@@ -25,44 +25,42 @@ class Finished(BaseException):
     """Ends a script that has no more to give."""
 
 
-def run_program(
-    program: Program, root: Path, timers: Sequence[str], listener: Listener
-) -> str | None:
-    """Run the program once in this process, and return why it crashed, if it did."""
+def run_script(script: Script, root: Path, timers: Sequence[str], listener: Listener) -> str | None:
+    """Run the script once in this process, and return why it crashed, if it did."""
     protect_users_files(root)
-    session = Session(program.title, root, listener)
-    folders = [] if program.is_pytest else [root / program.import_root]
+    session = Session(script.title, root, listener)
+    folders = [] if script.is_pytest else [root / script.import_root]
     sys.path[:0] = map(str, dict.fromkeys([*folders, root]))
     sys.meta_path.insert(0, _CopyFinder(root, folders))
     helpers.install(session)
     own_timers.install(session, timers)
     perf_report.install(session)
     seed_on_import()
-    (root / program.folder).mkdir(parents=True, exist_ok=True)
-    os.environ["PWD"] = str(root / program.folder)
+    (root / script.folder).mkdir(parents=True, exist_ok=True)
+    os.environ["PWD"] = str(root / script.folder)
     with contextlib.suppress(Finished):
-        if program.is_pytest:
+        if script.is_pytest:
             from crucible_timer.suites.scripts.under_pytest import run_pytest
 
-            with contextlib.chdir(root / program.folder):
-                return run_pytest(session, program.arguments)
-        crash, calls = _run_script(session, program, timers), session.calls
+            with contextlib.chdir(root / script.folder):
+                return run_pytest(session, script.arguments)
+        crash, calls = _run_once(session, script, timers), session.calls
         if crash and session.has_left_out:  # it may need what a call does, or a table
             session.start(is_thorough=True)
-            again = _run_script(session, program, timers)
+            again = _run_once(session, script, timers)
             return again if session.calls >= calls or not again else crash
         return crash
     return None
 
 
-def _run_script(session: Session, program: Program, timers: Sequence[str]) -> str | None:
-    file = str(session.root / program.paths[0])
-    sys.argv = [file, *program.arguments]
+def _run_once(session: Session, script: Script, timers: Sequence[str]) -> str | None:
+    file = str(session.root / script.paths[0])
+    sys.argv = [file, *script.arguments]
     seed_generators()
     try:
-        with contextlib.chdir(session.root / program.folder):
-            decorators = own_timers.decorators_in(program.paths[0], session, timers)
-            run_as_main(file, program.module, decorators, session.listener.imports_are_done)
+        with contextlib.chdir(session.root / script.folder):
+            decorators = own_timers.decorators_in(script.paths[0], session, timers)
+            run_as_main(file, script.module, decorators, session.listener.imports_are_done)
     except BaseException as error:
         if not session.ended and not (isinstance(error, SystemExit) and not error.code):
             why = explain(error)

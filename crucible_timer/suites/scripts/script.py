@@ -20,7 +20,7 @@ _OUTSIDE = PurePosixPath("outside")  # the place, in a copy, of a script from ou
 
 
 @dataclass(frozen=True)
-class Program:
+class Script:
     """A script or a run of pytest. Its paths are relative to the repository's root."""
 
     is_pytest: bool

@@ -1,7 +1,7 @@
 """Warns of a reading that the hardware cannot have produced."""
 
+from crucible_timer.model.environment import Context
 from crucible_timer.model.round import Note
-from crucible_timer.model.side import Context
 
 
 def bandwidth_note(

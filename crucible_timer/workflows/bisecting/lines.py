@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import GitError, commits_between, git, is_bare, resolve_commit
-from crucible_timer.model.side import Contrast, Variation
+from crucible_timer.model.environment import Contrast, Variation
 from crucible_timer.sides.environments.installer import PipError
 from crucible_timer.sides.environments.varied import pip_for
 from crucible_timer.sides.side import BuildTimeoutError, Environment, MissingToolsError, Side

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from crucible_timer.git import find_commit, try_git
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
-from crucible_timer.stats.gates import lacks_base
+from crucible_timer.stats.exit_codes import lacks_base
 
 _WORD = re.compile(r"\b[^\W\d]\w*")
 

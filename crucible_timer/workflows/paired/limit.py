@@ -9,7 +9,7 @@ from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.engine.workers.handles import WorkerLostError
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import read_text, write_atomically
-from crucible_timer.model.side import Context
+from crucible_timer.model.environment import Context
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.present.text import say
 from crucible_timer.sides.side import Side

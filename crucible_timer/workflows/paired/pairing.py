@@ -12,10 +12,10 @@ from crucible_timer.engine.gpu_lock import lock_gpu
 from crucible_timer.engine.measurement import Measurement, Watcher
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import VALUE, Case
+from crucible_timer.model.environment import Contrast
 from crucible_timer.model.judgement import Judgement
 from crucible_timer.model.progress import Progress
 from crucible_timer.model.result import Measured, Status
-from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import AnswerVerdict, CaseVerdict, JudgedPair
 from crucible_timer.present.progress import Stopwatch, show_progress
 from crucible_timer.present.text import say
@@ -157,11 +157,9 @@ class Pairing:
             return {}
         return {
             source: edit
-            for source in {case.source for case in cases if case.source in suite.programs}
+            for source in {case.source for case in cases if case.source in suite.scripts}
             if (
-                edit := edit_of(
-                    suite.programs[source], self._project.repo, base.commit, head.commit
-                )
+                edit := edit_of(suite.scripts[source], self._project.repo, base.commit, head.commit)
             )
         }
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from crucible_timer.engine.engine import Engine
 from crucible_timer.engine.workers.handles import WorkerLostError
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.side import Contrast, Variation, without_password
+from crucible_timer.model.environment import Contrast, Variation, without_password
 from crucible_timer.sides.environments.contrast import differences
 from crucible_timer.sides.environments.import_check import find_mismatch
 from crucible_timer.sides.environments.layer_cache import local_path

@@ -8,7 +8,7 @@ from pathlib import Path
 from crucible_timer.cache_dir import open_cache
 from crucible_timer.config import CONFIG_NAMES, PLUGIN, Config, Settings
 from crucible_timer.git import main_branch, repository_root
-from crucible_timer.model.side import EnvironmentSpec
+from crucible_timer.model.environment import EnvironmentSpec
 from crucible_timer.packaged import declared_name, packaged_folder
 from crucible_timer.sides.build.recipe import Recipe
 from crucible_timer.sides.environments.host import Host

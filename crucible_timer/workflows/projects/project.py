@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from crucible_timer.config import Config
 from crucible_timer.engine.engine import Engine
 from crucible_timer.git import find_commit
+from crucible_timer.model.environment import EnvironmentSpec
 from crucible_timer.model.result import Measured
-from crucible_timer.model.side import EnvironmentSpec
 from crucible_timer.patterns import compile_patterns
 from crucible_timer.sides.side import Environment
 from crucible_timer.sides.snapshot import snapshot_working_tree

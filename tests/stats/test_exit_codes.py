@@ -9,13 +9,13 @@ import pytest
 from crucible_timer.cli.conclusion import conclude
 from crucible_timer.comments.body import render
 from crucible_timer.model.case import VALUE, CaseName, Thresholds
+from crucible_timer.model.environment import Contrast
 from crucible_timer.model.result import ABSENT, CaseResult, Cost, Status
 from crucible_timer.model.round import Tier
-from crucible_timer.model.side import Contrast
 from crucible_timer.model.verdicts import JudgedPair, Verdicts
 from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.stats.cases import judge_results
-from crucible_timer.stats.gates import exit_of
+from crucible_timer.stats.exit_codes import exit_of
 from crucible_timer.store.verdicts import read_verdicts
 from crucible_timer.timing.probes import peak_memory
 from tests.stats.results import FAILED, SKIPPED, facts, of_rounds, result, stock

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.stats.interval import estimate
-from crucible_timer.stats.verdict import judge
+from crucible_timer.stats.rule import judge
 from tests.stats.results import spread_evenly
 
 MIRRORED = {Verdict.SLOWER: Verdict.FASTER, Verdict.FASTER: Verdict.SLOWER}

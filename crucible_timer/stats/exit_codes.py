@@ -5,10 +5,10 @@ from enum import Enum, auto
 
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Reason, Verdict
-from crucible_timer.model.verdicts import GATES, CaseVerdict, Exit, JudgedPair, Verdicts
+from crucible_timer.model.verdicts import FAIL_ON_NAMES, CaseVerdict, Exit, JudgedPair, Verdicts
 from crucible_timer.stats.cases import level_of
 from crucible_timer.stats.costs import judge_costs
-from crucible_timer.stats.verdict import judge_estimates
+from crucible_timer.stats.rule import judge_estimates
 
 _NO_BASE = (Reason.BASE_FAILED, Reason.BASE_INVALID, Reason.BASE_MISSING)
 # With these, no slowdown of any size could have been called one.
@@ -56,7 +56,7 @@ def has_checked_gain(verdicts: Verdicts) -> bool:
 
 
 def gates_in(fail_on: Collection[str]) -> Collection[str]:
-    return GATES if "all" in fail_on else fail_on
+    return FAIL_ON_NAMES if "all" in fail_on else fail_on
 
 
 def gaps_of(verdicts: Verdicts) -> dict[Gap, list[CaseVerdict]]:
@@ -89,7 +89,7 @@ def looks_worse(pair: JudgedPair, thresholds: Thresholds, higher_is_better: bool
     ratio, ratio_ci = judgement.ratio, judgement.ratio_ci
     if judgement.reason is Reason.ENVIRONMENT_CHANGED:  # the readings differ, whatever the cause
         costs = judge_costs(base, head, paired=False)
-        if any(costs[name].verdict == "worse" for name in costs.keys() & GATES):
+        if any(costs[name].verdict == "worse" for name in costs.keys() & FAIL_ON_NAMES):
             return True
         if ratio is None:  # an exact value of zero or less
             return ((head.value or 0.0) > (base.value or 0.0)) != higher_is_better
