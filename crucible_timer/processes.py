@@ -19,6 +19,8 @@ from typing import Any
 
 from crucible_timer.redaction import redact
 
+# As CI runs a step, so that a failure inside a pipe or before a `;` is not lost.
+STRICT_SHELL = ("bash", "-e", "-o", "pipefail", "-c")
 _WATCHDOG = "read _; kill -s KILL 0"
 _PR_SET_PDEATHSIG = 1
 _KEPT_OUTPUT_BYTES, _KEPT_LINES = 8_000, 30

@@ -24,6 +24,9 @@ _ORDINARY_NAME = re.compile(r"(.*_)?((per|pad|bos|eos|unk|sep|cls|mask|stop)_tok
 _ORDINARY_VALUE = re.compile(r"[-+]?\d{0,11}(\.\d+)?|true|false|none|null|<.*>|\*+", re.IGNORECASE)
 # An environment variable with one of these words is a secret too, if its value looks generated.
 _SUSPECT_NAME = re.compile(r"(.*_)?(token|key|auth|pat|pass|pw|cookie)(_.*)?")
+# And one whose name ends so, unless its value is a path or a pass of training.
+_SHORT_SECRET_NAME = re.compile(r".+_(pass|pwd|pw|pat)")
+_NO_PASSWORD = re.compile(r"/.*|forward|backward", re.IGNORECASE)
 _GENERATED_VALUE = re.compile(r"(?!/)(?=.*\d)\S{16,}")
 
 _SECRET_FORM = re.compile(
@@ -116,11 +119,20 @@ def _in_environment() -> list[str]:
 
 @functools.lru_cache(maxsize=1)
 def _among_variables(variables: tuple[tuple[str, str], ...]) -> list[str]:
-    return secrets_among(variables) + [
-        value
-        for name, value in variables
-        if _SUSPECT_NAME.fullmatch(_snake_case(name)) and _GENERATED_VALUE.fullmatch(value)
-    ]
+    return (
+        secrets_among(variables)
+        + [
+            value
+            for name, value in variables
+            if _SUSPECT_NAME.fullmatch(_snake_case(name)) and _GENERATED_VALUE.fullmatch(value)
+        ]
+        + [
+            value
+            for name, value in variables
+            if _SHORT_SECRET_NAME.fullmatch(_snake_case(name))
+            if not (_NO_PASSWORD.fullmatch(value) or _ORDINARY_VALUE.fullmatch(value))
+        ]
+    )
 
 
 def _in_arguments(words: Sequence[str]) -> Iterator[str]:

@@ -55,6 +55,13 @@ def test_a_secret_is_known_by_its_variable_or_its_form(monkeypatch):
     assert redact(f"{SECRET}, {generated}, ghp_{'Ab1' * 12}.") == "***, ***, ***."
 
 
+@pytest.mark.parametrize("name", ["DB_PASS", "MYSQL_PWD", "GH_PAT"])
+def test_a_short_password_is_known_by_the_end_of_its_variable(monkeypatch, name):
+    monkeypatch.setenv(name, "swordfish")
+    monkeypatch.setenv("BENCH_PASS", "backward")
+    assert redact("op('swordfish', 'backward')") == "op('***', 'backward')"
+
+
 def test_hidden_values_of_an_axis_stay_distinct():
     axes = redact_axes(["token", "n"], [["'one'", "'two'", "None"], ["1"]])
     assert axes == [["'***' (0)", "'***' (1)", "None"], ["1"]]

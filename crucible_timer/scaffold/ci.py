@@ -11,7 +11,7 @@ from crucible_timer.scaffold.rendering import render_template
 GITLAB_JOBS = ".gitlab/crucible-timer.yml"
 GITLAB_PIPELINE = ".gitlab-ci.yml"
 GITLAB_INCLUDE = f"include:\n  - local: {GITLAB_JOBS}\n"
-_FILES = {
+FILES = {
     "github": [f".github/workflows/crucible-{job}.yml" for job in ("check", "comment", "history")],
     "gitlab": [GITLAB_JOBS],
 }
@@ -42,7 +42,7 @@ class CiValues:
 
 def ci_files(forge: str, values: CiValues) -> dict[str, str]:
     """Each file's text, by its path in the repository."""
-    return {path: _render(f"{forge}/{path.rpartition('/')[2]}", values) for path in _FILES[forge]}
+    return {path: _render(f"{forge}/{path.rpartition('/')[2]}", values) for path in FILES[forge]}
 
 
 def gitlab_pipeline(values: CiValues) -> str:

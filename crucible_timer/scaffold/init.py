@@ -47,6 +47,10 @@ def set_up(start: Path, forge: str | None, install_from: str | None, pages: bool
     _plan_gitignore(plan, config)
     if forge:
         _plan_ci(plan, config, forge, ci.pip_source(install_from), pages)
+        if install_from and not any(plan.root / name in plan.writes for name in ci.FILES[forge]):
+            plan.advice.append(
+                "--install-from changed nothing; delete the CI files and run this again."
+            )
     done = []
     for path, data in plan.writes.items():
         done.append(f"{'Extended' if path.exists() else 'Created'} {os.path.relpath(path, start)}")

@@ -46,7 +46,11 @@ def find_programs(root: Path) -> Runnables:
     sources = {path: (root / path).read_bytes() for path in paths}
     trees = {path: _parsed(text) for path, text in sources.items() if _HINT.search(text)}
     timing = {path for path, tree in trees.items() if _calls_a_helper(tree)}
-    tests = [p for p, tree in trees.items() if _TEST_FILE.fullmatch(p.stem) and _has_fixture(tree)]
+    tests = [
+        p
+        for p, tree in trees.items()
+        if _TEST_FILE.fullmatch(p.stem) and (p in timing or _has_fixture(tree))
+    ]
     libraries = [path for path in timing if not _is_a_program(trees[path])]
     for library in libraries:
         for path in (one for one in paths if one.parent == library.parent):

@@ -38,13 +38,14 @@ def judge_outlines(base: Answer, head: Answer) -> AnswerVerdict | None:
         return unknown(why)
     if not base.outputs.keys() - base.timings:
         return unknown("the call returns and writes no array or number that can be seen")
-    if change := _change_of_outline(base, head) or _cached_result(base, head):
+    if change := _change_of_outline(base, head):
         return AnswerVerdict("changed", change)
     shared = base.outputs.keys() & head.outputs.keys()
     if not shared:
         return unknown("the two sides' outputs have no name in common")
     is_equal = all(base.outputs[place] == head.outputs[place] for place in shared)
-    return SAME if is_equal and (head.repeats or not base.repeats) else None
+    is_same = is_equal and (head.repeats or not base.repeats)
+    return _unless_cached(SAME, base, head) if is_same else None
 
 
 def tolerances(base: Answer, stated: float | None, on_tensor_cores: bool) -> dict[str, float]:
@@ -90,7 +91,8 @@ def judge_comparison(
         if place in found.differences
     ]
     worst_first = ("changed", "unknown", "same")
-    return min(verdicts, key=lambda one: worst_first.index(one.verdict), default=SAME)
+    worst = min(verdicts, key=lambda one: worst_first.index(one.verdict), default=SAME)
+    return _unless_cached(worst, base, head)
 
 
 def doubt_lent_inputs(verdict: AnswerVerdict, base: Answer, head: Answer) -> AnswerVerdict:
@@ -125,13 +127,14 @@ def _change_of_outline(base: Answer, head: Answer) -> str | None:
     return f"the call now overwrites {some_of(clobbered)}" if clobbered else None
 
 
-def _cached_result(base: Answer, head: Answer) -> str | None:
+def _unless_cached(verdict: AnswerVerdict, base: Answer, head: Answer) -> AnswerVerdict:
     """A head that keeps its first result gives the right answer, and does none of the work."""
-    if base.repeats and base.inputs.keys() <= head.inputs.keys():
+    if verdict.verdict == "same" and base.repeats and base.inputs.keys() <= head.inputs.keys():
         for place, follows in base.follows_inputs.items():
             if follows and head.follows_inputs.get(place) is False:
-                return f"{place} no longer changes with the inputs, as if it were cached"
-    return None
+                text = f"{place} no longer changes with the inputs, as if it were cached"
+                return AnswerVerdict("changed", text)
+    return verdict
 
 
 def _judge_array(
@@ -190,8 +193,9 @@ def _judge_distribution(
 def _how(difference: Difference, shape: tuple[int, ...], tolerance: float) -> str:
     if abs(difference.bias) > max(0.9 * difference.norm, _bias(tolerance, difference.count)):
         direction = "larger" if difference.bias > 0 else "smaller"
-        if difference.count > 1 and difference.beyond in (0, difference.count):
-            return f"is {100 * abs(difference.bias):.2g}% {direction} throughout"
+        is_throughout = difference.count > 1 and difference.beyond in (0, difference.count)
+        if is_throughout and difference.bias > -1.01:  # or else the sign is another
+            return f"is {float(f'{100 * abs(difference.bias):.2g}'):g}% {direction} throughout"
     if difference.beyond:
         return f"differs: {_where(difference, shape)}"
     return f"differs throughout, by {100 * difference.norm:.2g}% of its norm"

@@ -131,5 +131,5 @@ def _was_compared(case: CaseVerdict) -> bool:
 
 
 def _is_lost(case: CaseVerdict) -> bool:
-    ran_at_base = case.base is not None and case.base.value is not None
-    return ran_at_base and not (_was_compared(case) or case.verdict is Verdict.FAILED)
+    ran_at_base = case.reason == Reason.GONE or (case.base and case.base.value is not None)
+    return bool(ran_at_base) and not (_was_compared(case) or case.verdict is Verdict.FAILED)

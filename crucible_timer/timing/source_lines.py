@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
+TIMER = "<Timer>"  # the file name of the statements that torch's Timer is given
 _LIBRARIES = ("torch", "triton", "numpy", "cupy", "cuda", "jax", "asv_runner", "crucible_timer")
 _COMPILER_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
 

@@ -21,6 +21,7 @@ from crucible_timer.present.text import say
 from crucible_timer.present.words import tally
 from crucible_timer.sides.side import Environment
 from crucible_timer.timing.cuda import driver
+from crucible_timer.workflows.paired.dropped import dropped_cases
 from crucible_timer.workflows.paired.limit import with_limit
 from crucible_timer.workflows.paired.listing import nearest_labels
 from crucible_timer.workflows.paired.pairing import (
@@ -139,6 +140,7 @@ def run_check(
         unfinished = unfinished or 1
     else:
         say(str(stopwatch))
+    cases += [] if patterns else dropped_cases(project.config, repo, base_commit, head_commit)
     is_missed = patterns and not (cases or unfinished or selection.without_clock)
     return Verdicts(
         base=named_head if base_commit == head_commit else base_commit,

@@ -367,6 +367,7 @@ def test_a_result_that_is_kept_from_the_first_call_has_changed(answer, device):
         return torch.tensor(by_shape.setdefault(x.shape, (x * x).tolist()))
 
     assert "as if it were cached" in answer(returning(lambda x: x * x, remembered)).text
+    assert "is 0 in place of" in answer(returning(lambda x: x * x, torch.zeros_like)).text
 
 
 def test_what_lies_deep_in_a_librarys_object_is_no_result(answer):
@@ -383,3 +384,50 @@ def test_what_lies_deep_in_a_librarys_object_is_no_result(answer):
         return lambda: (torch.neg(x, out=out), kernel)[1]
 
     assert answer(make) == ("same", "")
+
+
+def test_the_forward_result_of_a_backward_pass_counts(answer, device):
+    class Double(torch.autograd.Function):
+        forward = staticmethod(lambda _, x, factor: x * factor)
+        backward = staticmethod(lambda _, dy: (2 * dy, None))
+
+    def make(is_head):
+        x, dy = torch.randn(100, requires_grad=True), torch.randn(100)
+        return lambda: Double.apply(x, 2 + is_head).backward(dy)
+
+    assert answer(make) == ("changed", "forward result is 50% larger throughout")
+
+
+@pytest.mark.parametrize("wrong", ["dropped", "unread", "handed on", None])
+def test_every_result_that_a_benchmark_ignores_counts(answer, wrong):
+    def make(is_head):
+        x, out = torch.randn(100), torch.empty(100)
+
+        def kernel(name, x):
+            return x.flip(0) if is_head and name == wrong else x.clone()
+
+        def run():
+            kernel("dropped", x)
+            _unused = kernel("unread", x)
+            between = kernel("handed on", x)  # whose layout is the kernels' own affair
+            out.copy_(kernel("handed on", between))
+
+        return lambda: run()
+
+    texts = {"dropped": 'the result of `kernel("dropped", x)`', "unread": 'kernel("unread", x)`'}
+    verdict, text = answer(make)
+    assert (verdict == "changed", texts.get(wrong, "") in text) == (wrong in texts, True), text
+
+
+def test_a_linear_kernels_buffer_counts_though_it_holds_its_result_already(answer, device):
+    def make(is_head):
+        x, y, out = torch.randn(100), torch.randn(100), torch.zeros(100)
+
+        def call():
+            torch.add(x, y, alpha=1 + is_head, out=out)
+            return x.sum()
+
+        call()
+        return call
+
+    assert answer(make).text.startswith("out differs")

@@ -187,3 +187,19 @@ def test_a_bad_number_of_workers_is_named(stated, monkeypatch):
     monkeypatch.setenv("CRUCIBLE_WORKERS", stated)
     with pytest.raises(CrucibleError, match="CRUCIBLE_WORKERS"):
         most_workers([])
+
+
+def test_each_round_has_a_heap_layout_of_its_own(folder, log):
+    """Or what a layout costs would be in all of one side's rounds, and pass for a change."""
+    script = (
+        OPENING
+        + """
+first, second = bytearray(5000), bytearray(70000)
+log("apart", kern.SIDE, id(first) - id(second), id(bytes(9000)) - id(bytes(3000)))
+measure(lambda: spend(1))
+"""
+    )
+    commit_both(folder, script, ([], "pass", 1), ([], "pass", 1), samples=3)
+    folder.crucible("check", "--script", "bench.py")
+    layouts = [tuple(apart) for side, *apart in lines(log, "apart") if side == "base"]
+    assert len(set(layouts)) > len(layouts) / 2 > 4

@@ -54,8 +54,9 @@ def test_each_kernel_is_judged_and_traced_to_its_line(folder, on_fake_gpu):
 def test_a_head_that_fails_shows_its_output(folder):
     folder.commit(files={"run.sh": "true"})
     folder.write({"run.sh": "echo no such file; exit 7"})
-    output, _, cases = run_json(folder, "check", "--command", "sh run.sh", status=2)
-    assert list(cases) == ["sh run.sh"]
+    command = "sh run.sh | cat; true"
+    output, _, cases = run_json(folder, "check", "--command", command, status=2)
+    assert list(cases) == [command]
     assert "exits with status 7" in output and "no such file" in output
 
 

@@ -91,6 +91,7 @@ PROGRAMS = {
     "benchmarks/other.py": "from flashinfer.testing import bench_gpu_time\nbench_gpu_time(abs)",
     "benchmarks/lent.py": "from utils import us\nif __name__ == '__main__': us(abs)",
     "perf/far.py": "from benchmarks.utils import ms\nprint(ms(abs))",
+    "tests/test_helper.py": BENCH + "def test_it(): timed(abs)",
     "tests/test_speed.py": "def test_it(benchmark): benchmark(abs, 1)",
 }
 NO_PROGRAMS = {
@@ -109,7 +110,8 @@ def test_scripts_and_tests_that_time_are_listed_in_place_of_an_example(repo):
     assert "benchmarks/lent.py" in init()
     settings = load_config().settings
     listed = [path for text in settings.scripts + settings.pytest for path in shlex.split(text)]
-    assert sorted(listed) == sorted(PROGRAMS) and settings.pytest == ("tests/test_speed.py",)
+    assert sorted(listed) == sorted(PROGRAMS)
+    assert settings.pytest == ("tests/test_helper.py", "tests/test_speed.py")
     assert files(repo).keys() - PROGRAMS - NO_PROGRAMS.keys() == {".gitignore", "asv.conf.json"}
     assert init().startswith("Nothing was missing.")
 

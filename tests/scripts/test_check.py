@@ -331,3 +331,12 @@ def test_pytest_runs_in_our_worker_and_is_not_timed_out(folder, monkeypatch):
     folder.commit(files={"test_a.py": test + "    benchmark(time.sleep, 0.02)\n"})
     _, _, cases = run_json(folder, "check", "--pytest", "test_a.py")
     assert cases["test_a.test_it"]["head"]["status"] == "ok"
+
+
+def test_a_script_that_the_head_takes_out_of_the_config_is_not_passed_over(folder):
+    script = "import stated, crucible_timer\ncrucible_timer.measure(lambda: stated.spend(1))"
+    folder.configure(crucible=FEW_ROUNDS | {"scripts": ["a.py", "b.py"], "fail_on": ["all"]})
+    folder.commit(files={"a.py": script, "b.py": script})
+    folder.configure(crucible={"samples": 3, "scripts": ["a.py"]})
+    output, _, cases = run_json(folder, "check", status=3)
+    assert cases["b.py"]["reason"] == "gone" and "the base's config lists it" in output

@@ -4,6 +4,7 @@ import torch
 import torch.utils.benchmark  # noqa: F401  (once, and not in each fork)
 import triton.testing  # noqa: F401
 
+from crucible_timer.suites.scripts.stand_ins.helpers import _as_function
 from tests.scripts.folders import Calling, listed
 
 SHARED_SITE = """
@@ -136,6 +137,12 @@ def test_a_reports_axes_become_parameters_with_no_case_that_it_lacks(tmp_path):
         "bench.square.call1(16, 'b', mode='bwd')",
         "bench.square.call2(16, 'b', mode='bwd')",
     }
+
+
+def test_a_timer_returns_what_its_statements_leave_unread():
+    timed = _as_function("y = f(x)\nz = f(y)\nw = x + 1\nx * 5", {"f": lambda x: 2 * x, "x": 1})
+    assert (timed(), _as_function("y = -x", {"x": 1})()) == ((4, 2, 5), -1)
+    assert _as_function("for i in range(2): y = i", {})() is None
 
 
 def test_a_timers_statements_run_in_order_and_keep_their_cases_name(tmp_path):

@@ -43,6 +43,8 @@ subprocess.run([sys.executable], input=b"open('bypython', 'a').write('+')", cwd=
 assert text("bypython") == "real+"
 os.system(f"echo shell >> '{mine}/byshell'"); assert text("byshell") == "realshell\\n"
 subprocess.run(["cp", old, mine / "bycp"], check=True); assert text("bycp") == "w"
+subprocess.run(["rm", "-r", mine / "byrm"], check=True); assert not (mine / "byrm").exists()
+os.system(f"cd '{mine}/bycd' && echo cd > file"); assert text("bycd/file") == "cd\\n"
 subprocess.run("echo x > link", shell=True, cwd=copy); assert text("linked") == "x\\n"
 os.symlink(mine / "other", mine / "a/link"); (mine / "a/link/file").write_text("l")
 assert text("other/file") == "l"
@@ -67,6 +69,8 @@ numpy.savetxt(f"{mine}/old.csv", [1]); assert numpy.loadtxt(f"{mine}/old.csv") =
 numpy.save(f"{mine}/a.npy", [2]); assert numpy.load(f"{mine}/a.npy") == 2
 numpy.ones(1).tofile(f"{mine}/log")
 torch.save(torch.ones(1), f"{mine}/cut"); assert torch.load(f"{mine}/cut") == 1
+torch.jit.save(torch.jit.trace(torch.nn.ReLU(), torch.ones(1)), f"{mine}/hard")
+torch.jit.load(f"{mine}/hard")
 Figure(dpi=5).savefig(f"{mine}/plot.png")
 """
 SAVES = """
@@ -94,7 +98,15 @@ def mine(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     folder = tmp_path / "my files"
     names = "old.csv log linked target hard removed moved replaced cut bypython byshell"
-    for name in [*names.split(), "stays", "other/file", "data/kept", "tree/in/leaf"]:
+    for name in [
+        *names.split(),
+        "stays",
+        "other/file",
+        "data/kept",
+        "tree/in/leaf",
+        "byrm/a/b",
+        "bycd/file",
+    ]:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text("real")
     (tmp_path / "copy").mkdir()

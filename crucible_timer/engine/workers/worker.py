@@ -13,6 +13,7 @@ from typing import Any
 
 from crucible_timer.engine.workers import imports
 from crucible_timer.engine.workers.forks import flush_output, serve_forks
+from crucible_timer.engine.workers.heap import shuffle_heap
 from crucible_timer.engine.workers.messages import (
     Assignment,
     Began,
@@ -27,7 +28,7 @@ from crucible_timer.engine.workers.messages import (
 )
 from crucible_timer.engine.workers.visit import Visit
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.case import Case
+from crucible_timer.model.case import VALUE, Case
 from crucible_timer.model.result import Status
 from crucible_timer.redaction import redact
 from crucible_timer.sides.environments import guard
@@ -143,8 +144,11 @@ class _Visitor:
             self._assignment = self._host.recv()
             assert self._assignment
             telemetry.our_processes = self._assignment.company
-            if cores := self._assignment.wanted.cases[0].cpu_affinity:
-                os.sched_setaffinity(0, cores)
+            first = self._assignment.wanted.cases[0]
+            if first.cpu_affinity:
+                os.sched_setaffinity(0, first.cpu_affinity)
+            if first.method.clock != VALUE:  # which may be the process's memory
+                shuffle_heap()
             gc.freeze()  # or the collection after each case would go through every wanted one
         return self._assignment
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import temporary_folder
 from crucible_timer.packaged import read_pyproject
-from crucible_timer.processes import run_tied
+from crucible_timer.processes import STRICT_SHELL, run_tied
 from crucible_timer.sides.build.recipe import Recipe
 from crucible_timer.sides.build.tools import (
     declared_requirements,
@@ -67,7 +67,9 @@ def run_build_command(
     environ = venv.environ(_PIP_OFFLINE | dict(venv.build_variables))
     environ |= {"ASV_COMMIT": commit, "PIP_TARGET": str(target)}
     (folder := checkout / recipe.build_folder).mkdir(parents=True, exist_ok=True)
-    status, output = run_tied(["sh", "-c", recipe.build or ""], environ, folder, recipe.timeout_s)
+    status, output = run_tied(
+        [*STRICT_SHELL, recipe.build or ""], environ, folder, recipe.timeout_s
+    )
     _require(status, f"$ {recipe.build}\n{output}", [0])
 
 

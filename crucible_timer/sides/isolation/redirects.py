@@ -17,6 +17,7 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, Sou
 from typing import Any
 
 _LARGEST_COPY_BYTES = 2**26  # a larger file on a command line is taken for an input
+_MOST_COPIED_FILES = 2_000
 _WORD = r""""[^"]*"|'[^']*'|[^\s=;&|<>()'"]+"""
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
@@ -268,6 +269,10 @@ def _word_for_program(word: str, folder: str, before: str) -> str:
     place, is_output = view.for_reading(path), before == "-o" or before.endswith(">")
     if not os.path.isdir(view.for_reading(os.path.dirname(path))) or path.count("/") < 2:
         return word
+    if os.path.isdir(path) and view.is_private(path) and _holds_only_data(view, path):
+        copy = _copy_tree(view, path)
+        view.hide(path)  # so that what the program removes from the copy is gone
+        return copy
     if os.path.isfile(place) and not is_output:
         # Code must stay beside the files that it includes.
         is_code = path.endswith((*_scratch.SOURCE_SUFFIXES, *_scratch.COMPILED_SUFFIXES))
@@ -281,6 +286,24 @@ def _word_for_program(word: str, folder: str, before: str) -> str:
     if may_write and (is_compiled or view.is_private(path)):
         return view.for_writing(path)
     return word if place == path or not os.path.exists(place) else place
+
+
+def _holds_only_data(view: Any, folder: str) -> bool:
+    """Whether a folder is small enough to copy, and has no code, which must stay where it is."""
+    code = (*_scratch.SOURCE_SUFFIXES, *_scratch.COMPILED_SUFFIXES)
+    folders, count, size = [folder], 0, 0
+    with contextlib.suppress(OSError):
+        while folders and count <= _MOST_COPIED_FILES and size <= _LARGEST_COPY_BYTES:
+            for one in view.entries(parent := folders.pop()):
+                count, size = count + 1, size + one.stat(follow_symlinks=False).st_size
+                is_readable = one.is_file() and os.access(one.path, os.R_OK)
+                is_data = is_readable and not (one.name.endswith(code) or os.access(one, os.X_OK))
+                if one.is_dir(follow_symlinks=False):
+                    folders.append(os.path.join(parent, one.name))
+                elif not (is_data or one.is_symlink()):
+                    return False
+        return count <= _MOST_COPIED_FILES and size <= _LARGEST_COPY_BYTES
+    return False
 
 
 def _start_child(
@@ -346,6 +369,10 @@ _OF_LIBRARIES: dict[str, dict[str, Callable[..., Any]]] = {
     "sqlite3": {"connect": _on_argument(0, "database", "change")},
     "numpy.lib._datasource": {"open": _open},
     "torch.serialization": {"_open_zipfile_writer": _on_argument(0, "", "replace")},
+    "torch.jit": {
+        "save": _on_argument(1, "f", "replace"),
+        "load": _on_argument(0, "f", "read"),
+    },
     "torch.jit._script": {"RecursiveScriptModule.save": _on_argument(1, "f", "replace")},
     "torch.autograd.profiler": {"profile.export_chrome_trace": _on_argument(1, "path", "replace")},
     "torch.utils.cpp_extension": {

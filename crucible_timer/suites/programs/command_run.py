@@ -12,6 +12,7 @@ from pathlib import Path
 
 from crucible_timer.files import temporary_folder
 from crucible_timer.model.program import ProgramRun
+from crucible_timer.processes import STRICT_SHELL
 from crucible_timer.sides.checkout import stamps_in
 from crucible_timer.sides.isolation.redirects import protect_users_files
 from crucible_timer.suites.programs import agent
@@ -37,7 +38,7 @@ def run_command(
         environ = _environ(command, root, folder, surveys)
         fcntl.flock(gate, fcntl.LOCK_EX if take_gpu else fcntl.LOCK_UN)
         began = time.monotonic()
-        program = subprocess.Popen(["/bin/sh", "-c", command.within(root)], env=environ)
+        program = subprocess.Popen([*STRICT_SHELL, command.within(root)], env=environ)
         if take_gpu:
             while program.poll() is None and not (folder / agent.WAITING).exists():
                 time.sleep(_POLL_S)

@@ -25,7 +25,7 @@ from crucible_timer.timing.answers.arrays import (
 from crucible_timer.timing.answers.difference import difference_between
 from crucible_timer.timing.answers.inputs import Inputs, copy_if_there_is_room
 from crucible_timer.timing.answers.returned import arrays_in, values_in
-from crucible_timer.timing.answers.watching import dropped_result, watching_gradients
+from crucible_timer.timing.answers.watching import dropped_results, watching_gradients
 from crucible_timer.timing.cuda import runtime
 from crucible_timer.timing.generators import generators_digest, seed_generators
 from crucible_timer.timing.workload import Workload
@@ -53,9 +53,11 @@ class Answerer:
         self._workload, self._inputs = workload, inputs
         self._lent: list[dict[str, Any]] = []
         self._spread: dict[str, Difference] = {}
-        self._repeats, self._drops_its_result = True, False
+        self._repeats = True
+        self._returns_nothing = self._leaves_nothing = False
         self._reset()
         reached = self._find()
+        self._reachable = {id(one.value) for one in inputs.find()}
         self._places = {id(value): place for place, value in reached.items()}
         self._held = {
             place: value for place, value in reached.items() if not getattr(value, "grad_fn", None)
@@ -73,9 +75,15 @@ class Answerer:
         timings, follows = self._timings_among(outputs), _follows_inputs(outputs, of_halves)
         after = outlines(self._held)
         self._written = [place for place in before if before[place] != after[place]]
-        if not (outputs or self._written):
-            self._drops_its_result = True
+        if not any(place.startswith(RESULT) for place in outputs):
+            self._returns_nothing, self._leaves_nothing = True, not (outputs or self._written)
+            earlier = set(outputs)
+            del outputs
+            self._start()
             outputs = self._call()
+            outputs = {
+                p: one for p, one in outputs.items() if p in earlier or p not in self._written
+            }
         first = {place: after[place] for place in self._written} | outlines(outputs)
         inputs = {place: one for place, one in before.items() if place not in outputs}
         outputs = {place: self._held[place] for place in self._written} | outputs
@@ -188,8 +196,9 @@ class Answerer:
             if "float" in dtype_of(value) and self._inputs.can_restore(value)
         }
         before = self._find()
-        for value in floats.values():
-            _halve(value)
+        # Each a little otherwise, or a linear kernel's result would shrink just as its buffer has.
+        for number, place in enumerate(sorted(floats)):
+            _halve(floats[place], 0.5 + 0.25 * number / len(floats))
         halved = outlines(floats)
         results = {}
         seed_generators(_CALL_SEED)
@@ -231,10 +240,15 @@ class Answerer:
         call = self._workload.calls[0]
         with watching_gradients(self._places) as gradients:
             began = perf_counter()
-            returned = dropped_result(call) if self._drops_its_result else call()
+            returned = (
+                dropped_results(call, self._leaves_nothing) if self._returns_nothing else call()
+            )
             self._call_s = perf_counter() - began
         runtime.drain()
-        made: Any = returned if self._drops_its_result else values_in(returned, RESULT)
+        made: Any = returned if self._returns_nothing else values_in(returned, RESULT)
+        if self._returns_nothing:  # these are compared under their own names, or are scratch
+            known = self._reachable | set(map(id, gradients.values()))
+            made = {place: one for place, one in made.items() if id(one) not in known}
         now = self._find() if self._assigned else {}
         assigned = {place: now[place] for place in self._assigned if place in now}
         return {place: self._held[place] for place in self._written} | assigned | made | gradients
@@ -261,10 +275,10 @@ def _follows_inputs(
     return follows
 
 
-def _halve(value: Any) -> None:
+def _halve(value: Any, factor: float = 0.5) -> None:
     """Halves are as valid as the values were, which NaN or zero need not be."""
     with contextlib.suppress(RuntimeError), _writing(value) as target:  # such as an expanded tensor
-        target *= 0.5
+        target *= factor
 
 
 @contextlib.contextmanager

@@ -1,20 +1,32 @@
 """Catching what a call makes but does not hand back: its gradients, and results that it drops."""
 
 import contextlib
+import dis
+import functools
+import itertools
+import linecache
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
+from crucible_timer.redaction import redact
 from crucible_timer.timing import source_lines
 from crucible_timer.timing.answers.arrays import is_array
+from crucible_timer.timing.answers.inputs import copy_if_there_is_room
 from crucible_timer.timing.answers.places import leaves_behind, name_leaves
 from crucible_timer.timing.answers.returned import arrays_in
+
+_STORES = ("STORE_FAST", "STORE_GLOBAL")
+_MOST_CHARS = 60
 
 
 @contextlib.contextmanager
 def watching_gradients(places: Mapping[int, str]) -> Iterator[dict[str, Any]]:
-    """The gradient, or None, of each leaf that a backward pass reaches. `places` are by `id`."""
+    """What a backward pass starts from, and the gradient or None of each leaf that it reaches.
+
+    `places` are by `id`.
+    """
     gradients: dict[str, Any] = {}
     autograd = sys.modules.get("torch.autograd")
     if autograd is None:
@@ -26,6 +38,11 @@ def watching_gradients(places: Mapping[int, str]) -> Iterator[dict[str, Any]]:
         nonlocal depth
         leaves = [] if depth or not options.get("accumulate_grad") else leaves_behind(outputs)
         own = name_leaves(leaf for leaf in leaves if id(leaf) not in places)
+        if not depth:  # what the forward pass made, before the backward pass can overwrite it
+            fresh = [one for one in outputs if is_array(one) and id(one) not in places]
+            for number, one in enumerate(fresh):
+                if (copy := copy_if_there_is_room(one.detach())) is not None:
+                    gradients[f"forward result{f'[{number}]' * (len(fresh) > 1)}"] = copy
         depth += 1
         try:
             made = run_backward(outputs, *arguments, **options)
@@ -49,20 +66,36 @@ def watching_gradients(places: Mapping[int, str]) -> Iterator[dict[str, Any]]:
         autograd._engine_run_backward = run_backward  # type: ignore[attr-defined]
 
 
-def dropped_result(call: Callable[[], object]) -> dict[str, Any]:
-    """Make the call, and give the last arrays that a function returned to the user's outermost."""
-    found: dict[str, Any] = {}
+def dropped_results(call: Callable[[], object], with_last: bool) -> dict[str, Any]:
+    """Make a call that returns nothing, and give the results that the benchmark's code ignores.
+
+    `with_last` adds the last arrays that any function returned to the user's outermost one.
+    """
+    ignored: dict[str, Any] = {}
+    last: dict[str, Any] = {}
     outermost: FrameType | None = None
 
     def hear(frame: FrameType, event: str, value: Any) -> None:
-        nonlocal found, outermost
-        file = frame.f_code.co_filename
-        if event == "call" and not outermost and source_lines.users_file(file):
+        nonlocal last, outermost
+        caller, file = frame.f_back, frame.f_code.co_filename
+        if (
+            event == "call"
+            and not outermost
+            and (file == source_lines.TIMER or source_lines.users_file(file))
+        ):
             outermost = frame
         elif event == "return" and frame is outermost:
             outermost = None
-        elif event == "return" and outermost and frame.f_back is outermost:
-            found = arrays_in(value, "the last inner call's result") or found
+        elif event == "return" and outermost and caller and value is not None:
+            if with_last and caller is outermost:
+                last = arrays_in(value, "the last inner call's result") or last
+            is_benchmarks = caller.f_code.co_filename == outermost.f_code.co_filename
+            if (
+                is_benchmarks
+                and _is_outside_the_project(caller)
+                and (text := _ignored_call(caller))
+            ):
+                ignored.update(arrays_in(value, f"the result of `{text}`"))
 
     before = sys.getprofile()
     sys.setprofile(hear)
@@ -70,4 +103,33 @@ def dropped_result(call: Callable[[], object]) -> dict[str, Any]:
         call()
     finally:
         sys.setprofile(before)
-    return found
+    # The last goes by its position too, so that it is still compared if its line is edited.
+    is_last = {id(one) for one in last.values()}
+    return last | {place: one for place, one in ignored.items() if id(one) not in is_last}
+
+
+def _is_outside_the_project(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in source_lines.project_modules
+
+
+def _ignored_call(caller: FrameType) -> str | None:
+    """The text of the call that is under way, if its value is dropped or stored and never read."""
+    return _ignored_calls(caller.f_code).get(caller.f_lasti)
+
+
+@functools.cache
+def _ignored_calls(code: CodeType) -> dict[int, str]:
+    """By each offset at which a frame may stand during such a call."""
+    steps = list(dis.get_instructions(code))
+    read = {one.argval for one in steps if one.opname.startswith("LOAD")}
+    texts: dict[int, str] = {}
+    for call, then in itertools.pairwise(steps):
+        is_unread = then.opname in _STORES and then.argval not in read
+        if call.opname.startswith("CALL") and (then.opname == "POP_TOP" or is_unread):
+            line, last_line, start, end = call.positions or (None,) * 4
+            source = linecache.getline(code.co_filename, line or 0).encode()
+            text = source[start : end if line == last_line else None].decode(errors="replace")
+            text = redact(text.strip())[:_MOST_CHARS] or f"call {len(set(texts.values())) + 1}"
+            texts |= dict.fromkeys(range(call.offset, then.offset), text)
+    return texts

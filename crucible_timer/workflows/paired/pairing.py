@@ -229,7 +229,7 @@ class Pairing:
             context = (new if old.build_error else old).context
             lap("building and importing")
             lock = stack.enter_context(lock_gpu(context, say))
-            lap("waiting for the GPU")
+            lap("waiting for another run")
             title = f"{len(heads)} candidates" if len(heads) > 1 else new.side
             show = stack.enter_context(show_progress(f"{title} against {old.side}", sys.stderr))
 

@@ -13,6 +13,7 @@ from crucible_timer.suites.scripts.script import as_word
 from crucible_timer.suites.scripts.session import Call, Session
 from crucible_timer.suites.scripts.stand_ins.libraries import HELPERS, STAND_IN_SAMPLES, Helper
 from crucible_timer.timing.on_import import on_import
+from crucible_timer.timing.source_lines import TIMER
 from crucible_timer.timing.summaries import Comparison, Timing
 
 KNOWN = (
@@ -101,22 +102,26 @@ def _timer(session: Session, method: Any, bound: inspect.BoundArguments) -> Any:
 
 
 def _as_function(statements: str, names: dict[str, Any]) -> Callable[[], Any]:
-    """Compile a Timer's statements into a function.
+    """Make a function of a Timer's statements.
 
-    It returns the value of the last statement, so that the call has an answer.
+    So that the call has an answer, it returns its last value and what it assigns and never reads.
     """
-    body = ast.parse(statements, "<Timer>").body or [ast.Pass()]
-    if isinstance(last := body[-1], ast.Expr):
-        if len(body) == 1:  # a lambda's case is named after what it calls
-            return eval(f"lambda: ({ast.unparse(last)})", names)
-        body[-1] = ast.Return(last.value)
-    stored = (one for part in body for one in ast.walk(part) if isinstance(one, ast.Name))
-    assigned = sorted({one.id for one in stored if not isinstance(one.ctx, ast.Load)})
+    body = ast.parse(statements, TIMER).body or [ast.Pass()]
+    if len(body) == 1 and isinstance(only := body[0], ast.Expr):
+        return eval(f"lambda: ({ast.unparse(only)})", names)  # named after what it calls
+    used = [one for part in body for one in ast.walk(part) if isinstance(one, ast.Name)]
+    assigned = sorted({one.id for one in used if not isinstance(one.ctx, ast.Load)})
+    read = {one.id for one in used if not isinstance(one.ctx, ast.Store)}
+    targets = [one for part in body if isinstance(part, ast.Assign) for one in ast.walk(part)]
+    unread = dict.fromkeys(one.id for one in targets if isinstance(one, ast.Name))
+    results = [name for name in unread if name not in read]
+    results += [ast.unparse(body.pop())] if isinstance(body[-1], ast.Expr) else []
+    body += ast.parse(f"return {', '.join(f'({one})' for one in results)}").body
     module = ast.parse("def timed(): pass")
     definition: Any = module.body[0]
     definition.body = [*([ast.Global(assigned)] if assigned else []), *body]
     defined: dict[str, Any] = {}
-    exec(compile(ast.fix_missing_locations(module), "<Timer>", "exec"), names, defined)
+    exec(compile(ast.fix_missing_locations(module), TIMER, "exec"), names, defined)
     defined["timed"].__name__ = "exec"  # as stored cases are named
     return defined["timed"]
 
