@@ -20,17 +20,16 @@ demo: $(VENV)/.installed
 	@$(BIN)/crucible-timer demo
 
 # Side by side, since mypy would leave a core idle.
-# A third worker uses the time in which the other two wait for their child processes.
 test: $(VENV)/.installed-dev
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest
 
 # The tests start hundreds of Pythons, which would each compile the package where none may save it.
 pytest: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q crucible_timer
-	$(BIN)/python -m pytest -n 3 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 quick: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n 3 --dist loadfile $(QUICK_TESTS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(QUICK_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/python -m ruff check .
@@ -49,7 +48,7 @@ oldest: $(VENV)/.created
 	$(BIN)/uv pip freeze --python $(OLDEST) --exclude-editable > $(OLDEST)/versions.txt
 	$(OLDEST_INSTALL) --constraints $(OLDEST)/versions.txt $(TEST_TOOLS)
 	$(OLDEST)/bin/python -m compileall -q crucible_timer
-	$(OLDEST)/bin/python -m pytest -n 3 --dist loadfile --ignore tests/suite
+	$(OLDEST)/bin/python -m pytest -n 2 --dist loadfile --ignore tests/suite
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
