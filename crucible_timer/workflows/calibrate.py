@@ -8,14 +8,14 @@ from statistics import fmean
 from crucible_timer.git import is_bare, resolve_commit
 from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status
-from crucible_timer.model.verdicts import CaseVerdict, JudgedPair
+from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.present.text import say
 from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.sides.side import Environment
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.stats.interval import estimate
 from crucible_timer.stats.paired.check_plan import Sensitivity, sensitivity
-from crucible_timer.workflows.paired.pairing import Pairing
+from crucible_timer.workflows.paired.pairing import Outcome, Pairing
 from crucible_timer.workflows.projects.project import Project
 
 
@@ -42,32 +42,37 @@ def run_calibrate(project: Project, patterns: Sequence[str], checks: int) -> Cal
     selection = project.select([commit], patterns)
     pairing = Pairing(project, selection.cases(project.config))
     cases = [
-        _calibrated(pairing.cases[name], pairing.title(env, name), pairs)
+        _calibrated(pairing.cases[name], pairing.title(env, name), outcomes)
         for env in project.environments
-        for name, pairs in _repeat(pairing, env, commit, checks).items()
+        for name, outcomes in _repeat(pairing, env, commit, checks).items()
     ]
     return Calibration(cases, len(selection.without_clock))
 
 
 def _repeat(
     pairing: Pairing, environment: Environment, commit: str, checks: int
-) -> dict[str, list[JudgedPair]]:
-    pairs: dict[str, list[JudgedPair]] = defaultdict(list)
+) -> dict[str, list[Outcome]]:
+    """By case, the checks in which it took part."""
+    outcomes: dict[str, list[Outcome]] = defaultdict(list)
     running: list[str] | None = None
     for number in range(checks):
         say(f"Check {number + 1} of {checks}")
         outcome = pairing.measure(environment, commit, commit, running)
-        for name, pair in outcome.pairs.items():
-            pairs[name].append(pair)
+        for name in outcome.pairs:
+            outcomes[name].append(outcome)
         # The others have failed or were skipped.
         if not (running := [name for name, one in outcome.judgements.items() if one.ratio]):
             break
-    return pairs
+    return outcomes
 
 
-def _calibrated(case: Case, title: str, pairs: Sequence[JudgedPair]) -> Calibrated:
+def _calibrated(case: Case, title: str, outcomes: Sequence[Outcome]) -> Calibrated:
+    pairs = [outcome.pairs[case.name] for outcome in outcomes]
     checks = [
-        case_verdict(case.titled(title), pair, param_names=case.param_names) for pair in pairs
+        case_verdict(
+            case.titled(title), pair, answer=one.answers[case.name], param_names=case.param_names
+        )
+        for pair, one in zip(pairs, outcomes, strict=True)
     ]
     sides = [
         [one for one in (base, head) if one and one.status is Status.OK and not weakness_of(one)]

@@ -35,6 +35,7 @@ def test_calibrate_reports_noise_the_smallest_change_and_false_alarms(tmp_path, 
     assert 4 < noise[0] < 8 and 0.08 < noise[1] < 0.16
     assert smallest[0] > 10 and 2 <= smallest[1] < 2.5
     assert "False alarms: 0 in 4 comparisons" in output and "host clock" in output
+    assert "could not be brought together" not in output
     assert not project.results_dir.exists()
 
     project.crucible("calibrate", "-b", "absent", status=3)
