@@ -324,7 +324,8 @@ def test_settings_do_not_reach_other_cases(run):
 
 
 def test_calls_rotate_through_the_copies(run):
-    timing_worker = run.pids("copy-used")[-1]
+    # The surveyor, which may tear down last, calls only the first copy.
+    (timing_worker,) = set(run.pids("copy-used")) - set(run.pids("copy-idle"))
     assert run.pids("copy-used").count(timing_worker) == 3
 
 
