@@ -14,8 +14,8 @@ from crucible_timer.errors import CrucibleError
 
 OLDEST_GIT = (2, 30)  # the first whose rev-parse takes --end-of-options
 
-# For the commits that we make, where the user may have no git identity.
 SNAPSHOT_SUBJECT = "Working tree"
+# For the commits that we make, where the user may have no git identity.
 OUR_NAME = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")

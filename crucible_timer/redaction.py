@@ -119,20 +119,15 @@ def _in_environment() -> list[str]:
 
 @functools.lru_cache(maxsize=1)
 def _among_variables(variables: tuple[tuple[str, str], ...]) -> list[str]:
-    return (
-        secrets_among(variables)
-        + [
-            value
-            for name, value in variables
-            if _SUSPECT_NAME.fullmatch(_snake_case(name)) and _GENERATED_VALUE.fullmatch(value)
-        ]
-        + [
-            value
-            for name, value in variables
-            if _SHORT_SECRET_NAME.fullmatch(_snake_case(name))
-            if not (_NO_PASSWORD.fullmatch(value) or _ORDINARY_VALUE.fullmatch(value))
-        ]
-    )
+    suspects = [value for name, value in variables if _is_suspect(_snake_case(name), value)]
+    return secrets_among(variables) + suspects
+
+
+def _is_suspect(name: str, value: str) -> bool:
+    if _SUSPECT_NAME.fullmatch(name) and _GENERATED_VALUE.fullmatch(value):
+        return True
+    is_ordinary = _NO_PASSWORD.fullmatch(value) or _ORDINARY_VALUE.fullmatch(value)
+    return bool(_SHORT_SECRET_NAME.fullmatch(name)) and not is_ordinary
 
 
 def _in_arguments(words: Sequence[str]) -> Iterator[str]:

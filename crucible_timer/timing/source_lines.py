@@ -37,6 +37,10 @@ def users_file(filename: str) -> str | None:
     return None if (is_library or is_pythons) and module not in project_modules else str(relative)
 
 
+def is_in_project(module: str) -> bool:
+    return module.partition(".")[0] in project_modules
+
+
 def calling_line() -> str:
     """The innermost line of the project, or else of any code of the user's. May be empty."""
     # autograd launches from a thread of its own, while the main one waits in `backward`.

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from crucible_timer.git import is_bare, resolve_commit
-from crucible_timer.model.case import Case
 from crucible_timer.model.result import Status
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.present.text import say
-from crucible_timer.present.verdicts import case_verdict
 from crucible_timer.sides.side import Environment
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.stats.interval import estimate
@@ -42,7 +40,7 @@ def run_calibrate(project: Project, patterns: Sequence[str], checks: int) -> Cal
     selection = project.select([commit], patterns)
     pairing = Pairing(project, selection.cases(project.config))
     cases = [
-        _calibrated(pairing.cases[name], pairing.title(env, name), outcomes)
+        _calibrated(pairing, name, pairing.title(env, name), outcomes)
         for env in project.environments
         for name, outcomes in _repeat(pairing, env, commit, checks).items()
     ]
@@ -66,14 +64,9 @@ def _repeat(
     return outcomes
 
 
-def _calibrated(case: Case, title: str, outcomes: Sequence[Outcome]) -> Calibrated:
-    pairs = [outcome.pairs[case.name] for outcome in outcomes]
-    checks = [
-        case_verdict(
-            case.titled(title), pair, answer=one.answers[case.name], param_names=case.param_names
-        )
-        for pair, one in zip(pairs, outcomes, strict=True)
-    ]
+def _calibrated(pairing: Pairing, name: str, title: str, outcomes: Sequence[Outcome]) -> Calibrated:
+    case, pairs = pairing.cases[name], [outcome.pairs[name] for outcome in outcomes]
+    checks = [pairing.verdict(outcome, name, title) for outcome in outcomes]
     sides = [
         [one for one in (base, head) if one and one.status is Status.OK and not weakness_of(one)]
         for base, head, _ in pairs

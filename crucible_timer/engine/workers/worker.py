@@ -147,7 +147,8 @@ class _Visitor:
             first = self._assignment.wanted.cases[0]
             if first.cpu_affinity:
                 os.sched_setaffinity(0, first.cpu_affinity)
-            if first.method.clock != VALUE:  # which may be the process's memory
+            # A surveyor times nothing, and a value may be the process's memory.
+            if not self._assignment.surveys and first.method.clock != VALUE:
                 shuffle_heap()
             gc.freeze()  # or the collection after each case would go through every wanted one
         return self._assignment

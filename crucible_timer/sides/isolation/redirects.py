@@ -274,10 +274,7 @@ def _word_for_program(word: str, folder: str, before: str) -> str:
         view.hide(path)  # so that what the program removes from the copy is gone
         return copy
     if os.path.isfile(place) and not is_output:
-        # Code must stay beside the files that it includes.
-        is_code = path.endswith((*_scratch.SOURCE_SUFFIXES, *_scratch.COMPILED_SUFFIXES))
-        is_input = is_code or os.access(place, os.X_OK)
-        may_write = not is_input and os.path.getsize(place) <= _LARGEST_COPY_BYTES
+        may_write = not _is_code(place) and os.path.getsize(place) <= _LARGEST_COPY_BYTES
     else:
         is_a_path = is_output or (os.path.isabs(word) and " " not in os.path.basename(word))
         may_write = is_a_path and not os.path.isdir(place)
@@ -288,16 +285,20 @@ def _word_for_program(word: str, folder: str, before: str) -> str:
     return word if place == path or not os.path.exists(place) else place
 
 
+def _is_code(file: str) -> bool:
+    """Whether it is a source, a binary or a program, which must stay beside what it includes."""
+    suffixes = (*_scratch.SOURCE_SUFFIXES, *_scratch.COMPILED_SUFFIXES)
+    return file.endswith(suffixes) or os.access(file, os.X_OK)
+
+
 def _holds_only_data(view: Any, folder: str) -> bool:
     """Whether a folder is small enough to copy, and has no code, which must stay where it is."""
-    code = (*_scratch.SOURCE_SUFFIXES, *_scratch.COMPILED_SUFFIXES)
     folders, count, size = [folder], 0, 0
     with contextlib.suppress(OSError):
         while folders and count <= _MOST_COPIED_FILES and size <= _LARGEST_COPY_BYTES:
             for one in view.entries(parent := folders.pop()):
                 count, size = count + 1, size + one.stat(follow_symlinks=False).st_size
-                is_readable = one.is_file() and os.access(one.path, os.R_OK)
-                is_data = is_readable and not (one.name.endswith(code) or os.access(one, os.X_OK))
+                is_data = one.is_file() and os.access(one.path, os.R_OK) and not _is_code(one.path)
                 if one.is_dir(follow_symlinks=False):
                     folders.append(os.path.join(parent, one.name))
                 elif not (is_data or one.is_symlink()):

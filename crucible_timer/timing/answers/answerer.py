@@ -6,7 +6,7 @@ Both sides make the same number of calls here, so a call that keeps state is at 
 import contextlib
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from crucible_timer.timing.answers.arrays import (
 )
 from crucible_timer.timing.answers.difference import difference_between
 from crucible_timer.timing.answers.inputs import Inputs, copy_if_there_is_room
+from crucible_timer.timing.answers.places import Reachable
 from crucible_timer.timing.answers.returned import arrays_in, values_in
 from crucible_timer.timing.answers.watching import dropped_results, watching_gradients
 from crucible_timer.timing.cuda import runtime
@@ -56,8 +57,9 @@ class Answerer:
         self._repeats = True
         self._returns_nothing = self._leaves_nothing = False
         self._reset()
-        reached = self._find()
-        self._reachable = {id(one.value) for one in inputs.find()}
+        found = inputs.find()
+        reached = _without_scratch(found)
+        self._reachable = {id(one.value) for one in found}
         self._places = {id(value): place for place, value in reached.items()}
         self._held = {
             place: value for place, value in reached.items() if not getattr(value, "grad_fn", None)
@@ -174,7 +176,7 @@ class Answerer:
         }
 
     def _find(self) -> dict[str, Any]:
-        return {place: value for place, value, is_scratch in self._inputs.find() if not is_scratch}
+        return _without_scratch(self._inputs.find())
 
     def _timings_among(self, outputs: Mapping[str, Any]) -> dict[str, float]:
         """The floats that could be the last call's own time, in s, ms or µs."""
@@ -260,6 +262,10 @@ class Answerer:
         samples = ((place, sample_of(value)) for place, value in outputs.items())
         alone = ((place, Array((), "unwritten")) for place in inputs if place not in outputs)
         return dict(itertools.islice(itertools.chain(samples, alone), _MOST_SAMPLES))
+
+
+def _without_scratch(found: Iterable[Reachable]) -> dict[str, Any]:
+    return {place: value for place, value, is_scratch in found if not is_scratch}
 
 
 def _follows_inputs(

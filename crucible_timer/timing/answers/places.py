@@ -125,7 +125,7 @@ def _own_variables(function: Any) -> Iterator[tuple[str, object]]:
 
 def _is_the_projects(definition: Any, home: str) -> bool:
     module = definition.__module__ or ""
-    return module != home and module.partition(".")[0] in source_lines.project_modules
+    return module != home and source_lines.is_in_project(module)
 
 
 def has_scratch_name(name: str) -> bool:

@@ -98,7 +98,7 @@ def _attributes(value: Any) -> list[tuple[str, object]]:
 
 def _is_the_users(value: object) -> bool:
     module = type(value).__module__
-    is_theirs = module == "__main__" or module.partition(".")[0] in source_lines.project_modules
+    is_theirs = module == "__main__" or source_lines.is_in_project(module)
     return is_theirs or isinstance(value, SimpleNamespace)
 
 

@@ -89,11 +89,8 @@ def dropped_results(call: Callable[[], object], with_last: bool) -> dict[str, An
         elif event == "return" and outermost and caller and value is not None:
             if with_last and caller is outermost:
                 last = arrays_in(value, "the last inner call's result") or last
-            is_benchmarks = caller.f_code.co_filename == outermost.f_code.co_filename
-            if (
-                is_benchmarks
-                and _is_outside_the_project(caller)
-                and (text := _ignored_call(caller))
+            if _is_the_benchmarks(caller, outermost) and (
+                text := _ignored_calls(caller.f_code).get(caller.f_lasti)
             ):
                 ignored.update(arrays_in(value, f"the result of `{text}`"))
 
@@ -108,19 +105,17 @@ def dropped_results(call: Callable[[], object], with_last: bool) -> dict[str, An
     return last | {place: one for place, one in ignored.items() if id(one) not in is_last}
 
 
-def _is_outside_the_project(frame: FrameType) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package not in source_lines.project_modules
-
-
-def _ignored_call(caller: FrameType) -> str | None:
-    """The text of the call that is under way, if its value is dropped or stored and never read."""
-    return _ignored_calls(caller.f_code).get(caller.f_lasti)
+def _is_the_benchmarks(frame: FrameType, outermost: FrameType) -> bool:
+    is_beside = frame.f_code.co_filename == outermost.f_code.co_filename
+    return is_beside and not source_lines.is_in_project(str(frame.f_globals.get("__name__")))
 
 
 @functools.cache
 def _ignored_calls(code: CodeType) -> dict[int, str]:
-    """By each offset at which a frame may stand during such a call."""
+    """The text of each call whose value is dropped, or stored and never read.
+
+    The keys are the offsets at which a frame may stand during the call.
+    """
     steps = list(dis.get_instructions(code))
     read = {one.argval for one in steps if one.opname.startswith("LOAD")}
     texts: dict[int, str] = {}

@@ -18,11 +18,12 @@ def dropped_cases(config: Config, repo: Path, base: str, head: str) -> list[Case
     if config.started_in or not config.path.resolve().is_relative_to(repo.resolve()):
         return []
     name = config.path.resolve().relative_to(repo.resolve()).as_posix()
-    kept = {*config.settings.programs, *_listed_at(repo, head, name)}
+    unlisted = [one for one in _listed_at(repo, base, name) if one not in config.settings.programs]
+    at_head = _listed_at(repo, head, name) if unlisted else ()
     return [
         CaseVerdict(redact(entry), Verdict.INCOMPARABLE, Reason.GONE.value, _WHY)
-        for entry in _listed_at(repo, base, name)
-        if entry not in kept
+        for entry in unlisted
+        if entry not in at_head
     ]
 
 
