@@ -16,8 +16,6 @@ from crucible_timer.stats.rule import all_positive, judge_estimates
 _HOST = "host_time"
 # Between separate runs, the host's speed moves with whatever else it is doing.
 _LEAST_UNPAIRED_RATIO = 2.0
-# How far a side's true host time may lie from what a few processes read, when they take turns.
-_ALLOWANCE = 0.07
 _LOSS_WORTH_A_LOOK, _GAIN_WORTH_A_LOOK = 0.8, 1.25  # times min_effect
 
 
@@ -91,8 +89,13 @@ def _open_changes(base: CaseResult, head: CaseResult) -> Iterator[tuple[float, T
             yield difference / whole * (-1 if kind.higher_is_better else 1), kind.thresholds
 
 
+def host_allowance(rounds: int) -> float:
+    """How far a side's true host time may lie from what a few processes read in turn."""
+    return 0.07 if rounds > 1 else 0.21
+
+
 def _with_allowance(cost: Cost, value: float) -> Estimate:
-    allowance = _ALLOWANCE * (1 if len(cost.readings) > 1 else 3)
+    allowance = host_allowance(len(cost.readings))
     low, high = min(cost.readings), max(cost.readings)
     return Estimate(value, low * (1 - allowance), high * (1 + allowance))
 

@@ -17,10 +17,12 @@ USUAL, PADDED, OTHER = profile(launch()), profile(launch(packed="b")), profile(l
 GRAPH, WAITS = profile(launch(), gaps=("a CUDA graph",)), profile(launch(), SYNC)
 
 
-def settle(ratio, head=USUAL, base=USUAL, host_ratio=1.0, host_s=2e-4, same_environment=True):
+def settle(
+    ratio, head=USUAL, base=USUAL, host_ratio=1.0, host_s=2e-4, same_environment=True, noise=1e-3
+):
     plan = PairedPlan(CASE, early=True, same_environment=same_environment)
     while not plan.is_settled:
-        wobble = [1 + 1e-3 * (number % 3) for number in range(plan.rounds)]
+        wobble = [1 + noise * (number % 3) for number in range(plan.rounds)]
         plan.look(
             *(
                 Measured(
@@ -47,11 +49,14 @@ def settle(ratio, head=USUAL, base=USUAL, host_ratio=1.0, host_s=2e-4, same_envi
         ({"ratio": 1.0, "host_ratio": 1.11}, 8, "within_margin"),
         ({"ratio": 1.0, "host_ratio": 1.11, "host_s": 2e-5}, 2, "same_work"),  # the GPU hides it
         ({"ratio": 1.0, "same_environment": False}, 8, "within_margin"),
-        ({"ratio": 1.0, "head": OTHER}, 8, "within_margin"),
+        ({"ratio": 1.0, "head": OTHER}, 5, "within_margin"),
+        ({"ratio": 1.012, "head": OTHER}, 8, "within_margin"),
+        ({"ratio": 1.0, "head": OTHER, "host_ratio": 1.11}, 8, "within_margin"),
+        ({"ratio": 1.05, "head": OTHER, "noise": 0.02}, 8, "intervals_separate"),
         ({"ratio": 1.0, "head": GRAPH, "base": GRAPH}, 8, "within_margin"),
         ({"ratio": 1.0, "head": WAITS, "base": WAITS}, 8, "within_margin"),
         ({"ratio": 1.0, "head": None, "base": None}, 8, "within_margin"),
-        ({"ratio": 1.05, "head": OTHER}, 8, "intervals_separate"),
+        ({"ratio": 1.05, "head": OTHER}, 5, "intervals_separate"),
         ({"ratio": 1.13, "head": OTHER}, 2, "intervals_separate"),
         ({"ratio": 0.5, "head": OTHER}, 2, "intervals_separate"),
     ],

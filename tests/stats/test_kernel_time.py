@@ -24,7 +24,7 @@ from tests.present.records import SYNC, launch, measured, profile, verdict
 CASE = Case("benchmarks", "loss", (), "1", Method("cuda"))
 
 
-def check(base, head, host_noise=0.1, seed=0):
+def check(base, head, host_noise=0.1, seed=0, early=True):
     """Each side is the µs of its main kernel, and those of the host."""
     random, states = np.random.default_rng(seed), []
     for kernel_us, host_us in (base, head):
@@ -32,7 +32,7 @@ def check(base, head, host_noise=0.1, seed=0):
         steps = launch(800, "_loss", code=str(kernel_us)), launch(20, "_sum"), SYNC
         surveyed = Surveyed(Audit(), profile=profile(*steps, functions=functions))
         states.append(CaseState(CASE, surveyed=surveyed))
-    plan, results = AgainstBase(CASE, [True], early=True), []
+    plan, results = AgainstBase(CASE, [True], early), []
     wanted = [plan.first_rounds] * 2
     while wanted != [len(state.timed) for state in states]:
         for state, count, (kernel_us, host_us) in zip(states, wanted, (base, head), strict=True):
@@ -59,7 +59,7 @@ def test_a_slower_kernel_fails_though_the_host_hides_it():
 
 
 def test_a_faster_kernel_has_its_own_figure_and_its_cause_comes_first():
-    case, status, printed = check((833, 700), (758, 700), host_noise=0.01)
+    case, status, printed = check((833, 700), (758, 700), host_noise=0.01, early=False)
     kernel = case.kernels[0]
     assert (case.verdict, status, kernel.name, kernel.launches) == ("faster", 0, "_loss", 1)
     assert kernel.ratio_ci[0] < 758 / 833 < kernel.ratio_ci[1] < kernel.ratio_ci[0] + 0.01
@@ -84,6 +84,23 @@ def test_the_whole_call_decides_unless_its_kernels_went_its_way(head, expected, 
     )
     assert "call_time" not in case.costs
     assert ("its kernels' time is unchanged" in printed) == (head == (800, 1400))
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "expected", "rounds"),
+    [
+        ((4000, 400), (4000, 400), "same", 2),
+        ((4000, 4000), (4000, 4000), "same", 8),  # the host's part could hide a change
+        ((4000, 400), (4000, 700), "slower", 8),
+        ((4000, 400), (5000, 400), "slower", 2),
+        ((4000, 400), (4200, 400), "slower", 5),
+        ((4000, 400), (3000, 400), "faster", 2),
+        ((400, 4000), (300, 4000), "faster", 8),  # and so it could here
+    ],
+)
+def test_a_few_rounds_settle_a_call_whose_kernels_outweigh_the_host(base, head, expected, rounds):
+    case = check(base, head, host_noise=0.005)[0]
+    assert (case.verdict, case.head.rounds) == (expected, rounds)
 
 
 def test_identical_calls_raise_no_finding():

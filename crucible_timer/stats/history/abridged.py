@@ -33,11 +33,11 @@ def few_rounds_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds)
     Where the reading holds more than the record shows, as when the call waits for the GPU, the
     times must agree more closely, and in every round.
     """
-    if early := judge_early(base, head, thresholds, same_environment=True):
-        return early.judgement.verdict is Verdict.SAME
     old, new = (one.profile and one.profile.record for one in (base, head))
     if not (old and new and old.same_kernels(new) and base.value and head.value):
         return False
+    if judge_early(base, head, thresholds, same_environment=True):
+        return True
     if any(one.facts and one.facts.tier is Tier.C for one in (base, head)):
         return False
     rounds = [*base.rounds, *head.rounds]

@@ -10,7 +10,8 @@ from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats import likeness
 from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.history.abridged import few_rounds_agree
-from crucible_timer.stats.paired.check_plan import FIRST_ROUNDS, PairedPlan
+from crucible_timer.stats.paired.check_plan import PairedPlan
+from crucible_timer.stats.paired.early import FIRST_ROUNDS
 
 
 class RunPlan:

@@ -22,14 +22,17 @@ from crucible_timer.stats.paired.confirmation import (
     outliers_differ,
 )
 from crucible_timer.stats.paired.early import (
+    FIRST_ROUNDS,
+    SECOND_ROUNDS,
+    is_worth_a_second_look,
     judge_early,
     repeats_its_value,
+    waiting_call_range,
 )
-from crucible_timer.stats.rule import all_positive, too_little
+from crucible_timer.stats.rule import all_positive, judge_estimates, too_little
 from crucible_timer.stats.tails import summed_alike
 from crucible_timer.stats.values import judge_paired_values
 
-FIRST_ROUNDS = 2
 MORE_ROUNDS_HELP = (
     Reason.TOO_FEW_ROUNDS,
     Reason.TOO_NOISY,
@@ -88,13 +91,12 @@ class PairedPlan:
         return JudgedPair(old, new, judge_results(old, new, thresholds, paired=True))
 
     def _look_early(self, base: CaseResult, head: CaseResult) -> None:
-        budget = self._case.budget
-        if self._case.method.clock == VALUE:
-            settled = repeats_its_value(base, head)
-        else:
-            settled = judge_early(base, head, budget.thresholds, self._same_environment)
-        if settled:
+        budget, is_a_value = self._case.budget, self._case.method.clock == VALUE
+        sides = base, head, budget.thresholds, self._same_environment
+        if settled := repeats_its_value(base, head) if is_a_value else judge_early(*sides):
             self.settle(settled)
+        elif self.rounds < SECOND_ROUNDS < budget.rounds and is_worth_a_second_look(*sides):
+            self.rounds = SECOND_ROUNDS
         else:
             self.rounds, self._is_early = budget.rounds, False
 
@@ -111,21 +113,22 @@ class WholeAndKernels:
     """A paired plan for the call's time, and one for its kernels' where the rounds read that."""
 
     def __init__(self, case: Case, early: bool, same_environment: bool) -> None:
-        self._thresholds = case.budget.thresholds
+        self._case, self._thresholds = case, case.budget.thresholds
         self.whole = PairedPlan(case, early, same_environment)
-        self._kernels = PairedPlan(case)
+        self._kernels = PairedPlan(case, early, same_environment)
         self.rounds, self.is_settled = self.whole.rounds, False
 
     def look(self, base: Measured, head: Measured) -> None:
-        plans = [(self.whole, (base, head))]
-        if timed := _kernels_of(base, head):
-            plans.append((self._kernels, timed))
+        timed = _kernels_of(base, head)
         has_stopped = any(one.result.status is not Status.OK for one in (base, head))
+        if self._kernels.is_settled and self._kernels.rounds < min(self.rounds, MIN_ROUNDS):
+            self._kernels = PairedPlan(self._case)  # the whole has brought it more rounds
+        plans = [(self.whole, (base, head)), *([(self._kernels, timed)] if timed else [])]
         for plan, sides in plans:
             if has_stopped or (not plan.is_settled and plan.rounds <= self.rounds):
                 plan.look(*sides)
         wanted = [plan.rounds for plan, _ in plans if not plan.is_settled]
-        self.is_settled = not wanted or self._is_settled_by_kernels()
+        self.is_settled = not wanted or self._is_settled_by_kernels(base.result, head.result)
         self.rounds = self.rounds if self.is_settled else min(wanted)
 
     def judged(self, base: Measured, head: Measured) -> JudgedPair:
@@ -138,12 +141,17 @@ class WholeAndKernels:
         old, new, judgement = leading(self.whole.pair, kernels, self._thresholds)
         return JudgedPair(_completed(old, base.result), _completed(new, head.result), judgement)
 
-    def _is_settled_by_kernels(self) -> bool:
+    def _is_settled_by_kernels(self, base: CaseResult, head: CaseResult) -> bool:
         """More rounds of the noisy whole are of no use where it leans the way that they went."""
         kernels, whole = self._kernels.pair, self.whole.pair
         if not (self._kernels.is_settled and kernels and whole and whole.judgement.ratio):
             return False
         leaning = Verdict.SLOWER if whole.judgement.ratio > 1 else Verdict.FASTER
+        if leaning is Verdict.FASTER and self.rounds < MIN_ROUNDS:  # chance may hide a host's loss
+            ranges = waiting_call_range(base, head)
+            bounds = ranges and judge_estimates(*ranges, self._thresholds).ratio_ci
+            if not bounds or bounds[1] > 1 + self._thresholds.min_effect:
+                return False
         return kernels.judgement.verdict is leaning
 
 

@@ -1,4 +1,4 @@
-"""Verdicts from a few rounds, which only large changes and unchanged kernels can get.
+"""Verdicts from a few rounds, which only cases whose records show all their work can get.
 
 So few rounds cannot show how far processes differ. Recordings of identical work stand in for that.
 """
@@ -9,12 +9,15 @@ from crucible_timer.model.record import Profile, Record, StepKind
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.round import Tier
 from crucible_timer.model.verdicts import JudgedPair
-from crucible_timer.stats.costs import may_have_changed
+from crucible_timer.stats.costs import host_allowance, may_have_changed
 from crucible_timer.stats.interval import Estimate
+from crucible_timer.stats.kernel_time import by_kernels, is_by_kernels
 from crucible_timer.stats.rule import judge_estimates
 
+FIRST_ROUNDS, SECOND_ROUNDS = 2, 5
 # How far a side's true time may lie beyond its rounds: a share of it, plus the events' jitter.
-_ALLOWANCE, _JITTER_S = 0.05, 0.2e-6
+# Two rounds often miss a process's second mode, and five seldom do.
+_WIDE, _NARROW = (0.05, 0.2e-6), (0.0075, 0.05e-6)
 _NEED_EVERY_ROUND = ("includes_host_time", "uneven_samples")
 
 
@@ -22,25 +25,70 @@ def judge_early(
     base: CaseResult, head: CaseResult, thresholds: Thresholds, same_environment: bool
 ) -> JudgedPair | None:
     """The verdict from a few rounds, or None where they do not settle the case."""
-    records = _records(base, head)
-    if not (records and base.value and head.value):
+    rounds = min(len(base.rounds), len(head.rounds))
+    judgement = _judge(base, head, thresholds, same_environment, rounds)
+    if not judgement or (judgement.verdict is Verdict.SAME and may_have_changed(base, head)):
         return None
+    return JudgedPair(base, head, judgement)
+
+
+def is_worth_a_second_look(
+    base: CaseResult, head: CaseResult, thresholds: Thresholds, same_environment: bool
+) -> bool:
+    """Whether a few more rounds like these would settle the case. Each look costs a pass."""
+    if same_environment and may_yet_agree(base, head) and base.value and head.value:
+        return abs(head.value / base.value - 1) < thresholds.margin
+    return bool(_judge(base, head, thresholds, same_environment, SECOND_ROUNDS))
+
+
+def waiting_call_range(base: CaseResult, head: CaseResult) -> tuple[Estimate, Estimate] | None:
+    """Each side's whole time, for a call that waits. Only the host's part is in much doubt."""
+    found = []
+    for whole in (base, head):
+        if not ((kernels := by_kernels(whole)) and kernels.value and whole.value):
+            return None
+        reach = host_allowance(len(whole.rounds)) * max(whole.value - kernels.value, 0)
+        low = max(min(whole.rounds) - reach, whole.value / 100)
+        found.append(Estimate(whole.value, low, max(whole.rounds) + reach))
+    return found[0], found[1]
+
+
+def _judge(
+    base: CaseResult, head: CaseResult, thresholds: Thresholds, same_environment: bool, rounds: int
+) -> Judgement | None:
+    if not (base.value and head.value):
+        return None
+    if not (records := _records(base, head)):
+        return _judge_waiting_call(base, head, thresholds, same_environment, rounds)
     old, new = records
-    if not old.same_kernels(new):
-        before, after = with_allowance(base), with_allowance(head)
-        judgement = judge_estimates(before, after, thresholds)
-        is_settled = judgement.verdict.is_change and old.steps != new.steps
-        return JudgedPair(base, head, judgement) if is_settled and is_pinned(base, head) else None
-    # A word of a struct that is not understood may be padding, or it may be a real change.
-    tolerance_s = thresholds.min_effect * base.value
-    if old.same_work(new):
-        tolerance_s = max(tolerance_s, thresholds.margin * base.value + _JITTER_S)
-    agree = abs(head.value - base.value) < tolerance_s
-    if not (agree and same_environment) or may_have_changed(base, head):
+    difference_s = abs(head.value - base.value)
+    if old.same_kernels(new):
+        # A word of a struct that is not understood may be padding, or it may be a real change.
+        tolerance_s = thresholds.min_effect * base.value
+        if old.same_work(new):
+            tolerance_s = max(tolerance_s, thresholds.margin * base.value + _WIDE[1])
+        same = Judgement(Verdict.SAME, Reason.SAME_WORK, head.value / base.value)
+        return same if same_environment and difference_s < tolerance_s else None
+    if old.steps == new.steps or not is_pinned(base, head):
         return None
-    return JudgedPair(
-        base, head, Judgement(Verdict.SAME, Reason.SAME_WORK, head.value / base.value)
-    )
+    before, after = with_allowance(base, rounds), with_allowance(head, rounds)
+    judgement = judge_estimates(before, after, thresholds)
+    is_level = difference_s < thresholds.min_effect / 2 * base.value
+    is_settled = judgement.verdict.is_change or (judgement.verdict is Verdict.SAME and is_level)
+    return judgement if is_settled else None
+
+
+def _judge_waiting_call(
+    base: CaseResult, head: CaseResult, thresholds: Thresholds, same_environment: bool, rounds: int
+) -> Judgement | None:
+    """`same`, where its kernels are, and the host's part is too small to hide a change."""
+    old, new, ranges = by_kernels(base), by_kernels(head), waiting_call_range(base, head)
+    if not (old and new and ranges and _records(old, new)):
+        return None
+    of_kernels = _judge(old, new, thresholds, same_environment, rounds)
+    of_whole = judge_estimates(*ranges, thresholds)
+    are_same = of_kernels and of_kernels.verdict is of_whole.verdict is Verdict.SAME
+    return of_whole if are_same and not _has_note("uneven_samples", base, head) else None
 
 
 def may_yet_agree(base: CaseResult, head: CaseResult) -> bool:
@@ -56,8 +104,11 @@ def has_whole_records(base: CaseResult, head: CaseResult) -> bool:
 
 def is_pinned(*results: CaseResult) -> bool:
     """Whether every process must run the kernels of the record, as no tuner chose by chance."""
-    notes = (note for one in results if one.facts for note in one.facts.notes)
-    return all(note.code != "unpinned_tuner" for note in notes)
+    return not _has_note("unpinned_tuner", *results)
+
+
+def _has_note(code: str, *results: CaseResult) -> bool:
+    return any(note.code == code for one in results if one.facts for note in one.facts.notes)
 
 
 def has_same_work(base: Profile | None, head: Profile | None) -> bool:
@@ -83,15 +134,15 @@ def _records(base: CaseResult, head: CaseResult) -> tuple[Record, Record] | None
         or base.facts.sampling != head.facts.sampling
     ):
         return None
-    for facts, record in ((base.facts, old), (head.facts, new)):
-        is_doubtful = any(note.code in _NEED_EVERY_ROUND for note in facts.notes)
-        if is_doubtful or facts.tier is Tier.C or record.count(StepKind.SYNC):
-            return None
-    return old, new
+    is_doubtful = any(_has_note(code, base, head) for code in _NEED_EVERY_ROUND)
+    waits = (old.count(StepKind.SYNC) or new.count(StepKind.SYNC)) and not is_by_kernels(head)
+    is_unsteady = Tier.C in (base.facts.tier, head.facts.tier)
+    return None if is_doubtful or waits or is_unsteady else (old, new)
 
 
-def with_allowance(result: CaseResult) -> Estimate:
+def with_allowance(result: CaseResult, rounds: int = FIRST_ROUNDS) -> Estimate:
     assert result.value and result.facts
-    jitter_s = max(_JITTER_S, result.facts.tick_s)
-    low = max(min(result.rounds) * (1 - _ALLOWANCE) - jitter_s, result.value / 100)
-    return Estimate(result.value, low, max(result.rounds) * (1 + _ALLOWANCE) + jitter_s)
+    share, jitter_s = _WIDE if rounds < SECOND_ROUNDS else _NARROW
+    jitter_s = max(jitter_s, result.facts.tick_s)
+    low = max(min(result.rounds) * (1 - share) - jitter_s, result.value / 100)
+    return Estimate(result.value, low, max(result.rounds) * (1 + share) + jitter_s)

@@ -19,10 +19,11 @@ from crucible_timer.model.verdicts import CaseVerdict, JudgedPair
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
 from crucible_timer.stats.costs import may_have_changed
 from crucible_timer.stats.interval import Estimate, at_least_a_tick, student_99, winsorize
-from crucible_timer.stats.paired.check_plan import FIRST_ROUNDS, MORE_ROUNDS_HELP
+from crucible_timer.stats.paired.check_plan import MORE_ROUNDS_HELP
 from crucible_timer.stats.paired.common_drift import without_common_drift
 from crucible_timer.stats.paired.confirmation import beats_shuffling, outliers_differ
 from crucible_timer.stats.paired.early import (
+    FIRST_ROUNDS,
     has_same_work,
     has_whole_records,
     judge_early,
