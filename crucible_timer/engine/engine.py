@@ -3,14 +3,14 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from crucible_timer.config import Config
 from crucible_timer.engine.workers import worker
-from crucible_timer.engine.workers.handles import Server, Worker, WorkerLostError
+from crucible_timer.engine.workers.handles import Server, SideServer, Worker, WorkerLostError
 from crucible_timer.engine.workers.imports import guess_libraries
 from crucible_timer.engine.workers.messages import Imported, Job
 from crucible_timer.model.environment import Context, Site
@@ -34,27 +34,23 @@ class Engine:
         # What each script is told that a call took, so that all its runs go the same way.
         self.told_seconds: dict[str, float | None] = {}
         self._servers: dict[tuple[Path, str], Server] = {}
-        # With `keeps_bases`, a base's own servers outlive a measurement, for the next one.
-        self.keeps_bases = False
-        self._kept: dict[tuple[Path, str, str], tuple[object, Worker]] = {}
+        # Whether a base's and a head's own servers outlive a measurement, for the next one.
+        self.keeps_bases = self.keeps_heads = False
+        self._kept: dict[Hashable, SideServer] = {}
 
-    def keep(self, side: Side, source: tuple[str, str], imported: object, server: Worker) -> None:
-        """Keep a side's server for later use.
+    def keep(self, role: Hashable, server: SideServer) -> None:
+        self._kept[role] = server
 
-        `imported` stands for what the server has imported, and from which commit.
-        """
-        self._kept[side.environment.folder, *source] = imported, server
-
-    def take_kept(self, side: Side, source: tuple[str, str], imported: object) -> Worker | None:
-        had_imported, server = self._kept.pop((side.environment.folder, *source), (None, None))
-        if server and had_imported != imported:
+    def take_kept(self, role: Hashable, imported: object) -> SideServer | None:
+        server = self._kept.pop(role, None)
+        if server and (server.imported != imported or (server.loaded and server.loaded.has_more)):
             server.close()
             return None
         return server
 
-    def forget_bases(self) -> None:
+    def forget_kept(self) -> None:
         while self._kept:
-            self._kept.popitem()[1][1].close()
+            self._kept.popitem()[1].close()
 
     def server_for(self, environment: Environment) -> Server:
         """The environment's server. It returns at once, while a new one imports."""
@@ -127,6 +123,6 @@ class Engine:
         return [path for suite in self.suites.values() for path in suite.sources()]
 
     def close(self) -> None:
-        self.forget_bases()
+        self.forget_kept()
         while self._servers:
             self._servers.popitem()[1].close()

@@ -42,8 +42,15 @@ class Lane:
     """
 
     def __init__(
-        self, side: SideState, index: int, wanted: Wanted, surveys: bool, company: int
+        self,
+        side: SideState,
+        index: int,
+        wanted: Wanted,
+        surveys: bool,
+        company: int,
+        inherits: bool = False,
     ) -> None:
+        self.inherits = inherits  # its workers are forked after the side's imports
         self.side, self.index, self.surveys, self.company = side, index, surveys, company
         self.is_open = wanted.cases[0].calls_matching is not None  # it takes whatever matches
         self.left = {case.name: case for case in wanted.cases}  # those not yet reached
@@ -75,7 +82,7 @@ class Lane:
         else:
             first, self.follows_others, self._part = next(iter(self.left.values())), False, None
             is_alone = first.isolate or fresh_process_for(first.method.clock)
-            self._worker = self.side.start_worker(first, not (self.surveys or is_alone))
+            self._worker = self.side.start_worker(first, self.inherits and not is_alone)
             wanted = replace(
                 self._wanted,
                 cases=list(self.left.values()),

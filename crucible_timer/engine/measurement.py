@@ -171,11 +171,13 @@ class Measurement:
         own = self._unlisted.get(source)
         total = None if own else len({run for spec in specs for run in spec.runs})
         self._show(self._progress.next_pass(total))
+        for index in {spec.side for spec in specs}:
+            self.sides[index].drop_server_that_stopped_short(source)
         with contextlib.ExitStack() as stack:
             lanes = [self._lane(own, slot, spec, len(specs)) for slot, spec in enumerate(specs)]
             for lane in lanes:
                 stack.callback(lane.close)
-                if not lane.surveys:
+                if lane.inherits:
                     lane.side.start_server([own] if own else self._cases_to_import(source))
             try:
                 self._walk(lanes)
@@ -234,7 +236,11 @@ class Measurement:
         wanted = Wanted(
             cases, cache_dirs={name: one for name, one in folders.items() if one}, slot=slot
         )
-        return Lane(self.sides[spec.side], spec.side, wanted, spec.surveys, company)
+        # A survey seeds a benchmark's imports, and a doubted answer is taken from a new start.
+        inherits = not spec.surveys or (
+            bool(cases[0].source) and not any(run.doubted for run in spec.runs)
+        )
+        return Lane(self.sides[spec.side], spec.side, wanted, spec.surveys, company, inherits)
 
     def _run_of(self, case: Case) -> CaseRun:
         if case.name not in self.runs:

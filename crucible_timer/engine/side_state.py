@@ -3,14 +3,14 @@
 import contextlib
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from crucible_timer.engine.engine import Engine
 from crucible_timer.engine.workers import worker
-from crucible_timer.engine.workers.handles import Worker, WorkerLostError
-from crucible_timer.engine.workers.messages import Fork, Loaded, Stopped
+from crucible_timer.engine.workers.handles import SideServer, Worker, WorkerLostError
+from crucible_timer.engine.workers.messages import Stopped
 from crucible_timer.files import temporary_folder
 from crucible_timer.model.case import Case
 from crucible_timer.model.environment import Context, Site
@@ -60,10 +60,8 @@ class SideState:
         self.runs: dict[Source, Runs] = defaultdict(Runs)
         self.build_error: BuildError | None = None
         self._suites: dict[str, Suite] = {}
-        self._servers: dict[Source, Worker | None] = {}
-        self._ready: set[Source] = set()
-        self._imported: dict[Source, object] = {}
-        self._is_kept = engine.keeps_bases and base is None
+        self._servers: dict[Source, SideServer | None] = {}
+        self._is_kept = engine.keeps_heads if base else engine.keeps_bases
         self._caches: dict[tuple[str, str], Path | Stopped] = {}
         self._held = contextlib.ExitStack()
         try:
@@ -86,17 +84,16 @@ class SideState:
         return runs.digest
 
     def start_server(self, cases: Sequence[Case]) -> None:
-        """Start to import, once for all its samplers, what these cases of one source need."""
+        """Start to import, once for all its workers, what these cases of one source need."""
         source = source_of(cases[0])
         if source in self._servers or not self.side.environment.keeps_sides_apart():
             return
-        self._imported[source] = imported = self.site, [case.benchmark for case in cases]
-        if self._is_kept and (server := self.engine.take_kept(self.side, source, imported)):
-            self._servers[source] = server
-            self._ready.add(source)
-        else:
-            job = functools.partial(worker.serve_samplers, self.suite(source[0]), cases)
-            self._servers[source] = self.engine.start_worker(self.side, job, is_server=True)
+        imported = self.site, source[1] or [case.benchmark for case in cases]
+        server = self.engine.take_kept(self._role(source), imported) if self._is_kept else None
+        if not server:
+            job = functools.partial(worker.serve_workers, self.suite(source[0]), cases)
+            server = SideServer(self.engine.start_worker(self.side, job, is_server=True), imported)
+        self._servers[source] = server
 
     def start_worker(self, case: Case, may_inherit: bool) -> Worker:
         """Start a worker for this side.
@@ -106,22 +103,26 @@ class SideState:
         source = source_of(case)
         if may_inherit and (server := self._servers.get(source)):
             with contextlib.suppress(WorkerLostError):
-                if source in self._ready or isinstance(server.receive(case.timeout_s), Loaded):
-                    self._ready.add(source)
-                    return Worker(server.connection, Fork())
+                return server.fork(self.engine.server_for(self.side.environment), case.timeout_s)
             server.close()
             self._servers[source] = None
         job = functools.partial(worker.run_suite, self.suite(case.suite), case.source)
         return self.engine.start_worker(self.side, job)
 
+    def drop_server_that_stopped_short(self, source: Source) -> None:
+        """Its workers each finish its imports, and a new one would have the libraries already."""
+        server, shared = self._servers.get(source), self.engine.server_for(self.side.environment)
+        if server and server.loaded and server.loaded.has_more and shared.has_more_to_import:
+            del self._servers[source]
+            server.close()
+
     def stop_servers(self) -> None:
         while self._servers:
             source, server = self._servers.popitem()
-            if server and self._is_kept and source in self._ready:
-                self.engine.keep(self.side, source, self._imported[source], server)
+            if server and self._is_kept and server.loaded:
+                self.engine.keep(self._role(source), server)
             elif server:
                 server.close()
-        self._ready.clear()
 
     def cache_for(self, case: Case, timeout_s: float) -> Path | Stopped:
         """The folder that the case's `setup_cache` has filled."""
@@ -138,6 +139,10 @@ class SideState:
     def close(self) -> None:
         self.stop_servers()
         self._held.close()
+
+    def _role(self, source: Source) -> Hashable:
+        """There is one base at a time, so a new one's server replaces the last one's."""
+        return self.side.environment.folder, source, self._base and self.side
 
     def _fill_cache(self, case: Case, timeout_s: float) -> Path | Stopped:
         folder = self._held.enter_context(temporary_folder())

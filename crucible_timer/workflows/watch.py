@@ -97,7 +97,7 @@ class _Tree:
         unseen = {path for path in saved if path.is_file()} - {repo / name for name in edited}
         benchmarks = self._project.config.folder("benchmark_dir", "benchmarks").resolve()
         if unseen or sources != self._sources or any(benchmarks in p.parents for p in saved):
-            self._project.engine.forget_bases()
+            self._project.engine.forget_kept()
         self.commit, self._sources, self._saved, self._newer = commit, sources, set(), None
         self._is_cut_short = False
         return saved

@@ -20,6 +20,7 @@ from crucible_timer.engine.workers.messages import (
     End,
     Fork,
     HasExited,
+    Imported,
     Job,
     Loaded,
     Preload,
@@ -45,10 +46,14 @@ class WorkerLostError(CrucibleError):
 
 
 class Worker:
-    """A forked process with one job. `server` is the connection to its parent."""
+    """A forked process with one job.
 
-    def __init__(self, server: Connection, request: Fork) -> None:
+    `server` is the connection to its parent, and `printed` what that printed on its behalf.
+    """
+
+    def __init__(self, server: Connection, request: Fork, printed: str = "") -> None:
         self._server, self.output = server, Output()
+        self.output.file.write(f"{printed}\n".lstrip().encode())
         self.connection, theirs = Pipe()
         with theirs:
             descriptors = theirs.fileno(), self.output.file.fileno()
@@ -114,6 +119,10 @@ class Server:
         """Import these too before the next worker, which then need not."""
         self._learnt |= dict.fromkeys(modules if self._is_learning else ())
 
+    @property
+    def has_more_to_import(self) -> bool:
+        return self._imported < len(self._learnt)
+
     def close(self) -> None:
         self._connection.close()
         wait_or_kill(self._process, _STOP_GRACE_S if self._loaded else 0)
@@ -145,7 +154,7 @@ class Server:
         if self._loaded and (self._connection.closed or self._connection.poll()):
             self.close()
             self._start()
-        if not self._loaded or (with_learnt and self._imported < len(self._learnt)):
+        if not self._loaded or (with_learnt and self.has_more_to_import):
             missing, self._loaded = tuple(self._learnt)[self._imported :], None
             self._imported = len(self._learnt)
             with contextlib.suppress(WorkerLostError):
@@ -163,6 +172,33 @@ class Server:
         self._libraries = self._libraries if self._learnt else []
         self._learnt, self._is_learning = {}, False
         self._start()
+
+
+class SideServer:
+    """A worker that has done one side's imports, and forks others that go on from there.
+
+    `imported` stands for what it imports, and from which commit.
+    """
+
+    def __init__(self, process: Worker, imported: object) -> None:
+        self._process, self.imported = process, imported
+        self.loaded: Loaded | None = None
+        self._printed = ""
+
+    def fork(self, shared: Server, timeout_s: float) -> Worker:
+        """Raises WorkerLostError where the imports failed, or have made it unsafe to fork."""
+        while not self.loaded:
+            message = self._process.receive(timeout_s)
+            if isinstance(message, Imported):
+                shared.learn(message.modules)
+            elif isinstance(message, Loaded):
+                self.loaded, self._printed = message, self._process.output.take()
+            else:
+                raise WorkerLostError("ended during its imports")
+        return Worker(self._process.connection, Fork(), self._printed)
+
+    def close(self) -> None:
+        self._process.close()
 
 
 def _ask(server: Connection, request: object, descriptors: Sequence[int] = ()) -> Any:

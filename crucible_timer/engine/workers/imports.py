@@ -18,7 +18,7 @@ from crucible_timer.timing.state import global_state
 # These are slow to import, and what their import does is the same for every commit.
 _SHARED = (
     *("torch", "triton", "numpy", "scipy", "sympy", "pandas", "matplotlib", "einops"),
-    *("transformers", "accelerate", "diffusers", "pytest", "_pytest"),
+    *("sklearn", "transformers", "accelerate", "peft", "diffusers", "pytest", "_pytest"),
 )
 _SIGNS = {"torch": b"torch", "triton": b"triton", "numpy": b"numpy|crucible_timer"}
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
@@ -57,15 +57,26 @@ def variables_that_matter() -> dict[str, str]:
 
 
 def preload(modules: Iterable[str]) -> None:
-    gc.disable()  # what is imported stays, so a search of it for garbage only takes time
-    with leaving_cuda_unstarted():
+    with leaving_cuda_unstarted(), without_collections():
         for name in modules:
             # A worker that needs the module meets the same error, and reports it for its case.
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
-    do_what_each_worker_would()
-    gc.freeze()
+        do_what_each_worker_would()
     gc.enable()
+
+
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """What is imported stays, so a search of it for garbage only takes time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if not gc.get_threshold()[0]:
+            gc.set_threshold(*usual)
 
 
 @contextlib.contextmanager

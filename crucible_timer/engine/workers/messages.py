@@ -59,7 +59,8 @@ class End:
 class Loaded:
     """Says that a server has imported what it was to, and can fork."""
 
-    top_level_modules: frozenset[str]
+    top_level_modules: frozenset[str] = frozenset()
+    has_more: bool = False  # an import is about to start CUDA, so each worker does the rest
 
 
 # From the host to a worker. At a case it also sends orders, which are methods of `Visit`.

@@ -77,12 +77,8 @@ def run_suite(suite: Suite, source: str, host: Connection) -> None:
     """Run one script or the benchmarks, for the assignment that the host sends."""
     visitor = _Visitor(host)
     assignment = visitor.assignment()
+    _refuse_working_tree_sources()
     clock = assignment.wanted.cases[0].method.clock
-    if assignment.surveys:
-        _refuse_working_tree_sources()
-        if driver.is_installed() and (clock != "host" or "torch" in sys.modules):
-            cupti.subscribe()
-        visitor.watch_for_tuning()
     fresh_process = not assignment.surveys and fresh_process_for(clock)
     if not fresh_process:  # whose one call includes the tuning
         tuning.share_choices(visitor.take_gpu if assignment.wanted.visits else None)
@@ -90,12 +86,13 @@ def run_suite(suite: Suite, source: str, host: Connection) -> None:
         visitor.run(suite, source)
 
 
-def serve_samplers(suite: Suite, cases: Sequence[Case], host: Connection) -> None:
-    """Run the suite through its imports, and fork samplers that each go on from there.
+def serve_workers(suite: Suite, cases: Sequence[Case], host: Connection) -> None:
+    """Run the suite through its imports, and fork workers that each go on from there.
 
     An import that starts CUDA is where they part, and they do the rest side by side.
     """
     visitor = _Visitor(host, is_server=True)
+    _refuse_working_tree_sources()
     tuning.share_choices(visitor.take_gpu)
     on_import("torch", visitor.fork_before_cuda)
     if suite.import_ahead(cases):
@@ -129,6 +126,7 @@ class _Visitor:
         if is_server:
             self._files = imports.files_being_read()
             self._until_the_fork.enter_context(imports.leaving_cuda_unstarted())
+            self._until_the_fork.enter_context(imports.without_collections())
 
     def run(self, suite: Suite, source: str) -> None:
         self._skips = suite.skips
@@ -137,18 +135,23 @@ class _Visitor:
             if self.is_the_worker():
                 self.send(replace(ending, lacked_memory=runtime.has_lacked_memory()))
 
-    def assignment(self) -> Assignment:
+    def assignment(self, is_importing: bool = False) -> Assignment:
         if self._assignment is None:
             if self._is_server:
-                self._fork()
+                self._fork(is_importing)
             self._assignment = self._host.recv()
             assert self._assignment
             telemetry.our_processes = self._assignment.company
             first = self._assignment.wanted.cases[0]
             if first.cpu_affinity:
                 os.sched_setaffinity(0, first.cpu_affinity)
-            # A surveyor times nothing, and a value may be the process's memory.
-            if not self._assignment.surveys and first.method.clock != VALUE:
+            if self._assignment.surveys:
+                if driver.is_installed() and (
+                    first.method.clock != "host" or "torch" in sys.modules
+                ):
+                    cupti.subscribe()
+                self.watch_for_tuning()
+            elif first.method.clock != VALUE:  # which may be the process's memory
                 shuffle_heap()
             gc.freeze()  # or the collection after each case would go through every wanted one
         return self._assignment
@@ -229,7 +232,7 @@ class _Visitor:
 
         def fork_and_start_cuda() -> None:
             if self.is_the_worker():
-                self.assignment()
+                self.assignment(is_importing=True)
             start_cuda()
 
         torch._C._cuda_init = fork_and_start_cuda
@@ -240,14 +243,15 @@ class _Visitor:
         self.send(message)
         return self._host.recv()
 
-    def _fork(self) -> None:
-        """Returns in each sampler. Where forking is not safe, the host starts them otherwise."""
+    def _fork(self, is_importing: bool) -> None:
+        """Returns in each worker. Where forking is not safe, the host starts them otherwise."""
         self._until_the_fork.close()
         imports.do_what_each_worker_would()
         has_files = imports.files_being_read() - self._files
         if has_files or not imports.can_fork() or imports.has_thread_pool():
             os._exit(0)
-        self.send(Loaded(frozenset()))
+        self.report_imports()
+        self.send(Loaded(has_more=is_importing))
         with generators_kept():  # Python seeds its own anew in a fork
             self._host, _ = serve_forks(self._host)
         redirects.separate_from_parent()

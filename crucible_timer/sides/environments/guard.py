@@ -135,26 +135,14 @@ def _is_code(path: str) -> bool:
 
 
 def watch_source_files() -> None:
-    """Refuse the working tree's code also when it is read, or given to a program.
+    """Refuse the working tree's code also when it is read, or given to a program."""
+    _host["redirects"].before_opening = _vet_if_code
+    _host["redirects"].before_running = _vet_command
 
-    It slows Python, so it is not used while timing.
-    """
 
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
-            if _is_code(path := os.fsdecode(arguments[0])):
-                _vet(path)
-        elif event == "compile" and isinstance(arguments[1], str):  # as by runpy.run_path
-            if os.path.isfile(arguments[1]):
-                _vet(arguments[1])
-        elif event == "subprocess.Popen":
-            _vet_command(arguments[1], arguments[2])
-        elif event in ("os.exec", "os.posix_spawn"):
-            _vet_command([arguments[0], *arguments[1]], None)
-        elif event == "os.system":
-            _vet_command(arguments, None)
-
-    sys.addaudithook(hook)
+def _vet_if_code(path: str, is_code: bool) -> None:
+    if is_code or _is_code(path):
+        _vet(path)
 
 
 def _vet_command(command: Sequence[Any], folder: Any) -> None:

@@ -23,6 +23,9 @@ _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 _scratch: Any = None
 _thread_state = _thread._local()
+# The guard may replace these, to refuse a file or a command.
+before_opening: Callable[[str, bool], None] = lambda path, is_code: None  # noqa: E731
+before_running: Callable[[Sequence[Any], Any], None] = lambda command, folder: None  # noqa: E731
 
 
 def protect_users_files(*own: os.PathLike[str]) -> None:
@@ -118,7 +121,22 @@ class _Wrapper:
 def _open(function: Any, file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
     use = "replace" if "w" in mode else "change" if set("ax+") & set(mode) else "read"
     is_by_opener = options.get("opener")  # which calls os.open
-    return function(file if is_by_opener else _place(file, use), mode, *arguments, **options)
+    place = file if is_by_opener else _vetted(_place(file, use))
+    return function(place, mode, *arguments, **options)
+
+
+def _vetted(place: Any, is_code: bool = False) -> Any:
+    if isinstance(place, str | bytes | os.PathLike):
+        before_opening(os.fsdecode(place), is_code)
+    return place
+
+
+def _open_code(function: Any, path: str) -> Any:
+    return function(_vetted(_place(path, "read"), is_code=True))
+
+
+def _get_data(function: Any, loader: Any, path: str) -> bytes:
+    return function(loader, _vetted(_place(path, "read")))
 
 
 def _open_method(function: Any, owner: Any, name: Any, *arguments: Any, **options: Any) -> Any:
@@ -129,7 +147,7 @@ def _os_open(function: Any, path: Any, flags: int, *arguments: Any, **options: A
     replaces = flags & os.O_TRUNC and not flags & os.O_EXCL
     use = "replace" if replaces else "change" if flags & _WRITE_FLAGS else "read"
     place = _place(path, use, not flags & os.O_NOFOLLOW, options.get("dir_fd"))
-    return function(place, flags, *arguments, **options)
+    return function(_vetted(place), flags, *arguments, **options)
 
 
 def _on_path(use: str, follows_links: bool = True) -> Callable[..., Any]:
@@ -322,13 +340,20 @@ def _start_child(
         texts = [
             _for_program(text, start, flag) for flag, text in zip(["", *texts], texts, strict=False)
         ]
+    before_running(texts, folder)
     return function(popen, texts, program, *before, folder, *arguments[4:], **options)
 
 
 def _system(function: Any, command: Any) -> Any:
     with _unredirected():
         command = _for_program(os.fsdecode(command), os.getcwd())
+    before_running([command], None)
     return function(command)
+
+
+def _execute(function: Any, /, path: Any, argv: Any, *arguments: Any, **options: Any) -> Any:
+    before_running(argv if isinstance(path, int) else [path, *argv], None)
+    return function(path, argv, *arguments, **options)
 
 
 def _on_argument(position: int, name: str, use: str) -> Callable[..., Any]:
@@ -352,6 +377,7 @@ def _on_argument(position: int, name: str, use: str) -> Callable[..., Any]:
 _OF_OS: dict[str, Callable[..., Any]] = {
     "open": _os_open,
     "system": _system,
+    **dict.fromkeys(("execv", "execve", "posix_spawn", "posix_spawnp"), _execute),
     **dict.fromkeys(("stat", "access", "chdir"), _on_path("read")),
     **dict.fromkeys(("lstat", "readlink"), _on_path("read", follows_links=False)),
     **dict.fromkeys(("chmod", "chown", "utime", "truncate"), _on_path("change")),
@@ -411,7 +437,8 @@ def install(scratch: Any) -> None:
     global _scratch
     _scratch = scratch
     builtins.open = io.open = _Wrapper(io.open, _open)
-    io.open.__module__ = "io"
+    io.open_code = _Wrapper(io.open_code, _open_code)
+    io.open.__module__ = io.open_code.__module__ = "io"
     for name, redirected in _OF_OS.items():
         setattr(os, name, wrapper := _Wrapper(function := getattr(os, name), redirected))
         wrapper.__module__ = "os"
@@ -420,7 +447,7 @@ def install(scratch: Any) -> None:
                 able.add(wrapper)
     for name in _OF_LIBRARIES.keys() & sys.modules.keys():
         _wrap_library(name, sys.modules[name])
-    _wrap(SourceFileLoader, "get_data", _on_argument(1, "path", "read"))
+    _wrap(SourceFileLoader, "get_data", _get_data)
     _wrap(SourceFileLoader, "path_stats", _on_argument(1, "path", "read"))
     _wrap(ExtensionFileLoader, "create_module", _create_module)
     execute = SourceFileLoader.exec_module
