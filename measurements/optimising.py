@@ -154,7 +154,7 @@ def main(words: Sequence[str] | None = None) -> int:
     parser.add_argument("--runs", type=int, default=1, help="of the tie")
     parser.add_argument("--timeout", type=float, default=60, help="for each command, in seconds")
     parser.add_argument("--script", default="benchmark/scripts/benchmark_rms_norm.py")
-    parser.add_argument("--bench", default="liger forward 8192")
+    parser.add_argument("--bench", default="liger forward x=8192")
     options = parser.parse_args(words)
     with tempfile.TemporaryDirectory() as folder:
         trial = Trial(Path(folder, "liger"), options)

@@ -22,8 +22,8 @@ from typing import Any
 from unittest.mock import patch
 
 _BEGAN = time.perf_counter()
-_SAMPLE_EVERY_S, _SLOW_STEP_S = 0.003, 0.8
-_LINES_SHOWN = 45
+_SAMPLE_EVERY_S, _SLOW_STEP_S = 0.001, 0.8
+_LINES_SHOWN = 150
 _in_functions: Counter[Any] = Counter()
 
 
@@ -78,7 +78,7 @@ def _watch_the_engine(by_function: bool) -> None:
 
     def timed_orders(orders: Any) -> None:
         name = "+".join(sorted(set(map(_name_of, orders.values()))))
-        watched = [one for one in orders if by_function and name != "take_block"]
+        watched = [one for one in orders if by_function]
         orders = orders | {one: functools.partial(sampled, orders[one]) for one in watched}
         timed(name, lane.give_orders, orders)
         for one in watched if name == "leave" else ():
@@ -109,7 +109,7 @@ def _report() -> None:
 
 
 def main() -> None:
-    """With BY_FUNCTION set, the workers are sampled, which slows them a little."""
+    """With BY_FUNCTION set, the workers are sampled, which disturbs their times."""
     from crucible_timer.workflows.projects.project import Project
 
     select = Project.select

@@ -60,6 +60,7 @@ class Meeting:
         if run.doubted and not run.loan and 0 in present:
             keep = partial(Visit.put_loan_in_files, folder=self._scratch())
             run.loan = self._ask({present[0]: keep}).get(present[0])
+        self._ask(dict.fromkeys(surveyors, Visit.finish_answering))
 
         for lane in surveyors:
             for surveyed in self._ask({lane: Visit.finish_survey}).values():

@@ -19,7 +19,11 @@ def seed_generators(seed: int = 0) -> None:
     random.seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
         seed_numpy(numpy_random, seed)
-    if torch := sys.modules.get("torch"):
+    if (torch := sys.modules.get("torch")) and runtime.torch_uses_cuda():
+        # `manual_seed` also formats the stack for each other kind of device, which is slow.
+        torch.default_generator.manual_seed(seed)
+        torch.cuda.manual_seed_all(seed)
+    elif torch:
         torch.manual_seed(seed)
 
 

@@ -186,8 +186,10 @@ def _one_at_a_time(key: str) -> Iterator[None]:
     """Workers reach a kernel together. One compiles it, and the others find it in the cache."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, KeyError):  # without the lock, each compiles it
-            folder = Path(os.environ["TRITON_CACHE_DIR"])
+            folder = Path(os.environ["TRITON_CACHE_DIR"], "crucible")
             folder.mkdir(parents=True, exist_ok=True)
-            file = stack.enter_context((folder / "crucible.lock").open("ab"))
-            fcntl.lockf(file, fcntl.LOCK_EX, 1, int(key[:15], 16))
+            file = stack.enter_context((folder / key).open("a+b", buffering=0))
+            if not file.tell():  # once it is compiled, its readers need not queue
+                fcntl.lockf(file, fcntl.LOCK_EX)
+                stack.callback(file.truncate, 1)
         yield

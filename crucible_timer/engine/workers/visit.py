@@ -55,6 +55,7 @@ class Visit:
         self._recorded: Recorded | None = None
         self._why_no_record: str | None = None
         self._answerer: Answerer | None = None
+        self._bytes_moved: int | None = None
         self._round: RoundInBlocks | None = None
 
     def set_up_to_survey(self) -> SetUp:
@@ -131,20 +132,25 @@ class Visit:
         except Exception as error:
             return self._unless_the_call_fails(error)
 
-    def finish_survey(self) -> Surveyed:
-        """The rest of the survey, for which the GPU must be quiet."""
-        workload, method, recorded = self._workload, self._method, self._recorded
-        if method.clock == VALUE:
-            return Surveyed(Audit(), footprint=_footprint())
-        moved = None
+    def finish_answering(self) -> None:
+        """The last steps that may share the GPU."""
+        if self._method.clock == VALUE:
+            return
         if self._answerer and self._case.source:  # a benchmark states its own
             with contextlib.suppress(Exception):  # the call may check its inputs
-                moved = self._answerer.bytes_moved()
+                self._bytes_moved = self._answerer.bytes_moved()
         self._answerer = None
         self._inputs.restore()
         self._inputs.forget_the_unchanged()
         if self._case.has_check:
             self._check_again()
+        runtime.drain()
+
+    def finish_survey(self) -> Surveyed:
+        """The rest of the survey, for which the GPU must be quiet."""
+        workload, method, recorded = self._workload, self._method, self._recorded
+        if method.clock == VALUE:
+            return Surveyed(Audit(), footprint=_footprint())
         audit = audit_call(
             workload, method, bool(recorded and recorded.record.count(StepKind.SYNC))
         )
@@ -157,7 +163,8 @@ class Visit:
         footprint, index = _footprint(), runtime.timed_device_index()
         costs = read_costs(workload, method, profile.record)
         context = describe_context(index) if index else None
-        return Surveyed(replace(audit, notes=notes), costs, profile, footprint, context, moved)
+        audit = replace(audit, notes=notes)
+        return Surveyed(audit, costs, profile, footprint, context, self._bytes_moved)
 
     def profile_functions(self) -> tuple[Function, ...]:
         return () if self._method.clock == VALUE else profile_functions(self._workload)

@@ -82,7 +82,7 @@ def _resolve(given: Any, follows_links: bool = True, dir_fd: int | None = None) 
 
 def _place(given: Any, use: str, follows_links: bool = True, dir_fd: int | None = None) -> Any:
     """Redirect a path, given whether it is to "read", "load", "change", "replace" or "build"."""
-    if not (view := _current_view()):
+    if not (view := _current_view()) or view.is_plainly_pythons(given):
         return given
     with _unredirected():
         if not (path := _resolve(given, follows_links, dir_fd)):

@@ -59,7 +59,8 @@ class Answerer:
         self._reset()
         found = inputs.find()
         reached = _without_scratch(found)
-        self._reachable = {id(one.value) for one in found}
+        self._reached, self._reachable = reached, {id(one.value) for one in found}
+        self._scratch_bytes = sum(one.value.nbytes for one in found if one.is_scratch)
         self._places = {id(value): place for place, value in reached.items()}
         self._held = {
             place: value for place, value in reached.items() if not getattr(value, "grad_fn", None)
@@ -153,8 +154,7 @@ class Answerer:
         can_try = all(map(self._inputs.can_restore, self._held.values()))
         if self._has_graph or not (self._repeats and can_try):
             return None
-        scratch = sum(value.nbytes for _, value, is_scratch in self._inputs.find() if is_scratch)
-        return traffic.bytes_moved(self._held, self._written, scratch, attempt)
+        return traffic.bytes_moved(self._held, self._written, self._scratch_bytes, attempt)
 
     def _call_twice(
         self, limits: Mapping[str, float], borrowed: Mapping[str, loans.Lent]
@@ -197,7 +197,7 @@ class Answerer:
             for place, value in self._held.items()
             if "float" in dtype_of(value) and self._inputs.can_restore(value)
         }
-        before = self._find()
+        before, self._reached = self._reached, {}
         # Each a little otherwise, or a linear kernel's result would shrink just as its buffer has.
         for number, place in enumerate(sorted(floats)):
             _halve(floats[place], 0.5 + 0.25 * number / len(floats))

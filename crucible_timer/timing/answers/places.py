@@ -23,6 +23,7 @@ _SCRATCH = re.compile(
     r"(\b|_)(work_?space|ws|scratch|tmp|temp|locks?|semaphores?|counters?|partials?)(\b|_)",
     re.IGNORECASE,
 )
+_PLAIN = frozenset([type(None), bool, int, float, str, bytes])
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
 
 
@@ -42,7 +43,7 @@ def arrays_reached(roots: Mapping[str, object], home: str) -> list[Reachable]:
     for _ in range(_DEEPEST):
         parents, level = level, []
         for parent in parents:
-            if id(parent.value) in seen or len(seen) >= _MOST_OBJECTS:
+            if id(parent.value) in seen or len(seen) >= _MOST_OBJECTS or _is_bare(parent.value):
                 continue
             seen[id(parent.value)] = parent.value
             with contextlib.suppress(Exception):  # any object may answer a question so
@@ -56,6 +57,11 @@ def arrays_reached(roots: Mapping[str, object], home: str) -> list[Reachable]:
         found.append(Reachable(place, leaf))
         found += [Reachable(f"{place}.grad", leaf.grad)] if is_array(leaf.grad) else []
     return found
+
+
+def _is_bare(value: object) -> bool:
+    """Whether it holds no array. A Triton kernel holds only thousands of its compiler's objects."""
+    return type(value) in _PLAIN or str(type(value).__module__).startswith("triton.runtime.jit")
 
 
 def leaves_behind(tensors: Iterable[Any]) -> list[Any]:
@@ -128,5 +134,6 @@ def _is_the_projects(definition: Any, home: str) -> bool:
     return module != home and source_lines.is_in_project(module)
 
 
+@functools.lru_cache(maxsize=4096)
 def has_scratch_name(name: str) -> bool:
     return bool(_SCRATCH.search(name))

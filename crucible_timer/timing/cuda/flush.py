@@ -3,6 +3,7 @@
 import torch
 
 from crucible_timer.timing.cuda import driver
+from crucible_timer.timing.cuda.memory import as_ours
 
 _ROW_FLOATS = 8192
 
@@ -13,7 +14,9 @@ class L2Flush:
         rows = 2 * l2_bytes // (4 * _ROW_FLOATS) + 1
         # The buffers outlive the case that happens to come first, and must not inherit its modes.
         with torch.inference_mode(False):
-            self._buffer = torch.zeros(rows, _ROW_FLOATS, dtype=torch.float32, device=index)
+            self._buffer = as_ours(
+                torch.zeros(rows, _ROW_FLOATS, dtype=torch.float32, device=index)
+            )
             self._sums = torch.empty(rows, dtype=torch.float32, device=index)
 
     def __call__(self) -> None:

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ import torch
 
 _CHUNK_WORDS = 1 << 22
 _GOLDEN = -0x61C8864680B583EB  # odd, with well-mixed bits
+
+our_addresses: set[int] = set()
 
 
 class Block(NamedTuple):
@@ -62,14 +65,22 @@ def checksums(buffers: Sequence[Any]) -> list[str]:
         words = buffer[:whole].view(torch.int32).split(_CHUNK_WORDS) if whole else ()
         chunks = [chunk for chunk in (*words, *buffer[whole:].split(_CHUNK_WORDS)) if len(chunk)]
         totals.append([(chunk * weights[: len(chunk)]).sum() for chunk in chunks])
-    return [f"{hash(tuple(torch.stack(t).tolist() if t else ())) % 2**64:016x}" for t in totals]
+    every = list(itertools.chain(*totals))
+    sums = iter(torch.stack(every).tolist() if every else ())  # with one wait for them all
+    return [f"{hash(tuple(itertools.islice(sums, len(some)))) % 2**64:016x}" for some in totals]
 
 
 @functools.cache
 def _weights(device: Any) -> Any:
     with torch.inference_mode(False):
         mixed = torch.arange(1, _CHUNK_WORDS + 1, device=device) * _GOLDEN
-        return (mixed ^ (mixed >> 29)) * _GOLDEN | 1
+        return as_ours((mixed ^ (mixed >> 29)) * _GOLDEN | 1)
+
+
+def as_ours(buffer: Any) -> Any:
+    """Mark a tensor that lasts as long as the process, and is no input of any call."""
+    our_addresses.add(buffer.data_ptr())
+    return buffer
 
 
 def poison_free_blocks() -> None:

@@ -15,7 +15,14 @@ from crucible_timer.timing import sampler
 from crucible_timer.timing.cuda import cupti, runtime
 from crucible_timer.timing.cuda.driver import DriverCall
 from crucible_timer.timing.cuda.launch_parameters import Launch, is_card_memory, read_launch
-from crucible_timer.timing.cuda.memory import Block, Blocks, bytes_of, checksums, segments
+from crucible_timer.timing.cuda.memory import (
+    Block,
+    Blocks,
+    bytes_of,
+    checksums,
+    our_addresses,
+    segments,
+)
 from crucible_timer.timing.cuda.symbols import readable_name
 from crucible_timer.timing.device import Activity, span_s
 from crucible_timer.timing.source_lines import calling_line
@@ -94,6 +101,7 @@ class _Recorder:
         self._before = Blocks()
         if with_checksums:
             used = [block for block in self._before.all if block.is_in_use and block.size]
+            used = [block for block in used if block.address not in our_addresses]
             self._inputs = dict(zip(used, checksums(list(map(bytes_of, used))), strict=True))
         sampler.open_device().flush_l2()
         runtime.drain()
