@@ -9,7 +9,7 @@ from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.verdicts import CaseVerdict, Finding
 from crucible_timer.phrases import format_change, format_change_interval
 from crucible_timer.present.grouping import Gravity, fault_of, grouped
-from crucible_timer.present.labels import labelled, title_of
+from crucible_timer.present.labels import labelled, short_title, title_of
 from crucible_timer.present.rows import Row, cost_step, other_changes, row_of
 from crucible_timer.present.words import verdict_word
 from crucible_timer.stats.tradeoffs import is_outweighed
@@ -94,7 +94,7 @@ def _finding(group: Sequence[_Change]) -> Finding:
     remarks, title = _remarks(worst, row, about), title_of(cases)
     if len(cases) > 1:
         # The title may begin with that case already.
-        at = "" if title.startswith(f"{worst.title} and ") else f" at {worst.title}"
+        at = "" if title.startswith(f"{worst.title} and ") else f" at {short_title(worst, cases)}"
         most = ("worst" if is_worse else "best") if ratios else "first"
         values = f"{most}: {values}{at}" if values else at.replace(" at", "such as", 1)
     text = "; ".join(filter(None, [f"{word}: {title}", change, values, *remarks[:1]]))

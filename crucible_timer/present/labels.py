@@ -38,6 +38,12 @@ def title_of(cases: Sequence[CaseVerdict]) -> str:
     return f"{cases[0].title} and {len(cases) - 1:,} more"
 
 
+def short_title(one: CaseVerdict, cases: Sequence[CaseVerdict]) -> str:
+    """One case's title without what all of these share, such as "x=4096"."""
+    own, *rows = (split_outside_brackets(case.title, ", ") for case in (one, *cases))
+    return " ".join(word for word in own if not all(word in row for row in rows)) or one.title
+
+
 def _alternatives(texts: Sequence[str]) -> str:
     """Join texts that begin alike, so that "x=1" and "x=2" become "x=1/2"."""
     starts = (texts[0][: found.end()] for found in re.finditer("[ =]", texts[0]))

@@ -13,7 +13,7 @@ from crucible_timer.stats.interval import Estimate, estimate
 from crucible_timer.stats.paired.common_drift import without_drift
 from crucible_timer.stats.rule import all_positive, judge_estimates
 
-_HOST = "host_time"
+_OF_THE_HOST = {"host_time", "idle_time"}
 # Between separate runs, the host's speed moves with whatever else it is doing.
 _LEAST_UNPAIRED_RATIO = 2.0
 _LOSS_WORTH_A_LOOK, _GAIN_WORTH_A_LOOK = 0.8, 1.25  # times min_effect
@@ -28,9 +28,10 @@ def judge_costs(base: CaseResult, head: CaseResult, paired: bool = True) -> dict
         if cost.kind.name in before
     }
     # A busy host can slow a few processes by half, so they convict only with a cause.
-    host, has_few = verdicts.get(_HOST), min(len(base.rounds), len(head.rounds)) < MIN_ROUNDS
-    if host and host.verdict != "same" and has_few and not _launch_otherwise(base, head):
-        verdicts[_HOST] = replace(host, verdict="inconclusive", ratio_ci=None)
+    has_few = min(len(base.rounds), len(head.rounds)) < MIN_ROUNDS
+    for name in verdicts.keys() & _OF_THE_HOST:
+        if verdicts[name].verdict != "same" and has_few and not _launch_otherwise(base, head):
+            verdicts[name] = replace(verdicts[name], verdict="inconclusive", ratio_ci=None)
     return verdicts
 
 

@@ -65,9 +65,7 @@ _SMALLEST_FLOAT = 5e-324
 
 def global_state() -> dict[str, object]:
     state: dict[str, object] = {
-        "environment": {
-            name: value for name, value in os.environ.items() if name not in _SELF_SET_VARIABLES
-        },
+        "environment": users_variables(),
         "directory": _attempt(Path.cwd),
         "garbage collector": (gc.isenabled(), gc.get_threshold()),
         "tracing": (sys.gettrace() is not None, sys.getprofile() is not None),
@@ -79,6 +77,10 @@ def global_state() -> dict[str, object]:
             warnings.simplefilter("ignore")
             state.update(_torch_state(torch))
     return state
+
+
+def users_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _SELF_SET_VARIABLES}
 
 
 def _torch_state(torch: Any) -> dict[str, object]:

@@ -82,3 +82,55 @@ def test_the_libraries_that_one_script_imports_are_kept_for_the_next(tmp_path, s
     project.crucible("check", *scripts, status=3, environ={"CRUCIBLE_WRITABLE": str(log)})
     found = log.read_text().split()
     assert (found[0], found[-1]) == ("False", str(is_kept))
+
+
+TIMED = """
+import sys, time
+{opening}
+with open({log!r}, "a") as log:
+    print("{name}", "scipy.version" in sys.modules, file=log)
+import scipy.version
+
+def call():
+    time.sleep({seconds})
+"""
+BENCH = "import crucible_timer, kernel\ncrucible_timer.measure(kernel.call, samples=3)\n"
+FAKE_TORCH = """
+import types
+_C = types.SimpleNamespace(_cuda_init=bool)
+cuda = types.SimpleNamespace(is_initialized=bool, is_available=bool)
+manual_seed = get_rng_state = set_rng_state = bool
+class Tensor: ...
+"""
+
+
+def logged_imports(tmp_path, command, seconds, opening=""):
+    log, project = tmp_path / "log", Project(tmp_path / "repo")
+    project.configure(crucible={"clock": "host", "max_rounds": 8})
+    log.touch()
+    base, *heads = (
+        project.commit(0, {"bench.py": BENCH, "kernel.py": kernel, "torch/__init__.py": FAKE_TORCH})
+        for name, one in seconds.items()
+        for kernel in [TIMED.format(log=str(log), name=name, seconds=one, opening=opening)]
+    )
+    sides = [*heads, "--base", base] if command == "rank" else [base, *heads]
+    environ = {"CRUCIBLE_WRITABLE": str(log), "CRUCIBLE_WORKERS": "10"}
+    project.crucible(command, *sides, "--script", "bench.py", environ=environ)
+    return log.read_text().splitlines()
+
+
+def test_a_script_is_imported_once_a_side_for_its_survey_and_all_rounds(tmp_path):
+    imports = logged_imports(tmp_path, "check", {"base": 0.01, "head": 0.001})
+    assert sorted(imports) == ["base False", "head False"]
+
+
+def test_a_rankings_winner_is_measured_afresh_with_no_new_import(tmp_path):
+    imports = logged_imports(tmp_path, "rank", {"base": 0.01, "one": 0.001, "two": 0.005})
+    assert sorted(imports) == ["base False", "one False", "two False"]
+
+
+def test_after_an_import_that_starts_cuda_later_passes_have_the_libraries(tmp_path):
+    # Not by its name, or the server would import the real one.
+    opening = "__import__('hcrot'[::-1])._C._cuda_init()"
+    imports = logged_imports(tmp_path, "check", {"base": 0.01, "head": 0.001}, opening)
+    assert [line.split()[1] for line in imports] == ["False"] * 8 + ["True"] * 10

@@ -60,7 +60,7 @@ def test_a_gain_in_time_is_told_beside_the_memory_that_it_cost():
     assert finding.word == "memory"
     assert any(line.startswith("it is faster: ") and "-50.0%" in line for line in finding.remarks)
     gains = [verdict(measured(10, SAME), measured(n, SAME), str(n)) for n in (5, 2)]
-    assert re.fullmatch(r"best: .* at ops 2", findings_of(gains)[0].worst)
+    assert re.fullmatch(r"best: .* at 2", findings_of(gains)[0].worst)
 
 
 def test_memory_must_grow_by_two_percent_and_a_mebibyte():

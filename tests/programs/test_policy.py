@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +15,7 @@ from crucible_timer.model.judgement import Reason, Verdict
 from crucible_timer.model.program import ProgramRun, Variant
 from crucible_timer.model.record import Kernel
 from crucible_timer.model.result import Status
+from crucible_timer.stats.costs import judge_costs
 from crucible_timer.stats.paired.check_plan import AgainstBase
 
 
@@ -63,6 +65,17 @@ def test_a_slowdown_with_no_cause_takes_every_round():
     pairs = check([*MANY[:9], ("norm", 100)], [*MANY[:9], ("norm", 110)])
     assert changes(pairs) == {"norm": Verdict.SLOWER}
     assert len(pairs["norm"].head.rounds) == 8
+
+
+@pytest.mark.parametrize(("slow_runs", "expected"), [(4, "same"), (99, "worse")])
+def test_idle_time_is_worse_only_after_every_round(slow_runs, expected):
+    def idling(seconds):
+        return lambda rng: replace(run_of(MANY[:3], rng), idle_s=next(seconds))
+
+    busy_host = itertools.chain([4.0] * slow_runs, itertools.repeat(1.0))
+    base, head, _ = check(idling(itertools.repeat(1.0)), idling(busy_host))[""]
+    assert judge_costs(base, head)["idle_time"].verdict == expected
+    assert len(head.rounds) >= 8
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -59,4 +59,6 @@ def test_the_overall_change_is_the_geometric_mean_of_the_timed_cases():
     memory = CaseVerdict("c", Verdict.SLOWER, ratio=9.0, unit="bytes")
     ratio, ratio_ci = overall_change([faster, same, memory])
     assert (ratio, *ratio_ci) == pytest.approx((0.5, 0.4, 0.6))
+    glanced = CaseVerdict("b", Verdict.SAME, ratio=0.96)
+    assert overall_change([faster, glanced])[1] == pytest.approx((0.4 * 0.96**0.5, 0.6))
     assert overall_change([faster, CaseVerdict("d", Verdict.FAILED)]) == (None, None)

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crucible_timer.timing import clocks, probes, source_lines
-from crucible_timer.timing.state import global_state
+from crucible_timer.timing.state import users_variables
 
 # These are slow to import, and what their import does is the same for every commit.
 _SHARED = (
@@ -51,9 +51,7 @@ def shared_modules(names: Iterable[str]) -> tuple[str, ...]:
 
 def variables_that_matter() -> dict[str, str]:
     """The environment, less what is set for every script and says nothing to a library."""
-    variables = global_state()["environment"]
-    assert isinstance(variables, dict)
-    return {name: value for name, value in variables.items() if not _OURS.fullmatch(name)}
+    return {name: value for name, value in users_variables().items() if not _OURS.fullmatch(name)}
 
 
 def preload(modules: Iterable[str]) -> None:

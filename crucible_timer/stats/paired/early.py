@@ -143,6 +143,7 @@ def _records(base: CaseResult, head: CaseResult) -> tuple[Record, Record] | None
 def with_allowance(result: CaseResult, rounds: int = FIRST_ROUNDS) -> Estimate:
     assert result.value and result.facts
     share, jitter_s = _WIDE if rounds < SECOND_ROUNDS else _NARROW
-    jitter_s = max(jitter_s, result.facts.tick_s)
+    launches = sum(map(bool, result.profile.step_seconds)) if result.profile else 0
+    jitter_s = max(jitter_s, launches * _NARROW[1], result.facts.tick_s)  # each has its own
     low = max(min(result.rounds) * (1 - share) - jitter_s, result.value / 100)
     return Estimate(result.value, low, max(result.rounds) * (1 + share) + jitter_s)

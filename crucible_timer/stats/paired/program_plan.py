@@ -111,9 +111,11 @@ class ProgramPlan(AgainstBase):
         if judgement.verdict is Verdict.INCONCLUSIVE and self._has_moved(side, base, head):
             is_large = (judgement.ratio or 1.0) > 1 + self._thresholds(side).margin
             return len(head.rounds) < MIN_ROUNDS or is_large or judgement.shows_a_move
-        total = judge_costs(base, head).get("kernel_time")
-        is_likely = total and (total.ratio or 0) > 1 + self._budget.thresholds.min_effect
-        return bool(total and is_likely and total.verdict == "inconclusive")
+        least = {cost.kind.name: cost.kind.thresholds.min_effect for cost in head.costs}
+        return any(
+            cost.verdict == "inconclusive" and (cost.ratio or 0) > 1 + least[name]
+            for name, cost in judge_costs(base, head).items()
+        )
 
     def _has_moved(self, side: int, base: CaseResult, head: CaseResult) -> bool:
         low, high = sorted((base.value or 0.0, head.value or 0.0))

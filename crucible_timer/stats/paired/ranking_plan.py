@@ -149,7 +149,8 @@ def overall_change(cases: Iterable[CaseVerdict]) -> tuple[float | None, tuple[fl
     unbounded = [case for case in timed if not case.ratio_ci]
     if len(unbounded) == len(timed) or any(c.verdict is not Verdict.SAME for c in unbounded):
         return ratio, None
-    bounds = [case.ratio_ci or (case.ratio or 1.0,) * 2 for case in timed]
+    # The same kernels take the same time, whatever their few rounds read.
+    bounds = [case.ratio_ci or sorted((case.ratio or 1.0, 1.0)) for case in timed]
     low, high = map(geometric_mean, zip(*bounds, strict=True))
     return ratio, (low, high)
 
