@@ -53,7 +53,7 @@ def main() -> None:
             for commit in (base, heads[max(heads)]):
                 git(root, "worktree", "add", "--quiet", "--detach", f"{folder}/{commit}", commit)
                 pool.submit(do_bench_s, Path(folder, commit), commit)
-            check(root, base, heads[max(heads)], *_SCRIPT)
+            check(root, base, heads[max(heads)], *_SCRIPT, "-b", "rows=256")
         base_s = do_bench_s(root, base)
         for count, head in heads.items():
             plain_s = base_s + do_bench_s(root, head)

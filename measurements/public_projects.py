@@ -1,12 +1,13 @@
 """Checks of public projects' own scripts: their speed, and whether they judge answers rightly.
 
-python -m measurements.public_projects BUNDLES speed [liger fla vec_add ao] [--no-plain]
+python -m measurements.public_projects BUNDLES speed [liger fla tutorials ao] [--no-plain]
 python -m measurements.public_projects BUNDLES rewrites [COMMIT ...]
 python -m measurements.public_projects BUNDLES broken
 python -m measurements.public_projects BUNDLES kernel
 
 BUNDLES is a folder of git bundles, one for each name, in which the tag x<hash> marks the commit
-that has that hash in Liger-Kernel, flash-linear-attention or torchao. vec_add is one user's script.
+that has that hash in Liger-Kernel, flash-linear-attention, torchao or
+evintunador/triton_docs_tutorials.
 """
 
 import argparse
@@ -30,7 +31,7 @@ _AO = "benchmarks/prototype/moe_training/fp8_rowwise/bench_triton_{}.py"
 _SPEED = {
     "liger": ("x91ae44ae", _LIGER.format("rms_norm")),
     "fla": ("x31d15f75~", _FLA.format("tokenshift")),
-    "vec_add": ("", "vec_add.py"),
+    "tutorials": ("", "04_vector_addition/vector_addition.py --benchmark"),
     "ao": ("", _AO.format("fp8_rowwise_2d_fused_scale_and_cast")),
 }
 # Commits that rewrite a kernel and keep its behaviour, with the cases that run it.
@@ -90,8 +91,7 @@ def install(root: Path, commit: str, target: Path) -> Path:
 
 def plain_s(tree: Path, script: str, caches: dict[str, str]) -> float:
     environ, began = os.environ | caches | {"PYTHONPATH": str(tree / "installed")}, time.monotonic()
-    (tree.parent / "plots").mkdir(exist_ok=True)  # where vec_add saves its chart
-    command = [sys.executable, script]
+    command = [sys.executable, *script.split()]
     subprocess.run(command, cwd=tree, env=environ, stdout=subprocess.DEVNULL, check=True)
     return time.monotonic() - began
 

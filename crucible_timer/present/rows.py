@@ -119,7 +119,7 @@ def _unchecked(case: CaseVerdict) -> list[str]:
 
 def _host_bound(case: CaseVerdict) -> list[str]:
     host, on_card = case.costs.get("host_time"), case.head and case.head.value
-    exceeds = host and on_card and host.head > on_card
+    exceeds = host and on_card and host.head > on_card and "call_time" not in case.costs
     return (
         ["the host's time exceeds the GPU's, so a loop of calls waits for the host"]
         if exceeds

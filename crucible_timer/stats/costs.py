@@ -82,12 +82,14 @@ def may_be_clearly_worse(base: CaseResult, head: CaseResult) -> bool:
 
 def _open_changes(base: CaseResult, head: CaseResult) -> Iterator[tuple[float, Thresholds]]:
     """Of the inconclusive costs. One that hides behind the time counts as a share of that."""
-    kinds = {cost.kind.name: cost.kind for cost in head.costs}
+    before, after = ({cost.kind.name: cost for cost in one.costs} for one in (base, head))
     for name, one in judge_costs(base, head).items():
-        kind, difference = kinds[name], one.head - one.base
-        if one.verdict == "inconclusive" and one.ratio and abs(difference) >= kind.min_difference:
-            whole = max(min(one.base, one.head), base.value or 0 if kind.unit == "seconds" else 0)
-            yield difference / whole * (-1 if kind.higher_is_better else 1), kind.thresholds
+        kind, old, new = after[name].kind, one.base, one.head
+        if name in _OF_THE_HOST and len(head.rounds) < MIN_ROUNDS:  # a busy host only adds
+            old, new = min(before[name].readings), min(after[name].readings)
+        if one.verdict == "inconclusive" and one.ratio and abs(new - old) >= kind.min_difference:
+            whole = max(min(old, new), base.value or 0 if kind.unit == "seconds" else 0, SMALLEST)
+            yield (new - old) / whole * (-1 if kind.higher_is_better else 1), kind.thresholds
 
 
 def host_allowance(rounds: int) -> float:

@@ -1,9 +1,11 @@
 """benchmarks.json: what the newest version of each benchmark says about itself."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from crucible_timer.config import Settings
 from crucible_timer.errors import CrucibleError
 from crucible_timer.files import MAX_CASES, read_json
 from crucible_timer.model.case import Benchmark
@@ -12,6 +14,11 @@ from crucible_timer.store.documents import naming_damage
 
 CATALOG_NAME = "benchmarks.json"
 
+_RATE_UNIT = re.compile(
+    r"((/|(\b|_)per[\s_]+)\s*([nuµμm]?s|(nano|micro|milli)?sec(ond)?s?|min(ute)?|h(r|our)?|day)"
+    r"|flops|\b([kmgt]?(bps|hz)|hertz|[fqrt]ps|[kmgti]ops|rpm)|\bs(\^?-1|⁻¹))\s*$",
+    re.IGNORECASE,
+)
 _UNIT_OF_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
 
 
@@ -46,3 +53,11 @@ def unlisted_benchmark(name: str) -> Benchmark:
     function = name.rpartition(".")[2]
     unit = _UNIT_OF_PREFIX.get(function.partition("_")[0], "unit")
     return Benchmark(name, unit, type="time" if unit == "seconds" else "track")
+
+
+def higher_is_better(benchmark: Benchmark, case_name: str, settings: Settings) -> bool:
+    if benchmark.higher_is_better is not None:
+        return benchmark.higher_is_better
+    if any(re.search(pattern, case_name) for pattern in settings.higher_is_better):
+        return True
+    return bool(_RATE_UNIT.search(benchmark.unit))

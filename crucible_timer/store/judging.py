@@ -1,7 +1,5 @@
 """What the verdict needs to know about a stored result, alike for `compare` and the report."""
 
-import re
-
 from crucible_timer.config import Settings
 from crucible_timer.model.case import Benchmark, Thresholds
 from crucible_timer.model.environment import Context
@@ -9,26 +7,12 @@ from crucible_timer.model.result import CaseResult, Metadata, Sampling, Status
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.store.runs import Run
 
-_RATE_UNIT = re.compile(
-    r"((/|(\b|_)per[\s_]+)\s*([nuµμm]?s|(nano|micro|milli)?sec(ond)?s?|min(ute)?|h(r|our)?|day)"
-    r"|flops|\b([kmgt]?(bps|hz)|hertz|[fqrt]ps|[kmgti]ops|rpm)|\bs(\^?-1|⁻¹))\s*$",
-    re.IGNORECASE,
-)
-
 
 def thresholds_for(benchmark: Benchmark, settings: Settings) -> Thresholds:
     return Thresholds(
         settings.min_effect if benchmark.min_effect is None else benchmark.min_effect,
         settings.margin if benchmark.margin is None else benchmark.margin,
     )
-
-
-def higher_is_better(benchmark: Benchmark, case_name: str, settings: Settings) -> bool:
-    if benchmark.higher_is_better is not None:
-        return benchmark.higher_is_better
-    if any(re.search(pattern, case_name) for pattern in settings.higher_is_better):
-        return True
-    return bool(_RATE_UNIT.search(benchmark.unit))
 
 
 def worth(result: CaseResult) -> int:

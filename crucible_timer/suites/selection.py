@@ -10,8 +10,7 @@ from crucible_timer.model.case import VALUE, Budget, Case, CaseName, Method, Thr
 from crucible_timer.options import OPTION_NAMES, check_option
 from crucible_timer.patterns import case_filter
 from crucible_timer.store.asv_file import cases_of
-from crucible_timer.store.catalog import parse_benchmark
-from crucible_timer.store.judging import higher_is_better
+from crucible_timer.store.catalog import higher_is_better, parse_benchmark
 from crucible_timer.suites.suite import Entry
 
 _QUICK_SAMPLES = 5

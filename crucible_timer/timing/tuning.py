@@ -75,6 +75,8 @@ def _replace(take_card: Callable[[], None] | None, module: Any) -> None:
         tuner.cache_results = False  # Triton's own file is keyed by the kernel's line number
 
         tuner.crucible_choice = None
+        if getattr(tuner, "_do_bench", True) is None:  # it tunes for each case, so more briefly
+            tuner.do_bench = tuner._do_bench = functools.partial(tuner.do_bench, warmup=5, rep=20)
 
         def time(config: Any) -> Any:
             return tuner._bench(*tuner.nargs.values(), config=config, **options)

@@ -28,9 +28,9 @@ from crucible_timer.stats.kernel_time import by_kernels, leading
 from crucible_timer.stats.tails import is_uneven, summed_alike
 from crucible_timer.stats.values import is_exact
 from crucible_timer.store.asv_file import cases_of
-from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
+from crucible_timer.store.catalog import Catalog, higher_is_better, read_catalog, unlisted_benchmark
 from crucible_timer.store.details import CaseDetails, read_details
-from crucible_timer.store.judging import higher_is_better, stock_facts, thresholds_for, worth
+from crucible_timer.store.judging import stock_facts, thresholds_for, worth
 from crucible_timer.store.runs import Run, find_runs, read_run, results_files, with_profiles
 
 _NEIGHBOURS = 20

@@ -6,7 +6,7 @@ import pytest
 
 from crucible_timer.model.case import Case, Method
 from crucible_timer.model.result import Cost, Measured
-from crucible_timer.stats.costs import judge_costs
+from crucible_timer.stats.costs import judge_costs, may_have_changed
 from crucible_timer.stats.paired.check_plan import AgainstBase, PairedPlan
 from crucible_timer.timing.probes import host_time
 from tests.present.records import SYNC, launch, profile
@@ -92,6 +92,12 @@ def test_one_round_a_side_settles_only_what_is_unchanged_at_every_side(head, is_
     assert plan.glance(results) == is_enough
     assert plan.judged(1, results).judgement.reason == ("same_work" if is_enough else "provisional")
     assert AgainstBase(CASE, [True], early=False).glance is None
+
+
+def test_one_busy_process_asks_for_no_more_rounds():
+    base = with_host_times([2e-4, 2e-4])
+    assert not may_have_changed(base, with_host_times([2.8e-4, 2e-4]))
+    assert may_have_changed(with_host_times([2e-4, 2.8e-4]), with_host_times([2.3e-4, 2.3e-4]))
 
 
 def test_a_few_rounds_convict_the_host_only_with_other_launches():

@@ -20,8 +20,8 @@ from crucible_timer.report.results.points import Indices, Points
 from crucible_timer.report.results.reading import read_points
 from crucible_timer.report.results.tracks import Track, tracks_of
 from crucible_timer.report.setup import ReportSetup
-from crucible_timer.store.catalog import Catalog, read_catalog, unlisted_benchmark
-from crucible_timer.store.judging import higher_is_better, thresholds_for, worth
+from crucible_timer.store.catalog import Catalog, higher_is_better, read_catalog, unlisted_benchmark
+from crucible_timer.store.judging import thresholds_for, worth
 from crucible_timer.store.runs import results_files
 
 

@@ -112,7 +112,9 @@ def _usual_settings() -> dict[str, Any]:
     installed = [sys.prefix, sys.base_prefix, f"{home}/.local", *filter(os.path.isabs, sys.path)]
     installed += listed("PATH", "LD_LIBRARY_PATH", "CUDA_HOME", "CONDA_PREFIX")
     return {
-        "python": _prefixes([os.path.dirname(os.__file__), *packages]),
+        "python": _prefixes(
+            filter(None, [os.path.dirname(os.__file__), sys.pycache_prefix, *packages])
+        ),
         "own": [*_prefixes(shared), *(f"{one}crucible-" for one in temporary)],
         "copies": [],
         "caches": _prefixes(caches),

@@ -56,7 +56,8 @@ class Subscription:
         self.modules = Modules()
         self._listener: Callable[[DriverCall], None] | None = None
         self._is_inside = threading.local()
-        self._buffers: dict[int, object] = {}
+        self._buffers: dict[int, Any] = {}
+        self._spare: list[Any] = []
         self._activities: list[tuple[int, Activity]] = []
         self._handle = c_void_p()
         # CUPTI holds only the addresses of these.
@@ -152,7 +153,7 @@ class Subscription:
             self._is_inside.now = False
 
     def _lend(self, buffer: Any, size: Any, most_records: Any) -> None:
-        memory = (ctypes.c_uint64 * (_BUFFER_BYTES // 8))()
+        memory = self._spare.pop() if self._spare else (ctypes.c_uint64 * (_BUFFER_BYTES // 8))()
         self._buffers[ctypes.addressof(memory)] = memory
         buffer[0], size[0], most_records[0] = ctypes.addressof(memory), _BUFFER_BYTES, 0
 
@@ -171,7 +172,8 @@ class Subscription:
             if kind == _KERNEL:
                 activity = _as_kernel(activity, record.value)
             self._activities.append((number, activity))
-        self._buffers.pop(buffer, None)
+        if (memory := self._buffers.pop(buffer, None)) is not None:
+            self._spare.append(memory)  # a new one takes a millisecond
 
 
 def _as_kernel(activity: Activity, record: int) -> Activity:

@@ -13,7 +13,7 @@ from crucible_timer.model.case import Method
 from crucible_timer.model.round import Audit, Note
 from crucible_timer.timing import sampler
 from crucible_timer.timing.device import Activity, Device, NoProfilerError, span_s
-from crucible_timer.timing.sampling.gate import Gate
+from crucible_timer.timing.sampling.gate import TRIES, Gate
 from crucible_timer.timing.sampling.gpu_case import (
     NO_GPU_WORK,
     GateGaveWayError,
@@ -75,7 +75,7 @@ def audit_call(workload: Workload, method: Method, waits: bool = False) -> Audit
 
 
 def _audit_by_profile(device: Device, case: GpuCase, waits: bool) -> Audit:
-    look = _look(device, case, Audit())
+    look = _look(device, case, Audit(), 2 if waits else TRIES)  # each try's gate is longer
     _refuse_absent_work(look)
     audit = Audit(
         saw_work=len(look.elsewhere) < len(look.work),
@@ -120,7 +120,7 @@ def _audit_on_its_stream(device: Device, case: GpuCase, look: _Look) -> Audit | 
     return replace(moved.audit, saw_work=True, is_long=span_s(look.work) >= _LONG_CALL_S)
 
 
-def _look(device: Device, case: GpuCase, audit: Audit) -> _Look:
+def _look(device: Device, case: GpuCase, audit: Audit, tries: int = TRIES) -> _Look:
     def fenced(gate_s: float, call: Callable[[], object]) -> None:
         device.hold(gate_s)
         device.record_start()  # again, so that the sample says whether this gate held
@@ -138,7 +138,7 @@ def _look(device: Device, case: GpuCase, audit: Audit) -> _Look:
         if audit.escapes_gate:
             attempt(0)
         else:
-            held = Gate(case.gate.seconds + _PROFILER_DELAY_S).pass_through(attempt)
+            held = Gate(case.gate.seconds + _PROFILER_DELAY_S).pass_through(attempt, tries)
     launched = trace.work_of(trace.calls - 1)
     if len(launched) < 2:
         raise NoProfilerError("CUPTI lost some of its records")

@@ -10,7 +10,7 @@ from crucible_timer.timing.sampling.sample import Sample
 LONGEST_GATE_S = 0.25
 _HEADROOM = 1.3
 _MARGIN_S = 60e-6
-_TRIES = 5
+TRIES = 5
 
 
 class Gate:
@@ -24,9 +24,9 @@ class Gate:
     def _fit(self, queueing_s: float) -> None:
         self.seconds = min(max(_HEADROOM * queueing_s + _MARGIN_S, self._least_s), LONGEST_GATE_S)
 
-    def pass_through(self, attempt: Callable[[float], Sample]) -> Sample | None:
+    def pass_through(self, attempt: Callable[[float], Sample], tries: int = TRIES) -> Sample | None:
         """The first attempt that the gate held, or None if calls keep outlasting it."""
-        for _ in range(_TRIES):
+        for _ in range(tries):
             sample = attempt(self.seconds)
             if sample.gate_held:
                 self._has_held = True
@@ -41,6 +41,6 @@ class Gate:
                 # lose each of those, and keep only the light ones.
                 self._least_s = self.seconds
                 self.lost_calls += 1
-            if self._misses_at_longest == 2 or self.lost_calls == _TRIES:
+            if self._misses_at_longest == 2 or self.lost_calls == TRIES:
                 break
         return None
