@@ -39,7 +39,8 @@ class Engine:
         self._kept: dict[Hashable, SideServer] = {}
 
     def keep(self, role: Hashable, server: SideServer) -> None:
-        self._kept[role] = server
+        if self._kept.setdefault(role, server) is not server:  # two sides of one commit
+            server.close()
 
     def take_kept(self, role: Hashable, imported: object) -> SideServer | None:
         server = self._kept.pop(role, None)

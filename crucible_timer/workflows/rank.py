@@ -71,7 +71,9 @@ def run_rank(
     blank = Verdicts(base_commit, base_commit, (), True, started=started, machine=machine)
     blank = replace(blank, bench=tuple(patterns), left_out=len(selection.without_clock))
     entries = [_Contestant(name, one, replace(blank, head=one)) for name, one in commits]
-    project.engine.keeps_bases = project.engine.keeps_heads = True  # for the winner's own check
+    # For the winner's own check. A server for every side of many scripts would fill the memory.
+    is_one_source = len({case.source for case in pairing.chosen.values()}) == 1
+    project.engine.keeps_bases = project.engine.keeps_heads = is_one_source
     contest = _Contest(project, pairing, base_commit, fail_on)
     contest.measure(entries)
     # The best of many is flattered by chance, and a second measurement is not.
