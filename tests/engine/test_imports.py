@@ -3,6 +3,7 @@
 import pytest
 
 from tests.projects import Project
+from tests.scripts.folders import STATED
 from tests.workflows.suites import run_json, verdicts
 
 IN_SETUP = """
@@ -85,14 +86,14 @@ def test_the_libraries_that_one_script_imports_are_kept_for_the_next(tmp_path, s
 
 
 TIMED = """
-import sys, time
+import sys, stated
 {opening}
 with open({log!r}, "a") as log:
     print("{name}", "scipy.version" in sys.modules, file=log)
 import scipy.version
 
 def call():
-    time.sleep({seconds})
+    stated.spend(1e3 * {seconds})
 """
 BENCH = "import crucible_timer, kernel\ncrucible_timer.measure(kernel.call, samples=3)\n"
 FAKE_TORCH = """
@@ -107,9 +108,10 @@ class Tensor: ...
 def logged_imports(tmp_path, command, seconds, opening=""):
     log, project = tmp_path / "log", Project(tmp_path / "repo")
     project.configure(crucible={"clock": "host", "max_rounds": 8})
+    project.write({"bench.py": BENCH, "stated.py": STATED, "torch/__init__.py": FAKE_TORCH})
     log.touch()
     base, *heads = (
-        project.commit(0, {"bench.py": BENCH, "kernel.py": kernel, "torch/__init__.py": FAKE_TORCH})
+        project.commit(0, {"kernel.py": kernel})
         for name, one in seconds.items()
         for kernel in [TIMED.format(log=str(log), name=name, seconds=one, opening=opening)]
     )
