@@ -78,7 +78,7 @@ def _watch_the_engine(by_function: bool) -> None:
 
     def timed_orders(orders: Any) -> None:
         name = "+".join(sorted(set(map(_name_of, orders.values()))))
-        watched = [one for one in orders if by_function]
+        watched = list(orders) if by_function else []
         orders = orders | {one: functools.partial(sampled, orders[one]) for one in watched}
         timed(name, lane.give_orders, orders)
         for one in watched if name == "leave" else ():

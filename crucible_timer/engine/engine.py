@@ -44,7 +44,7 @@ class Engine:
 
     def take_kept(self, role: Hashable, imported: object) -> SideServer | None:
         server = self._kept.pop(role, None)
-        if server and (server.imported != imported or (server.loaded and server.loaded.has_more)):
+        if server and (server.imported != imported or server.has_stopped_short):
             server.close()
             return None
         return server

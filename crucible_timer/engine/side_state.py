@@ -111,8 +111,9 @@ class SideState:
 
     def drop_server_that_stopped_short(self, source: Source) -> None:
         """Its workers each finish its imports, and a new one would have the libraries already."""
-        server, shared = self._servers.get(source), self.engine.server_for(self.side.environment)
-        if server and server.loaded and server.loaded.has_more and shared.has_more_to_import:
+        if not ((server := self._servers.get(source)) and server.has_stopped_short):
+            return
+        if self.engine.server_for(self.side.environment).has_more_to_import:
             del self._servers[source]
             server.close()
 

@@ -127,6 +127,9 @@ class CaseResult:
     profile: Profile | None = None
     answer: str = ""  # a sketch of what the call returned
 
+    def has_note(self, code: str) -> bool:
+        return bool(self.facts and any(note.code == code for note in self.facts.notes))
+
 
 # A case's raw samples in seconds: one sequence a round.
 RawSamples = Sequence[Sequence[float]]

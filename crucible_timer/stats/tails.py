@@ -65,7 +65,7 @@ def summed_alike(
 
 def is_uneven(*results: CaseResult) -> bool:
     """Whether any of them carries the label."""
-    return any(note.code == UNEVEN.code for one in results if one.facts for note in one.facts.notes)
+    return any(one.has_note(UNEVEN.code) for one in results)
 
 
 def _drowns_a_slowdown(

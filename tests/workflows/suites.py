@@ -31,7 +31,7 @@ class Suite:
         if self.calls == 35:  # more than a survey makes
             with open(os.environ["ROUND_LOG"], "a") as log:
                 print(os.environ["ASV_COMMIT"], os.getpid(), provider, file=log)
-        return loops * self.seconds * random.uniform(0.999, 1.001)
+        return loops * self.seconds * random.uniform(0.9999, 1.0001)
 """
 OURS, THEIRS = "bench.Suite.time_kernel('ours')", "bench.Suite.time_kernel('theirs')"
 MIXED = SCRIPTED + STOCK

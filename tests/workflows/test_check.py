@@ -60,8 +60,7 @@ def test_each_round_of_a_slowdown_has_a_process_of_its_own(project, logged):
     assert cases[OURS]["ratio"] == pytest.approx(1.04, abs=0.002)
     assert "the kernel moved and its baseline did not" in cases[OURS]["explanation"]
     assert (document["base"], document["head"], document["paired"]) == (base, head, True)
-    assert f"{cases[OURS]['ratio'] - 1:+.1%}" in output
-    assert "1 slower, 1 unchanged" in output and THEIRS not in output
+    assert "+4.0%" in output and "1 slower, 1 unchanged" in output and THEIRS not in output
     assert not project.results_dir.exists()
     assert keys_of(document) >= keys_of(json.loads(SAMPLE.read_text()))
 

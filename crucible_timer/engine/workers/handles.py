@@ -185,6 +185,10 @@ class SideServer:
         self.loaded: Loaded | None = None
         self._printed = ""
 
+    @property
+    def has_stopped_short(self) -> bool:
+        return bool(self.loaded and self.loaded.has_more)
+
     def fork(self, shared: Server, timeout_s: float) -> Worker:
         """Raises WorkerLostError where the imports failed, or have made it unsafe to fork."""
         while not self.loaded:

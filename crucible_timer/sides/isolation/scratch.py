@@ -149,14 +149,13 @@ class View:
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings, self.folder = settings, settings["folder"]
         self._files, self._removed = f"{self.folder}/files", f"{self.folder}/removed"
-        self._pythons = tuple(settings["python"])
 
     def _is_in(self, kind: str, path: str) -> bool:
         return f"{path}/".startswith(tuple(self.settings[kind]))
 
     def is_plainly_pythons(self, given: object) -> bool:
         """A short cut for `resolve`, since imports ask about many thousands of files."""
-        return isinstance(given, str) and given.startswith(self._pythons) and ".." not in given
+        return isinstance(given, str) and self._is_in("python", given) and ".." not in given
 
     def resolve(self, given: str, follows_links: bool = True) -> str | None:
         """Find the real path that is meant.

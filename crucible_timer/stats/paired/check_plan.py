@@ -26,10 +26,10 @@ from crucible_timer.stats.paired.early import (
     SECOND_ROUNDS,
     is_worth_a_second_look,
     judge_early,
+    judge_whole_call,
     repeats_its_value,
-    waiting_call_range,
 )
-from crucible_timer.stats.rule import all_positive, judge_estimates, too_little
+from crucible_timer.stats.rule import all_positive, too_little
 from crucible_timer.stats.tails import summed_alike
 from crucible_timer.stats.values import judge_paired_values
 
@@ -128,7 +128,7 @@ class WholeAndKernels:
             if has_stopped or (not plan.is_settled and plan.rounds <= self.rounds):
                 plan.look(*sides)
         wanted = [plan.rounds for plan, _ in plans if not plan.is_settled]
-        self.is_settled = not wanted or self._is_settled_by_kernels(base.result, head.result)
+        self.is_settled = not wanted or self._is_settled_by_kernels((base, head), timed)
         self.rounds = self.rounds if self.is_settled else min(wanted)
 
     def judged(self, base: Measured, head: Measured) -> JudgedPair:
@@ -141,18 +141,24 @@ class WholeAndKernels:
         old, new, judgement = leading(self.whole.pair, kernels, self._thresholds)
         return JudgedPair(_completed(old, base.result), _completed(new, head.result), judgement)
 
-    def _is_settled_by_kernels(self, base: CaseResult, head: CaseResult) -> bool:
+    def _is_settled_by_kernels(
+        self, wholes: Sequence[Measured], timed: Sequence[Measured] | None
+    ) -> bool:
         """More rounds of the noisy whole are of no use where it leans the way that they went."""
         kernels, whole = self._kernels.pair, self.whole.pair
         if not (self._kernels.is_settled and kernels and whole and whole.judgement.ratio):
             return False
         leaning = Verdict.SLOWER if whole.judgement.ratio > 1 else Verdict.FASTER
-        if leaning is Verdict.FASTER and self.rounds < MIN_ROUNDS:  # chance may hide a host's loss
-            ranges = waiting_call_range(base, head)
-            bounds = ranges and judge_estimates(*ranges, self._thresholds).ratio_ci
-            if not bounds or bounds[1] > 1 + self._thresholds.min_effect:
-                return False
-        return kernels.judgement.verdict is leaning
+        if kernels.judgement.verdict is not leaning:
+            return False
+        if leaning is Verdict.SLOWER or self.rounds >= MIN_ROUNDS:
+            return True
+        if not timed:
+            return False
+        # In a few rounds, chance may hide a loss on the host behind the kernels' gain.
+        results = [one.result for one in wholes], [one.result for one in timed]
+        bounds = judge_whole_call(*results, self._thresholds).ratio_ci
+        return bounds is not None and bounds[1] <= 1 + self._thresholds.min_effect
 
 
 def _kernels_of(base: Measured, head: Measured) -> tuple[Measured, Measured] | None:

@@ -3,6 +3,8 @@
 So few rounds cannot show how far processes differ. Recordings of identical work stand in for that.
 """
 
+from collections.abc import Sequence
+
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.record import Profile, Record, StepKind
@@ -13,12 +15,13 @@ from crucible_timer.stats.costs import host_allowance, may_have_changed
 from crucible_timer.stats.interval import Estimate
 from crucible_timer.stats.kernel_time import by_kernels, is_by_kernels
 from crucible_timer.stats.rule import judge_estimates
+from crucible_timer.stats.tails import is_uneven
 
 FIRST_ROUNDS, SECOND_ROUNDS = 2, 5
 # How far a side's true time may lie beyond its rounds: a share of it, plus the events' jitter.
 # Two rounds often miss a process's second mode, and five seldom do.
-_WIDE, _NARROW = (0.05, 0.2e-6), (0.0075, 0.05e-6)
-_NEED_EVERY_ROUND = ("includes_host_time", "uneven_samples")
+_FIRST_ALLOWANCE, _SECOND_ALLOWANCE = 0.05, 0.0075
+_FIRST_JITTER_S, _LAUNCH_JITTER_S = 0.2e-6, 0.05e-6
 
 
 def judge_early(
@@ -41,16 +44,18 @@ def is_worth_a_second_look(
     return bool(_judge(base, head, thresholds, same_environment, SECOND_ROUNDS))
 
 
-def waiting_call_range(base: CaseResult, head: CaseResult) -> tuple[Estimate, Estimate] | None:
-    """Each side's whole time, for a call that waits. Only the host's part is in much doubt."""
-    found = []
-    for whole in (base, head):
-        if not ((kernels := by_kernels(whole)) and kernels.value and whole.value):
-            return None
-        reach = host_allowance(len(whole.rounds)) * max(whole.value - kernels.value, 0)
+def judge_whole_call(
+    wholes: Sequence[CaseResult], kernels: Sequence[CaseResult], thresholds: Thresholds
+) -> Judgement:
+    """The whole time of a call that waits, of which only the host's part is in much doubt."""
+    ranges = []
+    for whole, own in zip(wholes, kernels, strict=True):
+        assert whole.value and own.value
+        reach = host_allowance(len(whole.rounds)) * max(whole.value - own.value, 0)
         low = max(min(whole.rounds) - reach, whole.value / 100)
-        found.append(Estimate(whole.value, low, max(whole.rounds) + reach))
-    return found[0], found[1]
+        ranges.append(Estimate(whole.value, low, max(whole.rounds) + reach))
+    before, after = ranges
+    return judge_estimates(before, after, thresholds)
 
 
 def _judge(
@@ -66,7 +71,7 @@ def _judge(
         # A word of a struct that is not understood may be padding, or it may be a real change.
         tolerance_s = thresholds.min_effect * base.value
         if old.same_work(new):
-            tolerance_s = max(tolerance_s, thresholds.margin * base.value + _WIDE[1])
+            tolerance_s = max(tolerance_s, thresholds.margin * base.value + _FIRST_JITTER_S)
         same = Judgement(Verdict.SAME, Reason.SAME_WORK, head.value / base.value)
         return same if same_environment and difference_s < tolerance_s else None
     if old.steps == new.steps or not is_pinned(base, head):
@@ -82,13 +87,13 @@ def _judge_waiting_call(
     base: CaseResult, head: CaseResult, thresholds: Thresholds, same_environment: bool, rounds: int
 ) -> Judgement | None:
     """`same`, where its kernels are, and the host's part is too small to hide a change."""
-    old, new, ranges = by_kernels(base), by_kernels(head), waiting_call_range(base, head)
-    if not (old and new and ranges and _records(old, new)):
+    old, new = by_kernels(base), by_kernels(head)
+    if not (old and new and _records(old, new)) or is_uneven(base, head):
         return None
     of_kernels = _judge(old, new, thresholds, same_environment, rounds)
-    of_whole = judge_estimates(*ranges, thresholds)
+    of_whole = judge_whole_call((base, head), (old, new), thresholds)
     are_same = of_kernels and of_kernels.verdict is of_whole.verdict is Verdict.SAME
-    return of_whole if are_same and not _has_note("uneven_samples", base, head) else None
+    return of_whole if are_same else None
 
 
 def may_yet_agree(base: CaseResult, head: CaseResult) -> bool:
@@ -104,11 +109,7 @@ def has_whole_records(base: CaseResult, head: CaseResult) -> bool:
 
 def is_pinned(*results: CaseResult) -> bool:
     """Whether every process must run the kernels of the record, as no tuner chose by chance."""
-    return not _has_note("unpinned_tuner", *results)
-
-
-def _has_note(code: str, *results: CaseResult) -> bool:
-    return any(note.code == code for one in results if one.facts for note in one.facts.notes)
+    return not any(one.has_note("unpinned_tuner") for one in results)
 
 
 def has_same_work(base: Profile | None, head: Profile | None) -> bool:
@@ -134,7 +135,9 @@ def _records(base: CaseResult, head: CaseResult) -> tuple[Record, Record] | None
         or base.facts.sampling != head.facts.sampling
     ):
         return None
-    is_doubtful = any(_has_note(code, base, head) for code in _NEED_EVERY_ROUND)
+    is_doubtful = is_uneven(base, head) or any(
+        one.has_note("includes_host_time") for one in (base, head)
+    )
     waits = (old.count(StepKind.SYNC) or new.count(StepKind.SYNC)) and not is_by_kernels(head)
     is_unsteady = Tier.C in (base.facts.tier, head.facts.tier)
     return None if is_doubtful or waits or is_unsteady else (old, new)
@@ -142,8 +145,10 @@ def _records(base: CaseResult, head: CaseResult) -> tuple[Record, Record] | None
 
 def with_allowance(result: CaseResult, rounds: int = FIRST_ROUNDS) -> Estimate:
     assert result.value and result.facts
-    share, jitter_s = _WIDE if rounds < SECOND_ROUNDS else _NARROW
+    is_first = rounds < SECOND_ROUNDS
+    share = _FIRST_ALLOWANCE if is_first else _SECOND_ALLOWANCE
     launches = sum(map(bool, result.profile.step_seconds)) if result.profile else 0
-    jitter_s = max(jitter_s, launches * _NARROW[1], result.facts.tick_s)  # each has its own
+    least_s = _FIRST_JITTER_S if is_first else _LAUNCH_JITTER_S
+    jitter_s = max(least_s, launches * _LAUNCH_JITTER_S, result.facts.tick_s)
     low = max(min(result.rounds) * (1 - share) - jitter_s, result.value / 100)
     return Estimate(result.value, low, max(result.rounds) * (1 + share) + jitter_s)
