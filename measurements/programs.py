@@ -5,6 +5,7 @@ python -m measurements.programs [PART...] [--liger BUNDLE] [--checks N]
   smoke      reads CUPTI in this process, and holds its times against CUDA events
   graph      a replayed graph with a planted fault
   compile    a torch.compile model with a planted fault
+  cudnn      convolutions that cuDNN tunes in each run, against themselves
   tests      Liger-Kernel's own tests of RMSNorm, with a planted fault
   faults     a Llama that trains with Liger-Kernel: five planted faults, and the check's own time
   identical  the same training run against itself
@@ -74,7 +75,20 @@ for _ in range(50):
     out = compiled(x, weight)
 print(out.sum().item())
 """
-_TRAIN = """import torch
+_CONVOLUTIONS = """import torch
+
+torch.backends.cudnn.benchmark = True
+layers = [torch.nn.Conv2d(64 << n, 128 << n, 3, stride=2, padding=1) for n in range(3)]
+model, images = torch.nn.Sequential(*layers).cuda(), torch.randn(64, 64, 128, 128, device="cuda")
+for _ in range(20):
+    model(images).sum().backward()
+print(layers[0].bias.grad.sum().item())
+"""
+# Without the optional packages, whose imports would be most of the run and flatter the check.
+_TRAIN = """import sys
+optional = "peft accelerate sklearn scipy pandas torchvision torchaudio PIL cv2"
+sys.modules.update(dict.fromkeys(optional.split()))
+import torch
 from transformers import LlamaConfig, LlamaModel
 from liger_kernel.transformers import LigerFusedLinearCrossEntropyLoss, apply_liger_kernel_to_llama
 
@@ -198,6 +212,12 @@ def compiled(folder: Path) -> None:
     _report(cases, "triton_", "run.py")
 
 
+def cudnn(folder: Path) -> None:
+    _commit(folder, {"run.py": _CONVOLUTIONS})
+    _commit(folder, {"run.py": f"{_CONVOLUTIONS}# The same code.\n"})
+    _list_findings(_check("cudnn", folder, "HEAD~", "python run.py", 120))
+
+
 def tests(folder: Path) -> None:
     _clone_liger(folder)
     _plant(folder, "rms_norm.py", _NORM_GRID, f"{_NORM_GRID}    num_warps = 32\n")
@@ -225,17 +245,20 @@ def faults(folder: Path) -> None:
 
 def identical(folder: Path) -> None:
     _clone_liger(folder)
-    _commit(folder, {"README.md": "The same code."})
+    _commit(folder, {"train.py": f"{_TRAIN}# The same code.\n"})
     for number in range(_options.checks):
-        cases = _check(f"identical-{number}", folder, "HEAD~", "python train.py", 200, False)
-        changed = [one["name"] for one in cases if one["verdict"] in ("slower", "faster")]
-        changed += [
-            name
-            for one in cases
-            for name, cost in one.get("costs", {}).items()
-            if cost["verdict"] in ("worse", "better")
-        ]
-        print(f"{len(cases)} cases, findings: {changed}", flush=True)
+        _list_findings(_check(f"identical-{number}", folder, "HEAD~", "python train.py", 200))
+
+
+def _list_findings(cases: list[dict[str, Any]]) -> None:
+    changed = [one["name"] for one in cases if one["verdict"] in ("slower", "faster")]
+    changed += [
+        name
+        for one in cases
+        for name, cost in one.get("costs", {}).items()
+        if cost["verdict"] in ("worse", "better")
+    ]
+    print(f"{len(cases)} cases, findings: {changed}", flush=True)
 
 
 def _clone_liger(folder: Path) -> None:
@@ -269,14 +292,12 @@ def _plain_run_s(folder: Path) -> float:
 
 
 def _check(
-    name: str, folder: Path, base: str, command: str, timeout_s: float, shows: bool = True
+    name: str, folder: Path, base: str, command: str, timeout_s: float
 ) -> list[dict[str, Any]]:
     file, began = _OUT / f"{name}.json", time.perf_counter()
     words = [sys.executable, "-uPc", _KEEPING_RUNS, str(file.with_suffix(".pickle"))]
     words += ["check", base, "HEAD", "--command", command, "--json", str(file)]
-    done = subprocess.run(
-        words, cwd=folder, timeout=timeout_s, stdout=None if shows else subprocess.DEVNULL
-    )
+    done = subprocess.run(words, cwd=folder, timeout=timeout_s)
     print(f"{name}: exit {done.returncode} after {time.perf_counter() - began:.1f} s", flush=True)
     return json.loads(file.read_text())["cases"]
 
@@ -289,8 +310,8 @@ def _report(cases: list[dict[str, Any]], kernel: str, where: str) -> None:
 
 
 _PARTS: dict[str, Callable[[Path], None]] = {
-    **{"smoke": smoke, "graph": graph, "compile": compiled, "tests": tests},
-    **{"faults": faults, "identical": identical},
+    **{"smoke": smoke, "graph": graph, "compile": compiled, "cudnn": cudnn},
+    **{"tests": tests, "faults": faults, "identical": identical},
 }
 _options = argparse.Namespace()
 
