@@ -7,7 +7,8 @@ python -m measurements.history [liger] [workloads] [--commits N] [--timeout S] [
   workloads  the 13 workloads, at commits that change none of them
 
 In the bundle, the tag x<hash> marks the commit that has that hash in Liger-Kernel. The results and
-the report of each part are copied to the folder that OUT names, if it is set.
+the report of each part are copied to the folder that OUT names, if it is set. With TIME_SPENT set,
+the log says where the time went.
 """
 
 import argparse
@@ -63,7 +64,8 @@ def caches_in(folder: Path) -> dict[str, str]:
 
 def asv_run(root: Path, commits: int, timeout_s: float, *arguments: str) -> float:
     """From empty caches."""
-    command = [sys.executable, "-u", "-m", "asv", "run", *arguments]
+    timers = ["measurements.time_spent"] if os.environ.get("TIME_SPENT") else []
+    command = [sys.executable, "-u", "-m", *timers, "asv", "run", *arguments]
     seconds = timed(command, root, timeout_s, caches_in(root.with_suffix(".caches")))
     stored = len(results_files(root / ".asv" / "results"))
     each = f"{seconds / commits:.1f} s a commit"

@@ -1,6 +1,7 @@
 """Where a command's time goes: by pass, by the step that the workers are at, and by function.
 
 python -m measurements.time_spent check BASE HEAD --script bench.py
+python -m measurements.time_spent asv run RANGE
 
 The workers must be able to import this module too. With RUNS_FILE set, every case's rounds and
 records are pickled there, for replay.
@@ -120,6 +121,10 @@ def main() -> None:
         return select(*arguments)
 
     atexit.register(_report)
+    if sys.argv[1] == "asv":
+        _watch_the_engine(bool(os.environ.get("BY_FUNCTION")))
+        runpy.run_module(sys.argv.pop(1), run_name="__main__")
+        return
     with patch.object(Project, "select", watch_and_select):
         runpy.run_module("crucible_timer", run_name="__main__")
 
