@@ -24,7 +24,7 @@ def printable(text: str) -> str:
 def format_seconds(seconds: float) -> str:
     seconds = float(f"{seconds:.4g}")
     scale, unit = next((u for u in _TIME_UNITS if abs(seconds) >= u[0]), _TIME_UNITS[-1])
-    return f"{_four_digits(seconds / scale)} {unit}"
+    return f"{_four_digits(seconds / scale)} {unit}" if seconds else "0 s"
 
 
 def format_change(ratio: float) -> str:

@@ -1,10 +1,11 @@
 """How long `asv run` takes over a history on a GPU, and whether its marks are right.
 
-python -m measurements.history [liger] [workloads] [--commits N] [--timeout S] [--bundle FILE]
+python -m measurements.history [PART...] [--commits N] [--timeout S] [--bundle FILE]
 
   liger      consecutive commits of Liger-Kernel with one of its unedited scripts, against the time
              of running that script once at each. Then each mark, with its proof and its causes
   workloads  the 13 workloads, at commits that change none of them
+  profile    torch's profiler on the kernel that Liger-Kernel's b7025a70 rewrote, before and after
 
 In the bundle, the tag x<hash> marks the commit that has that hash in Liger-Kernel. The results and
 the report of each part are copied to the folder that OUT names, if it is set. With TIME_SPENT set,
@@ -31,8 +32,27 @@ from crucible_timer.store.excerpts import Excerpts
 from crucible_timer.store.runs import results_files
 from measurements.workload_repo import make_repo
 
-_PARTS = ("workloads", "liger")
 _GRACE_S = 10
+# For each script, its arguments and the newest commit of its history.
+_SCRIPTS = {
+    "fused_add_rms_norm": ("", "x6fe46812"),
+    "cross_entropy": ("", "xbe1cdc17"),
+    "cross_entropy_32k": ("--model llama_2_7b", "xbe1cdc17"),
+}
+_REWRITE = "xb7025a70"  # of fused_add_rms_norm's backward kernel
+_PROFILE = """import torch
+from liger_kernel.ops.fused_add_rms_norm import LigerFusedAddRMSNormFunction as norm
+
+for size in (4096, 8192, 16384, 32768):
+    x, residual = (torch.randn(2048, size, device="cuda", requires_grad=True) for _ in "xr")
+    outputs = norm.apply(x, residual, torch.ones(size, device="cuda"), 1e-6, 0.0, "llama", False)
+    gradients = [torch.randn_like(one) for one in outputs]
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(20):
+            torch.autograd.backward(outputs, gradients, retain_graph=True)
+    (kernel,) = (one for one in profile.key_averages() if "backward_kernel" in one.key)
+    print(f"  x={size}: {kernel.device_time:.1f} us")
+"""
 
 
 def timed(command: list[str], root: Path, timeout_s: float, environ: dict[str, str]) -> float:
@@ -80,9 +100,11 @@ def workloads(scratch: Path, options: argparse.Namespace) -> Path:
 
 
 def liger(scratch: Path, options: argparse.Namespace) -> Path:
-    root, script = scratch / "liger", f"benchmark/scripts/benchmark_{options.script}.py"
+    root, (arguments, last) = scratch / "liger", _SCRIPTS[options.script]
+    name = options.script.removesuffix("_32k")
+    script = f"benchmark/scripts/benchmark_{name}.py {arguments}".strip()
     git(scratch, "clone", "--quiet", str(options.bundle), root.name)
-    git(root, "checkout", "--quiet", "-B", "main", options.last)
+    git(root, "checkout", "--quiet", "-B", "main", last)
     config = {"version": 1, "project": "Liger-Kernel", "repo": ".", "branches": ["main"]}
     config |= {"plugins": [PLUGIN], "environment_type": "overlay"}
     config |= {f"{name}_dir": f".asv/{name}" for name in ("env", "results", "html")}
@@ -109,9 +131,19 @@ def plain_runs_s(root: Path, script: str, count: int, timeout_s: float) -> list[
     environ = caches_in(tree.with_suffix(".caches")) | {"PYTHONPATH": str(tree / "installed")}
     seconds = []
     for _ in range(count):
-        seconds.append(timed([sys.executable, script], tree, timeout_s, environ))
+        seconds.append(timed([sys.executable, *script.split()], tree, timeout_s, environ))
         print(f"liger: the script by itself {seconds[-1]:.1f} s", flush=True)
     return seconds
+
+
+def profile(scratch: Path, options: argparse.Namespace) -> Path:
+    git(scratch, "clone", "--quiet", "--branch=main", str(options.bundle), "profile")
+    root = scratch / "profile"
+    for commit in (f"{_REWRITE}~", _REWRITE):
+        git(root, "checkout", "--quiet", commit)
+        timed([sys.executable, "-c", _PROFILE], root, options.timeout, {"PYTHONPATH": "src"})
+    print(root.with_suffix(".log").read_text())
+    return root
 
 
 def tell_marks(root: Path) -> None:
@@ -153,16 +185,18 @@ def keep(root: Path) -> None:
                 shutil.make_archive(f"{out}/{root.name}-{name}", "gztar", folder)
 
 
+_PARTS = {"workloads": workloads, "liger": liger, "profile": profile}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", metavar="PART", help="default: both")
+    parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
     parser.add_argument("--commits", type=int, default=30)
     parser.add_argument("--timeout", type=float, default=500, help="seconds, for each command")
     parser.add_argument("--bundle", type=lambda name: Path(name).absolute(), default="liger.bundle")
-    parser.add_argument("--last", default="xbe1cdc17", help="the newest commit's tag")
-    parser.add_argument("--script", default="cross_entropy", help="as in benchmark_NAME.py")
+    parser.add_argument("--script", choices=_SCRIPTS, default="fused_add_rms_norm")
     parser.add_argument("-b", "--bench", action="append", default=[], help="as for `asv run`")
     parser.add_argument("--plain-runs", type=int, default=2, help="of the script by itself")
     parser.add_argument("--cpu", action="store_true", help="try the workloads out with no GPU")
@@ -171,7 +205,7 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     with tempfile.TemporaryDirectory() as folder:
         for part in options.parts or _PARTS:
-            root = {"workloads": workloads, "liger": liger}[part](Path(folder), options)
+            root = _PARTS[part](Path(folder), options)
             try:
                 if results_files(root / ".asv" / "results"):
                     tell_marks(root)

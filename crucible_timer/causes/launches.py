@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator
 from crucible_timer.causes.differences import Differences, LaunchPair
 from crucible_timer.causes.steps import cause_at
 from crucible_timer.model.amounts import SMALLEST
-from crucible_timer.model.record import Argument, StepKind
+from crucible_timer.model.record import DATA_TYPE, Argument, StepKind
 from crucible_timer.model.verdicts import Cause
 from crucible_timer.phrases import counted, format_bytes, format_seconds, some_of
 
@@ -152,7 +152,9 @@ def _is_limited_by_registers(pair: LaunchPair) -> bool:
 def _is_rewritten(pair: LaunchPair) -> bool:
     old, new = pair.old, pair.new
     spills_alike = abs(new.local_bytes - old.local_bytes) <= _SLIGHT_SPILL_BYTES
-    has_new_switch = bool(_added_constants(pair)) and old.code != new.code and spills_alike
+    is_retyped = any(one.name == DATA_TYPE for one, _ in pair.changed_arguments())
+    is_switched = is_retyped or bool(_added_constants(pair))
+    has_new_switch = is_switched and old.code != new.code and spills_alike
     return _changes_tensor_cores(pair) or (has_new_switch and not _resized(pair))
 
 

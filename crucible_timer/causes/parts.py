@@ -50,7 +50,7 @@ def parts_of(sides: Sides, margin: float, to_store: bool = False) -> list[Part]:
             for name in group
         }
         name = (max if max(added.values()) > 0 else min)(group, key=added.__getitem__)
-        parts.append(Part(name, ("launches that came or went",) * (name in taken), variants))
+        parts.append(Part(name, ("[launches that came or went]",) * (name in taken), variants))
     return parts
 
 

@@ -29,7 +29,7 @@ def render_table(run: Verdicts) -> str:
         *opening(run),
         table([_row(case) for case in run.cases]) if run.cases else "",
         _geometric_mean(run.cases),
-        shared_by(run.cases, code),
+        shared_by(run.cases, code, run.bench),
         "\n".join(f"- {note}" for note in notes(run.cases)),
         setup(run),
         reproduce(run),

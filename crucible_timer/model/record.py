@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from crucible_timer.model.amounts import require_amounts
 
+DATA_TYPE = "its data type"  # the name of the constant that stands for a C++ kernel's template
+
 
 class StepKind(StrEnum):
     LAUNCH = "launch"

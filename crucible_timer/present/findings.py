@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from crucible_timer.model.judgement import Reason, Verdict
+from crucible_timer.model.result import KERNEL_TIME
 from crucible_timer.model.verdicts import CaseVerdict, Finding
 from crucible_timer.phrases import format_change, format_change_interval
 from crucible_timer.present.grouping import Gravity, fault_of, grouped
@@ -120,4 +121,5 @@ def _remarks(case: CaseVerdict, row: Row, about: str) -> tuple[str, ...]:
         else []
     )
     rate = [row.throughput] if row.throughput and about == "time" else []
-    return (*answer, *row.causes, *rate, *time, *others.values(), *reasons, *row.labels)
+    labels = [] if about == KERNEL_TIME.name else row.labels  # which are of the whole time
+    return (*answer, *row.causes, *rate, *time, *others.values(), *reasons, *labels)

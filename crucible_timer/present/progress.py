@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import TextIO
 
 from crucible_timer.model.progress import Progress
-from crucible_timer.phrases import printable
+from crucible_timer.phrases import counted, printable
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -61,7 +61,7 @@ class _Describer:
         source = printable(progress.source)
         if progress.sources > 1:
             source += f" ({progress.sources_done + 1} of {progress.sources})"
-        count = f"{done:,} of {progress.cases:,} cases" if progress.cases else f"{done:,} cases"
+        count = f"{done:,} of " * bool(progress.cases) + counted(progress.cases or done, "case")
         parts = [
             f"{self._title}: {source}",
             f"pass {progress.passes}",

@@ -26,9 +26,11 @@ from crucible_timer.stats.exit_codes import exit_of, gaps_of
 
 _HEADER = ("verdict", "base", "head", "change (99% interval)", "case")
 _LINES_OF_A_FAILURE = 12
-_APART = {  # unchanged cases that the bound does not cover
-    Reason.SAME_WORK: "launch the same kernels",
-    Reason.NEGLIGIBLE: "take a negligible share of the GPU time",
+_SAME_KERNELS = "with the same kernels"
+_APART: dict[str, str] = {  # unchanged cases that the bound does not cover
+    Reason.SAME_WORK: _SAME_KERNELS,
+    Reason.SAME_LAUNCHES: _SAME_KERNELS,
+    Reason.NEGLIGIBLE: "with a negligible share of the GPU time",
 }
 
 
@@ -58,7 +60,7 @@ def describe(verdicts: Verdicts, whole_table: bool = False) -> list[str]:
         closing = [text.remark(words.unfinished(verdicts))]
     context = [
         words.environments_of(verdicts, printable),
-        words.shared_by(verdicts.cases, printable),
+        words.shared_by(verdicts.cases, printable, verdicts.bench),
         words.the_limit(cases) if findings or whole_table else "",
     ]
     blocks = [
@@ -154,13 +156,11 @@ def _remarks(case: CaseVerdict) -> list[str]:
 def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
     opening = f"{counted(len(cases), 'case')} {words.group_word(cases[0])}"
     reach = max((case.reach for case in words.judged_by_interval(cases)), default=math.inf)
+    apart = Counter(_APART[case.reason] for case in cases if case.reason in _APART)
+    parts = [what if n == len(cases) else f"{n:,} {what}" for what, n in sorted(apart.items())]
     if reach < math.inf:
-        opening += f", to within {format_bound(reach)}"
-    reasons = Counter(case.reason for case in cases)
-    if apart := [
-        f"{reasons[why]:,} of them {what}" for why, what in _APART.items() if reasons[why]
-    ]:
-        opening += f": {', and '.join(apart)}"
+        parts.append(f"{'the rest ' * bool(apart)}to within {format_bound(reach)}")
+    opening += (": " if len(parts) > 1 else ", ") * bool(parts) + ", ".join(parts)
     if cases[0].verdict is Verdict.SAME:
         return [opening]
     titles = defaultdict(list)

@@ -1,6 +1,7 @@
 """The words and sentences that every output uses for verdicts."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Sized
 
@@ -15,6 +16,7 @@ _WIDEST_SHARED = 72
 # These make a case unchanged whatever its interval is, if it has one.
 _NEED_NO_INTERVAL = (
     Reason.SAME_WORK,
+    Reason.SAME_LAUNCHES,
     Reason.NEGLIGIBLE,
     Reason.EXACTLY_WITHIN,
     Reason.ONLY_THE_BENCHMARK,
@@ -104,16 +106,25 @@ def environments_of(verdicts: Verdicts, quote: Callable[[str], str]) -> str:
     return f"The environments differ in {named or 'no package and no variable'}"
 
 
-def shared_by(cases: Iterable[Named], quote: Callable[[str], str]) -> str:
+def shared_by(
+    cases: Iterable[Named], quote: Callable[[str], str], patterns: Sequence[str] = ()
+) -> str:
     """A sentence with the parameters that the labels leave out because every case has them."""
-    return every_case_has(labels_of(cases).shared, quote)
+    return every_case_has(labels_of(cases).shared, quote, patterns)
 
 
-def every_case_has(shared: Sequence[str], quote: Callable[[str], str]) -> str:
-    """A sentence of one line, with the shortest of these parameters and a count of the others."""
-    shown = list(shared)
+def every_case_has(
+    shared: Sequence[str], quote: Callable[[str], str], patterns: Sequence[str] = ()
+) -> str:
+    """One line, with the parameters that -b names, the shortest others, and a count of the rest."""
+    shown, named = list(shared), set(re.findall(r"[\w.=]+", " ".join(patterns)))
+
+    def is_named(parameter: str) -> bool:
+        return not named.isdisjoint((parameter, parameter.rpartition("=")[2]))
+
+    shown.sort(key=is_named, reverse=True)
     while len(", ".join(shown)) > _WIDEST_SHARED:
-        shown.remove(max(reversed(shown), key=len))
+        shown.remove(max(reversed(shown), key=lambda one: (not is_named(one), len(one))))
     if not shown:
         return ""
     more = len(shared) - len(shown)

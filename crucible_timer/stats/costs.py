@@ -7,7 +7,7 @@ from typing import Literal
 from crucible_timer.model.amounts import SMALLEST
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import MIN_ROUNDS, Verdict
-from crucible_timer.model.result import CaseResult, Cost
+from crucible_timer.model.result import KERNEL_TIME, CaseResult, Cost
 from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats.interval import Estimate, estimate
 from crucible_timer.stats.paired.common_drift import without_drift
@@ -17,6 +17,9 @@ _OF_THE_HOST = {"host_time", "idle_time"}
 # Between separate runs, the host's speed moves with whatever else it is doing.
 _LEAST_UNPAIRED_RATIO = 2.0
 _LOSS_WORTH_A_LOOK, _GAIN_WORTH_A_LOOK = 0.8, 1.25  # times min_effect
+# How far a kernel's true time may lie beyond a few runs. They differ by 0.5% for most kernels, and
+# by 2.3% at most.
+KERNEL_ALLOWANCE = 0.015
 
 
 def judge_costs(base: CaseResult, head: CaseResult, paired: bool = True) -> dict[str, CostVerdict]:
@@ -98,7 +101,8 @@ def host_allowance(rounds: int) -> float:
 
 
 def _with_allowance(cost: Cost, value: float) -> Estimate:
-    allowance = host_allowance(len(cost.readings))
+    is_on_gpu = cost.kind.name == KERNEL_TIME.name and len(cost.readings) > 2
+    allowance = KERNEL_ALLOWANCE if is_on_gpu else host_allowance(len(cost.readings))
     low, high = min(cost.readings), max(cost.readings)
     return Estimate(value, low * (1 - allowance), high * (1 + allowance))
 

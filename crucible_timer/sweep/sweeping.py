@@ -135,7 +135,8 @@ def _measure(
     machine_dir = project.results_dir / info.machine["machine"]
     store_proofs = functools.partial(append_confirmations, machine_dir)
     outcome = Dispatcher(assignment, plan, runs, cases, store, store_proofs, say).run()
-    _prove(assignment, untried_claims(project.config, machine_dir, environments, cases), cases, say)
+    claims = untried_claims(project.config, machine_dir, environments, cases, commits)
+    _prove(assignment, claims, cases, say)
     if not outcome.unmeasured:
         note_unfinished(project.results_dir, (), ended=commits)
     return _conclude(outcome, project.results_dir, say)

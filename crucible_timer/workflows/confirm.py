@@ -103,12 +103,16 @@ def run_confirm(project: Project, machine: str | None) -> Iterator[Attempt]:
 
 
 def untried_claims(
-    config: Config, machine_dir: Path, env_names: Collection[str], cases: Iterable[Case]
+    config: Config,
+    machine_dir: Path,
+    env_names: Collection[str],
+    cases: Iterable[Case],
+    new_commits: Collection[str],
 ) -> dict[CommitPair, list[ClaimedStep]]:
     """This machine's steps in these cases that await their proof, also from an interrupted run."""
     if len(results_files(machine_dir)) < 2:
         return {}
-    analysis = report.analyse(report.ReportSetup.from_config(config))
+    analysis = report.analyse(report.ReportSetup.from_config(config), new_commits=new_commits)
     current, here = {(case.name, case.version) for case in cases}, machine_dir.resolve()
     changes = (
         change

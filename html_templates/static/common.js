@@ -35,6 +35,7 @@ function scaleOf(value, unit) {
 
 function formatValue(value, unit) {
   if (Number.isNaN(value)) return "";
+  if (value === 0 && unit === "seconds") return "0 s";
   const [scale, symbol] = scaleOf(value, unit);
   const number = (unit === "seconds" ? Number(value.toPrecision(4)) : value) / scale;
   const isLong = Math.abs(number) >= 999.95 && Math.abs(number) < 1e12;

@@ -39,3 +39,16 @@ def test_rounds_go_where_the_kernels_changed_and_the_step_is_marked(tmp_path):
     assert project.cases(commits[1])[ONE].facts.labels == ["host clock"]
     project.configure(plugins=[], environment_type="virtualenv", branches=["main"])
     assert "6.00±0ms" in project.asv("compare", commits[0], commits[4], "--only-changed")
+
+
+def test_a_change_of_kernels_is_proved_though_the_history_is_too_noisy_to_show_it(tmp_path):
+    project = Project(tmp_path / "p", plugins=[".crucible_timer.asv_plugin", ".as_on_a_gpu"])
+    project.write({"as_on_a_gpu.py": AS_ON_A_GPU})
+    commits = [project.commit(ms / 1e3) for ms in (2, 3, 2, 3, 2, 3, 2, 3, 2, 2.1)]
+    project.asv("run", f"{commits[0]}..{commits[-2]}")
+    assert "2 steps proved" in project.asv("run", f"{commits[-1]}^!")
+
+    project.crucible("report", "--output", tmp_path / "site")
+    changes = json.loads((tmp_path / "site/changes.json").read_text())["changes"]
+    marked = {one["after"]: one["paired"] for one in changes}
+    assert marked == dict(zip(commits[2:], ["faster", "slower"] * 4, strict=True))

@@ -3,7 +3,15 @@ from dataclasses import replace
 import pytest
 
 from crucible_timer.causes import find_causes
-from crucible_timer.model.record import Argument, Function, Profile, Step, StepKind, Tuning
+from crucible_timer.model.record import (
+    DATA_TYPE,
+    Argument,
+    Function,
+    Profile,
+    Step,
+    StepKind,
+    Tuning,
+)
 from crucible_timer.timing.probes import host_time
 from tests.present.records import MIX, POINTER, SYNC, launch, measured, profile, verdict
 
@@ -47,6 +55,13 @@ def test_each_kind_leads_without_its_consequences(kind):
     assert causes[0].kind == kind
     assert len(causes) == len(sentences)
     assert all(words in cause.text for words, cause in zip(sentences, causes, strict=True))
+
+
+def test_another_data_type_comes_before_the_slight_spill_that_it_brings():
+    half, double = ((Argument(DATA_TYPE, one, is_constant=True),) for one in ("Half", "double"))
+    head = profile(launch(30, arguments=double, code="b", local_bytes=8))
+    first, _ = find_causes(profile(launch(arguments=half)), head, 20e-6, on_host=False)
+    assert "its data type went from Half to double" in first.text
 
 
 def test_a_number_explains_the_code_that_was_specialized_on_it_and_a_size_explains_the_grid():

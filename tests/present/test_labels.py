@@ -78,6 +78,9 @@ def test_what_all_cases_share_is_said_apart():
     assert shared_by(liger(), str) == (
         "Every case has x_label='B * T', x_values=(4096,40960), vocab=128256 and 1 more"
     )
+    assert shared_by(liger(), str, ["cross_entropy$"]).startswith(
+        "Every case has kernel_name=cross"
+    )
 
 
 def test_some_words_of_a_label_choose_every_case_that_has_them():

@@ -45,7 +45,7 @@ def test_each_thing_is_said_once_within_100_columns():
 def test_a_case_that_needs_no_interval_is_left_out_of_the_bound(reason):
     timed = replace(change(10, "1"), ratio_ci=(0.99, 1.012))
     verdicts = run(timed, replace(change(10, "2"), reason=reason, ratio_ci=None))
-    assert "2 cases unchanged, to within 1.2%" in "\n".join(describe(verdicts))
+    assert describe(verdicts)[-1].endswith(" to within 1.2%")
     assert "a change of up to 1.2% could have gone unseen" in render(verdicts)
 
 

@@ -40,7 +40,7 @@ def test_each_kernel_is_judged_and_traced_to_its_line(folder, on_fake_gpu):
     assert {name: case["verdict"] for name, case in cases.items()} == {
         **dict.fromkeys(["matmul", "attention", "project", "tiny", "copy on the GPU"], "same"),
         **{"norm": "slower", "swiglu": "faster"},
-        "copy on the GPU(launches that came or went)": "slower",
+        "copy on the GPU([launches that came or went])": "slower",
     }
     assert cases["norm"]["ratio"] == pytest.approx(1.15, rel=0.01)
     assert cases["swiglu"]["ratio"] == pytest.approx(35 / 60, rel=0.01)

@@ -144,3 +144,10 @@ def test_an_interrupt_leaves_provisional_numbers():
 
     judgement = check([("norm", 100)], head)["norm"].judgement
     assert (judgement.reason, judgement.ratio) == (Reason.PROVISIONAL, pytest.approx(1.5, rel=0.03))
+
+
+def test_a_total_that_its_kernels_explain_takes_no_more_runs():
+    pairs = check([*MANY[:9], ("norm", 100)], [*MANY[:9], ("norm", 160, 1, "other code")])
+    base, head, _ = pairs[""]
+    assert judge_costs(base, head)["kernel_time"].verdict == "worse"
+    assert len(head.rounds) == 3

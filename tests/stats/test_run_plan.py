@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from crucible_timer.model.case import Case, Method, Thresholds
-from crucible_timer.model.result import Cost, Measured
+from crucible_timer.model.result import KERNEL_TIME, Cost, Measured
 from crucible_timer.stats.history.abridged import abridged, judge_abridged
 from crucible_timer.stats.history.run_plan import RunPlan
 from crucible_timer.stats.history.steps import find_steps
@@ -39,15 +39,16 @@ def play(commits, in_full=()):
 @pytest.mark.parametrize(
     ("commits", "counts", "proven"),
     [
-        ([(100, OLD)] * 5, [2] * 5, []),
-        ([(100, OLD)] * 3, [8] * 3, []),  # or the stretch could show no step
+        ([(100, OLD)] * 8, [1] * 8, []),
+        ([(100, OLD)] * 3, [3] * 3, []),  # or the stretch could show no step
+        ([(100, OLD)], [8], []),
         ([(100, OLD)] * 3 + [(104, NEW)] * 3, [2, 2, 8, 8, 2, 2], [(2, 3, "slower")]),
         ([(100, OLD)] * 3 + [(100, NEW)] * 2, [2, 2, 8, 8, 2], []),
         ([(100, OLD)] * 3 + [(90, OLD)], [2, 2, 8, 8], [(2, 3, "faster")]),
         ([(100, WAITS)] * 3 + [(103, WAITS)], [2, 2, 8, 8], [(2, 3, "slower")]),
         ([(100, None)] * 4, [8] * 4, []),
         ([(100, OLD)] * 3 + [(None, None), (120, NEW)], [2, 2, 8, 2, 8], [(2, 4, "slower")]),
-        ([(100, OLD)] * 2 + [(None, None)] * 2, [8, 8, 2, 2], []),
+        ([(100, OLD)] * 2 + [(None, None)] * 2, [4, 4, 2, 2], []),
     ],
 )
 def test_rounds_go_where_the_kernels_or_the_times_differ(commits, counts, proven):
@@ -59,8 +60,33 @@ def test_a_step_in_host_time_is_proved_by_the_same_rounds():
         Measured(replace(at(100, OLD), costs=[Cost(host_time.KIND, tuple(spread_evenly(host_s)))]))
         for host_s in (20e-6, 60e-6)
     ]
-    ((_, _, name, found),) = RunPlan(CASE, 2, ()).proven_steps(results)
+    ((_, _, name, found),) = RunPlan(CASE, 2, (0, 1)).proven_steps(results)
     assert (name, found.verdict) == ("a [host_time]", "slower")
+
+
+@pytest.mark.parametrize(
+    ("host_us", "counts"),
+    [([125] * 8, [1, 1]), ([200, *[100] * 7], [3, 3]), ([200] * 8, [8, 8])],
+    ids=["within the load", "one busy spell", "lasting"],
+)
+def test_a_doubt_on_the_host_gets_a_few_rounds_before_it_gets_all(host_us, counts):
+    def measured(commit, count):
+        readings = [1e-6 * us for us in (host_us if commit == 7 else [100] * 8)[:count]]
+        return Measured(replace(at(100, OLD, count), costs=[Cost(host_time.KIND, tuple(readings))]))
+
+    plan, taken, wanted = RunPlan(CASE, 8, ()), None, [1] * 8
+    while taken != wanted:
+        taken, wanted = wanted, plan.rounds_wanted(list(map(measured, range(8), wanted)))
+    assert taken == [1] * 6 + counts
+
+
+def test_a_call_that_waits_goes_by_its_kernels():
+    def measured(whole_us, kernels_us):
+        costs = [Cost(KERNEL_TIME, (kernels_us * 1e-6,))]
+        return Measured(replace(at(whole_us, WAITS, 1), costs=costs))
+
+    results = [measured(200 + 10 * n, 100) for n in range(7)] + [measured(260, 110)]
+    assert RunPlan(CASE, 8, ()).rounds_wanted(results) == [1] * 6 + [3, 3]
 
 
 def test_the_newest_commit_can_have_all_its_rounds():

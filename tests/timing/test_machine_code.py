@@ -9,7 +9,7 @@ import pytest
 from crucible_timer.engine.instructions import instruction_mixes
 from crucible_timer.model.record import MachineCode
 from crucible_timer.timing.cuda.machine_code import Modules, code_in
-from crucible_timer.timing.cuda.symbols import parameter_types, readable_name
+from crucible_timer.timing.cuda.symbols import float_types, parameter_types, readable_name
 
 KERNEL = """%s
 import triton, triton.language as tl
@@ -87,5 +87,7 @@ def test_a_device_variable_is_hashed_and_is_a_gap(tmp_path):
 def test_symbols_give_short_names_and_their_parameters():
     assert readable_name(ADD) == "vectorized_elementwise_kernel<CUDAFunctor_add>"
     assert parameter_types(ADD)[0] == "int" and len(parameter_types(ADD)) == 3
+    assert (float_types(ADD), float_types("_Z5chasePfPVKi")) == (["float"], [])
+    assert float_types("_Z3sumIN3c108BFloat16EdEvPT_") == ["BFloat16", "double"]
     assert (readable_name("_Z5chasePfPVKi"), readable_name("_add")) == ("chase", "_add")
     assert parameter_types("_add") == []

@@ -24,6 +24,7 @@ class _Stored:
 
     environments: dict[str, Environment] = field(default_factory=dict)
     cases: dict[str, Case] = field(default_factory=dict)
+    commits: set[str] = field(default_factory=set)
 
 
 _stored: dict[Path, _Stored] = {}  # by the machine's folder
@@ -48,10 +49,13 @@ def install() -> None:
     run.Run.run = staticmethod(functools.partial(_run_and_prove, run.Run.run))
 
 
-def note_stored(machine_dir: Path, environment: Environment, cases: Sequence[Case]) -> None:
+def note_stored(
+    machine_dir: Path, environment: Environment, cases: Sequence[Case], commits: Sequence[str]
+) -> None:
     stored = _stored.setdefault(machine_dir, _Stored())
     stored.environments[environment.spec.name] = environment
     stored.cases |= {case.name: case for case in cases}
+    stored.commits.update(commits)
 
 
 def _run_and_prove(stock_run: Any, conf: Any, *arguments: Any, **options: Any) -> Any:
@@ -69,7 +73,8 @@ def _run_and_prove(stock_run: Any, conf: Any, *arguments: Any, **options: Any) -
 def _prove(conf: Any, machine_dir: Path, stored: _Stored) -> None:
     environments, cases = stored.environments, stored.cases.values()
     project = _RunningProject(conf, list(environments.values()))
-    for pair, claims in untried_claims(project.config, machine_dir, environments, cases).items():
+    untried = untried_claims(project.config, machine_dir, environments, cases, stored.commits)
+    for pair, claims in untried.items():
         log.info(f"Proving the step at {pair}")
         log.flush()
         attempt = try_claims(project, environments[pair.env_name], cases, pair, claims)

@@ -157,7 +157,7 @@ def _measure(
             _ahead[env_name, commit] = own[commit], touched, measured
         if path and job.needs_proof:
             append_confirmations(path.parent, commits.proofs())
-            note_stored(path.parent, side.environment, cases)
+            note_stored(path.parent, side.environment, cases, commits.commits)
         commits.close()
 
 

@@ -35,7 +35,7 @@ from crucible_timer.suites.scripts.script_cases import is_chosen
 _KEPT_OUTPUT_LINES = 11
 _MEMORY_SHARE = 0.5
 _UNCOMPARED = AnswerVerdict("unknown", "a program's answers are not compared")
-_TOGETHER = Note("starts_together", "up to its first use of the GPU, it ran beside other runs")
+_TOGETHER = Note("starts_together", "its imports ran beside those of other runs")
 
 
 class ProgramRuns:

@@ -14,6 +14,7 @@ from crucible_timer.phrases import counted
 from crucible_timer.report.analysis.acceptance import with_acceptance
 from crucible_timer.report.analysis.changes import Change, State, changes_of, load_confirmations
 from crucible_timer.report.analysis.findings import HistoryFinding, findings_of
+from crucible_timer.report.analysis.kernel_changes import kernel_changes
 from crucible_timer.report.analysis.marks import marks_of
 from crucible_timer.report.analysis.overlaps import with_joined_spans
 from crucible_timer.report.analysis.pairs import stopped_running
@@ -168,13 +169,23 @@ def _weakness(result: CaseResult) -> Reason | None:
     return None if is_abridged(result) else weakness_of(result)
 
 
-def analyse(project: ReportSetup, only: Collection[str] | None = None) -> Analysis:
-    """Read the results and find their changes. `only` limits it to some commits."""
+def analyse(
+    project: ReportSetup,
+    only: Collection[str] | None = None,
+    new_commits: Collection[str] = (),
+) -> Analysis:
+    """Read the results and find their changes. `only` limits it to some commits.
+
+    At `new_commits`, a change of kernels that seems to move a time is a step to be proved.
+    """
     history = load_history(project, None if only is None else set(only))
     confirmations, problems = load_confirmations(history)
     history.problems.extend(problems)
     points = history.points
-    jobs = [partial(marks_of, series, points) for series in history.series]
+    suspects = kernel_changes(history, confirmations, set(new_commits))
+    jobs = [
+        partial(marks_of, series, points, suspects.get(series, ())) for series in history.series
+    ]
     marks = dict(zip(history.series, run_all(jobs, large=points.is_large), strict=True))
     changes = {
         series: list(changes_of(series, found, points, confirmations))

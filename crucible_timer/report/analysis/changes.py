@@ -187,6 +187,14 @@ def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
     return known, problems
 
 
+def confirmation_between(
+    series: Series, points: Points, before: int, after: int, confirmations: Confirmations
+) -> Confirmation | None:
+    old, new = (points.run(row) for row in series.rows[[before, after]])
+    case = series.case.name, points.condition(series.rows[after]).version
+    return confirmations.get((new.path.parent, new.env_name, *case, old.commit, new.commit))
+
+
 def changes_of(
     series: Series, marks: Marks, points: Points, confirmations: Confirmations
 ) -> Iterator[Change]:
@@ -220,9 +228,8 @@ def _draft(
 ) -> Change:
     before, after = series.rows[step.before], series.rows[step.after]
     run, condition = points.run(after), points.condition(after)
-    folder, commits = run.path.parent, (points.run(before).commit, run.commit)
-    key = (folder, run.env_name, series.case.name, condition.version, *commits)
-    confirmation = None if step.kind.is_break else confirmations.get(key)
+    confirmation = confirmation_between(series, points, step.before, step.after, confirmations)
+    confirmation = None if step.kind.is_break else confirmation
     old, new = points.condition(before).facts, condition.facts
     is_counted = series.cost and not series.cost.sampled and series.cost != ANSWER
     needs_proof = not is_counted and any(one and one.needs_proof for one in (old, new))
@@ -238,7 +245,7 @@ def _draft(
         step,
         State.OPEN,
         run.machine,
-        folder,
+        run.path.parent,
         condition.version,
         labels,
         span,

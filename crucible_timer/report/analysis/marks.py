@@ -1,13 +1,13 @@
 """The steps of one series, each kind of value by its own rule."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from crucible_timer.model.judgement import Reason, Verdict
-from crucible_timer.model.result import CostKind
+from crucible_timer.model.result import KERNEL_TIME, CostKind
 from crucible_timer.report.analysis.pairs import (
     refuted_by_records,
     unsteady_step,
@@ -20,13 +20,12 @@ from crucible_timer.report.results.without_details import with_hosts_as_gpus
 from crucible_timer.stats.history.exact_steps import Judge, exact_judge, find_exact_steps, is_steady
 from crucible_timer.stats.history.standing import levels_since
 from crucible_timer.stats.history.steps import HistoryStep, find_steps_in_columns
-from crucible_timer.stats.likeness import Allowance
+from crucible_timer.stats.likeness import LOAD
 from crucible_timer.stats.rule import separate
 from crucible_timer.stats.values import is_exact
 
 # A level that fewer results share may be one busy spell of the host.
 _LASTING_RESULTS = 3
-_LOAD = Allowance(0.4, 8e-6)  # how far that moves the host's time
 
 
 class Marks(NamedTuple):
@@ -36,7 +35,7 @@ class Marks(NamedTuple):
     is_exact: bool
 
 
-def marks_of(series: Series, points: Points) -> Marks:
+def marks_of(series: Series, points: Points, suspects: Collection[int]) -> Marks:
     columns = with_hosts_as_gpus(points.columns(series.rows), points, series.rows)
     columns = replace(columns, value=np.where(series.off_branch, np.nan, columns.value))
     is_measured = np.isfinite(columns.value)
@@ -52,12 +51,20 @@ def marks_of(series: Series, points: Points) -> Marks:
         if is_counted or is_calm:
             return Marks(steps, is_exact=True)
 
-    steps = find_steps_in_columns(columns, series.thresholds, higher_is_better=more_is_better)
+    steps = find_steps_in_columns(
+        columns, series.thresholds, higher_is_better=more_is_better, suspects=suspects
+    )
     steps = [withheld_if_unreproduced(step, series, points) for step in steps]
     if cost:
         counts = np.r_[0, np.cumsum(is_measured)].tolist()
-        steps = [_beyond_load(step, cost, counts) for step in steps]
-        return Marks([s for s in steps if s.kind.is_break or s.judgement.verdict.is_change], False)
+        if cost.name != KERNEL_TIME.name:  # which holds none of the host's time
+            steps = [_beyond_load(step, cost, counts) for step in steps]
+        steps = [
+            step
+            for step in steps
+            if step.kind.is_break or step.judgement.verdict.is_change or step.after in suspects
+        ]
+        return Marks(steps, is_exact=False)
     if benchmark.returns_its_value:  # as in `check`, a few bytes more are no change
         steps = [step for step in steps if step.kind.is_break or _is_large(step, series)]
     steps = [refuted_by_records(step, series, points) for step in steps]
@@ -101,10 +108,10 @@ def _beyond_load(step: HistoryStep, cost: CostKind, counts: Sequence[int]) -> Hi
     fewest = min(
         counts[step.before + 1] - counts[step.start], counts[step.end + 1] - counts[step.after]
     )
-    margin = max(cost.thresholds.margin, _LOAD.relative)
+    margin = max(cost.thresholds.margin, LOAD.relative)
     allowance = (1 + margin) ** (1 if fewest >= _LASTING_RESULTS else 2) - 1
     old, new = step.level_before, step.level_after
-    least = max(cost.min_difference, _LOAD.absolute)
+    least = max(cost.min_difference, LOAD.absolute)
     is_clear = separate(old, new, allowance) and abs(new.value - old.value) >= least
     if is_clear or step.judgement.verdict is Verdict.INCOMPARABLE:
         return step

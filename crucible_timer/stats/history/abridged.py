@@ -8,8 +8,7 @@ from crucible_timer.model.result import CaseResult
 from crucible_timer.model.round import Note, Tier
 from crucible_timer.stats import likeness
 from crucible_timer.stats.cases import weakness_of
-from crucible_timer.stats.costs import may_have_changed
-from crucible_timer.stats.paired.early import judge_early, with_allowance
+from crucible_timer.stats.paired.early import FIRST_ROUNDS, times_agree, with_allowance
 from crucible_timer.stats.rule import judge_estimates, separate
 
 # It takes the place of the usual note on few rounds.
@@ -27,16 +26,20 @@ def is_abridged(result: CaseResult) -> bool:
     return is_short and result.facts is not None and _ABRIDGED in result.facts.notes
 
 
+def launch_alike(base: CaseResult, head: CaseResult) -> bool:
+    old, new = (one.profile and one.profile.record for one in (base, head))
+    return bool(old and new and old.same_kernels(new))
+
+
 def few_rounds_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
     """Whether both launch the same kernels on the same inputs, and take the same time.
 
     Where the reading holds more than the record shows, as when the call waits for the GPU, the
     times must agree more closely, and in every round.
     """
-    old, new = (one.profile and one.profile.record for one in (base, head))
-    if not (old and new and old.same_kernels(new) and base.value and head.value):
+    if not (launch_alike(base, head) and base.value and head.value):
         return False
-    if judge_early(base, head, thresholds, same_environment=True):
+    if times_agree(base, head, thresholds):
         return True
     if any(one.facts and one.facts.tier is Tier.C for one in (base, head)):
         return False
@@ -44,7 +47,7 @@ def few_rounds_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds)
     return (
         abs(head.value - base.value) < thresholds.min_effect * base.value
         and max(rounds) < min(rounds) * (1 + thresholds.margin)
-        and not may_have_changed(base, head)
+        and min(len(base.rounds), len(head.rounds)) >= FIRST_ROUNDS
     )
 
 

@@ -1,50 +1,59 @@
 """The policy of a run of commits: which of them get all their rounds."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import pairwise
 
-from crucible_timer.model.case import Case, cost_name
+from crucible_timer.model.case import Case, Thresholds, cost_name
 from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
-from crucible_timer.model.result import Measured, Status
+from crucible_timer.model.result import CaseResult, Measured, Status
 from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats import likeness
 from crucible_timer.stats.costs import judge_costs
-from crucible_timer.stats.history.abridged import few_rounds_agree
+from crucible_timer.stats.history.abridged import few_rounds_agree, launch_alike
+from crucible_timer.stats.kernel_time import by_kernels
+from crucible_timer.stats.likeness import LOAD
 from crucible_timer.stats.paired.check_plan import PairedPlan
-from crucible_timer.stats.paired.early import FIRST_ROUNDS
+
+_ROUNDS_FOR_A_DOUBT = 2
 
 
 class RunPlan:
     """One case at some commits, oldest first. Those at the places `in_full` are never abridged.
 
-    Neighbours that differ both get all their rounds. So each stretch of commits that launch the
-    same kernels has, in all, the rounds that a history needs to mark a step at its end.
+    The commits share the rounds that a history needs to mark a step after them. Neighbours with
+    other kernels both get all their rounds, and so do those whose times keep apart.
     """
 
     def __init__(self, case: Case, commits: int, in_full: Collection[int]) -> None:
         self._case, rounds = case, case.budget.rounds
-        has_enough = min(rounds, FIRST_ROUNDS * commits) >= MIN_ROUNDS
-        self.abridges = has_enough and len(in_full) < commits
-        self.first_rounds = FIRST_ROUNDS if self.abridges else rounds
+        self.abridges = rounds >= MIN_ROUNDS and commits > max(len(in_full), 1)
+        self.first_rounds = math.ceil(MIN_ROUNDS / commits) if self.abridges else rounds
         self.glance: Callable[[Sequence[Measured]], bool] | None = None
         self.lone_rounds = rounds
         self._in_full, self._looks = in_full, 0
+        self._wanted = [self.first_rounds] * commits
         # For each commit that gets all its rounds, the look at which that was decided.
         self._raised_at = {} if self.abridges else dict.fromkeys(range(commits), 0)
 
     def rounds_wanted(self, results: Sequence[Measured]) -> list[int]:
         self._looks += 1
-        running = _running(results)
-        raised = set(self._in_full if FIRST_ROUNDS * len(running) >= MIN_ROUNDS else running)
+        running, full, taken = _running(results), self._case.budget.rounds, list(self._wanted)
+        asked: list[tuple[Sequence[int], int]]
+        asked = [((index,), math.ceil(MIN_ROUNDS / len(running))) for index in running]
+        asked += [((index,), full) for index in self._in_full]
         for pair in pairwise(running if self.abridges else ()):
             base, head = (results[index].result for index in pair)
-            if not few_rounds_agree(base, head, self._case.budget.thresholds):
-                raised.update(pair)
+            if not _agree(base, head, self._case.budget.thresholds):
+                more = self.first_rounds + _ROUNDS_FOR_A_DOUBT
+                is_doubt = launch_alike(base, head) and min(taken[n] for n in pair) < more
+                asked.append((pair, more if is_doubt else full))
+        for indexes, rounds in asked:
+            for index in indexes:
+                self._wanted[index] = min(max(self._wanted[index], rounds), full)
+        raised = (index for index, rounds in enumerate(self._wanted) if rounds == full)
         self._raised_at = dict.fromkeys(raised, self._looks) | self._raised_at
-        return [
-            self._case.budget.rounds if index in self._raised_at else FIRST_ROUNDS
-            for index in range(len(results))
-        ]
+        return list(self._wanted)
 
     def proven_steps(
         self, results: Sequence[Measured]
@@ -85,6 +94,21 @@ def as_judgement(cost: CostVerdict) -> Judgement:
         "inconclusive": (Verdict.INCONCLUSIVE, Reason.TOO_NOISY),
     }[cost.verdict]
     return Judgement(verdict, reason, cost.ratio, cost.ratio_ci)
+
+
+def _agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
+    """The GPU's times agree, and the host's as far as its load lets a history tell."""
+    old, new = by_kernels(base), by_kernels(head)
+    if not few_rounds_agree(*((old, new) if old and new else (base, head)), thresholds):
+        return False
+    # A busy host only adds.
+    quickest = sorted(
+        min(cost.readings)
+        for one in (base, head)
+        for cost in one.costs
+        if cost.kind.name == "host_time"
+    )
+    return not quickest or quickest[-1] < quickest[0] * (1 + LOAD.relative) + LOAD.absolute
 
 
 def _running(results: Sequence[Measured]) -> list[int]:

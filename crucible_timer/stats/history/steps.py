@@ -1,9 +1,11 @@
 """Steps, drifts and breaks in one case's history."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+
+import numpy as np
 
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
@@ -70,20 +72,30 @@ def find_steps(
 
 
 def find_steps_in_columns(
-    columns: Columns, thresholds: Thresholds, *, higher_is_better: bool = False
+    columns: Columns,
+    thresholds: Thresholds,
+    *,
+    higher_is_better: bool = False,
+    suspects: Collection[int] = (),
 ) -> list[HistoryStep]:
-    """`find_steps` for a caller that holds many long histories as arrays."""
+    """`find_steps` for a caller that holds many long histories as arrays.
+
+    Each of the `suspects` has a step before it, which is unproven if the history does not show it.
+    """
     steps: list[HistoryStep] = []
     closing: _Stretch | None = None
     for era in eras(columns):
         changes = Changes(era.series, thresholds)
-        found = changes.find()
+        cuts = np.flatnonzero(np.isin(era.series.points.commits[1:], list(suspects))) + 1
+        found = changes.with_cuts(changes.find(), cuts.tolist())
         if closing and era.opened_by:
             opening = _stretch(era, *changes.bounds[:2])
             steps.append(_break(closing, opening, era.opened_by, thresholds, higher_is_better))
         for change in found:
             step = _step(era, change, changes.crosses_cards(change), thresholds, higher_is_better)
-            if era.facts and not changes.is_proven(change, likeness.between_cards(era.facts)):
+            if not step.judgement.verdict.is_change:
+                step = replace(step, judgement=step.judgement.withheld(Reason.NOT_PAIRED))
+            elif era.facts and not changes.is_proven(change, likeness.between_cards(era.facts)):
                 step = replace(step, judgement=step.judgement.withheld(Reason.UNPROVEN))
             steps.append(step)
         closing = _stretch(era, *changes.bounds[-2:])

@@ -1,7 +1,7 @@
 """The steps and drifts of one series, each judged by the rule that judges two commits."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -66,6 +66,23 @@ class Changes:
                 else:
                     found.append(change)
         return self._with_shifts(found)
+
+    def with_cuts(self, found: list[LevelChange], cuts: Iterable[int]) -> list[LevelChange]:
+        """With a step at each of these too, whether or not its stretches earn a verdict."""
+        known = {(one.before, one.after): one for one in found}
+        new = [(cut - 1, cut) for cut in cuts if not any(one < cut <= two for one, two in known)]
+        if not new:
+            return found
+        edges, level = sorted([*known, *new]), self._series.level
+        starts = [0, *(after for _, after in edges)]
+        ends = [*(before for before, _ in edges[1:]), len(self._series) - 1]
+        self.bounds = sorted({*self.bounds, *(cut for _, cut in new)})
+        return [
+            self._within(known[before, after], start, end)
+            if (before, after) in known
+            else LevelChange(start, before, after, end, level(start, after), level(after, end + 1))
+            for (before, after), start, end in zip(edges, starts, ends, strict=False)
+        ]
 
     def crosses_cards(self, change: LevelChange) -> bool:
         cards = self._series.points.cards[change.start : change.end + 1]

@@ -35,6 +35,12 @@ def judge_early(
     return JudgedPair(base, head, judgement)
 
 
+def times_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
+    """Whether a few rounds show that the time is unchanged, whatever the other costs do."""
+    judgement = _judge(base, head, thresholds, True, min(len(base.rounds), len(head.rounds)))
+    return judgement is not None and judgement.verdict is Verdict.SAME
+
+
 def is_worth_a_second_look(
     base: CaseResult, head: CaseResult, thresholds: Thresholds, same_environment: bool
 ) -> bool:

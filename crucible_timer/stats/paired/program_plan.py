@@ -15,7 +15,7 @@ from crucible_timer.model.result import CaseResult, Measured, Status
 from crucible_timer.model.round import Note
 from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.cases import judge_results
-from crucible_timer.stats.costs import judge_costs
+from crucible_timer.stats.costs import KERNEL_ALLOWANCE, judge_costs
 from crucible_timer.stats.interval import ALPHA, Z_99, Estimate
 from crucible_timer.stats.paired.check_plan import AgainstBase
 from crucible_timer.stats.paired.common_drift import without_common_drift
@@ -24,9 +24,7 @@ from crucible_timer.stats.rule import all_positive, judge_estimates
 
 FIRST_ROUNDS = 3
 NEGLIGIBLE_SHARE = 0.001  # of the program's GPU time
-# How far the true time may lie beyond a few rounds. Runs differ by 0.5% for most kernels, and by
-# 2.3% at most.
-_ALLOWANCE, _HOST_ALLOWANCE = 0.015, 0.03
+_HOST_ALLOWANCE = 0.03  # how far the true time may lie beyond a few runs
 _WHOLE = Thresholds(0.05, 0.15)  # on a GPU, whose kernels are judged more finely
 _MOST_HOST_NOISE = 1.5  # as a ratio, between a few runs of each side
 _WAITING = 0.25  # what a copy from the host or a collective may move by, with no change of its own
@@ -144,7 +142,7 @@ class ProgramPlan(AgainstBase):
         value, (low, high), standing = result.value, result.ci, self._standing
         if len(result.rounds) < MIN_ROUNDS:
             is_hosts = standing.seconds is None or standing.waits_for_others
-            allowance = _HOST_ALLOWANCE if is_hosts else _ALLOWANCE
+            allowance = _HOST_ALLOWANCE if is_hosts else KERNEL_ALLOWANCE
             low = min(low, *result.rounds) * (1 - allowance)
             high = max(high, *result.rounds) * (1 + allowance)
         widening = float(special.ndtri(1 - ALPHA / 2 / max(standing.family, 1))) / Z_99

@@ -58,7 +58,8 @@ def run_command(
         if any(folder.glob(f"*{agent.UNFINISHED}")):
             run.gaps.add("the work of a process that was killed, or that outlived the command")
     changed = (stamps_in(root).items() - stamps.items()) if surveys else ()
-    run.writes_files = any(".pytest_cache" not in name for name, _ in changed)
+    # Hidden files are the caches of tools, such as pytest and its plugins.
+    run.writes_files = any("/." not in f"/{name}" for name, _ in changed)
     return run
 
 

@@ -14,11 +14,11 @@ from dataclasses import replace
 from typing import Any
 
 from crucible_timer.model.program import COPY, COPY_IN, COPY_OUT, MEMSET, SYNC, ProgramRun, Variant
-from crucible_timer.model.record import Argument
+from crucible_timer.model.record import DATA_TYPE, Argument
 from crucible_timer.timing.cuda import cupti, runtime
 from crucible_timer.timing.cuda.driver import DriverCall
 from crucible_timer.timing.cuda.launch_parameters import read_launch
-from crucible_timer.timing.cuda.symbols import readable_name
+from crucible_timer.timing.cuda.symbols import float_types, readable_name
 from crucible_timer.timing.device import NoProfilerError
 from crucible_timer.timing.source_lines import calling_line
 
@@ -200,6 +200,8 @@ class LaunchLog:
                 numbers = [
                     Argument(one.name, one.number) for one in launch.parameters if one.number
                 ]
+                if types := " and ".join(float_types(launch.symbol)):
+                    numbers.append(Argument(DATA_TYPE, types, is_constant=True))
                 arguments = (*launch.constants, *numbers)
                 self._run.kernels[variant] = replace(launch.kernel, arguments=arguments)
         yield self._called[key]

@@ -8,6 +8,7 @@ _ANONYMOUS = "(anonymous namespace)::"
 # torch's generic kernels differ only in the operation that they are given.
 _OPERATION = re.compile(r"\w*(?:Functor|_kernel|Kernel|Ops?\b|_functor|(?<=launch)_\w+)\w*")
 _WRAPPERS = re.compile(r"gpu_(reduce_)?kernel\w*|(Binary|[AB]?Unary)Functor|ReduceOp|\w+_t")
+_FLOAT_TYPE = re.compile(r"\b(double|float|\w*(?:[Hh]alf|[Ff]loat\d+|_fp\d|float_e)\w*)\b")
 
 
 @functools.cache
@@ -33,6 +34,11 @@ def readable_name(symbol: str) -> str:
     if re.fullmatch(r"Kernel\d?", name):  # CUTLASS's, whose parameter says all
         hints = re.findall(r"\w+", template)
     return f"{name}<{hints[0]}>" if hints else name
+
+
+def float_types(symbol: str) -> list[str]:
+    """The floating-point types that a C++ kernel is made for, which its short name leaves out."""
+    return sorted(set(_FLOAT_TYPE.findall(demangled(symbol).partition("<")[2])))
 
 
 def parameter_types(symbol: str) -> list[str]:
