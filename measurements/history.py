@@ -88,7 +88,7 @@ def asv_run(root: Path, commits: int, timeout_s: float, *arguments: str) -> floa
     command = [sys.executable, "-u", "-m", *timers, "asv", "run", *arguments]
     seconds = timed(command, root, timeout_s, caches_in(root.with_suffix(".caches")))
     stored = len(results_files(root / ".asv" / "results"))
-    each = f"{seconds / commits:.1f} s a commit"
+    each = f"{seconds / max(stored, 1):.1f} s a commit"
     print(f"{root.name}: {stored} of {commits} commits in {seconds:.1f} s, {each}", flush=True)
     return seconds
 
@@ -113,7 +113,8 @@ def liger(scratch: Path, options: argparse.Namespace) -> Path:
     seconds = asv_run(
         root, options.commits, options.timeout, f"main~{options.commits}..main", *filters
     )
-    if runs_s := plain_runs_s(root, script, options.plain_runs, options.timeout):
+    is_whole = len(results_files(root / ".asv" / "results")) == options.commits
+    if runs_s := plain_runs_s(root, script, options.plain_runs * is_whole, options.timeout):
         plain_s = runs_s[0] + (options.commits - 1) * runs_s[-1]
         scope = ", though ours took only the cases of -b" if filters else ""
         print(f"liger: the script at each commit {plain_s:.0f} s: {seconds / plain_s:.2f}{scope}")

@@ -12,6 +12,7 @@ from crucible_timer.phrases import counted, format_bytes, format_seconds, some_o
 
 _RESHAPED_CODE = 1.25  # a change of length that is more than new constants bring
 _SLIGHT_SPILL_BYTES = 64  # any rewrite may bring or end so small a one
+_FEWEST_SMS = 20  # of a GPU
 _MOST_OF_THE_CHANGE = 0.5
 _TENSOR_CORES = "tensor-core instructions"
 
@@ -141,11 +142,13 @@ def _shape_changes(pair: LaunchPair) -> list[str]:
 
 
 def _is_limited_by_registers(pair: LaunchPair) -> bool:
-    """Fewer blocks fit, and that is the only large change."""
+    """Fewer blocks fit at the slower side, and that is the only large change."""
     old, new = pair.old, pair.new
     lengths = sorted((old.instructions, new.instructions))
     is_all = old.local_bytes == new.local_bytes and lengths[1] <= _RESHAPED_CODE * lengths[0]
-    moved = (new.registers - old.registers) * (new.blocks_per_sm - old.blocks_per_sm) < 0
+    more_fit = new.blocks_per_sm - old.blocks_per_sm
+    moved = (new.registers - old.registers) * more_fit < 0 and pair.added_s * more_fit <= 0
+    moved &= new.blocks > _FEWEST_SMS * min(old.blocks_per_sm, new.blocks_per_sm)  # or all fit
     return moved and is_all and not (_shape_changes(pair) or _resized(pair) or _is_rewritten(pair))
 
 

@@ -70,8 +70,9 @@ class Meeting:
         if not (may_glance and run.glance({one.index: t for one, t in self._rounds.items()})):
             self._ask(self._set_up_orders(reserve))
             self._take_rounds(reserve)
+            profile = partial(Visit.profile_functions, sides=len(states))
             for lane in surveyors:
-                for functions in self._ask({lane: Visit.profile_functions}).values():
+                for functions in self._ask({lane: profile}).values():
                     states[lane.index].add_functions(functions)
         for lane in self._ask(dict.fromkeys(self._visitors, Visit.leave), is_last=True):
             states[lane.index].output = lane.take_output() or states[lane.index].output

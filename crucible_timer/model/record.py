@@ -1,7 +1,7 @@
 """What one warm call asks of the GPU, step by step, and where its time goes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from crucible_timer.model.amounts import require_amounts
 
 DATA_TYPE = "its data type"  # the name of the constant that stands for a C++ kernel's template
+_UNSTEADY = "unsteady"  # for the digest of structs whose padding differs between processes
 
 
 class StepKind(StrEnum):
@@ -87,20 +88,35 @@ class Record:
 
         A record with a gap equals none, since a wrong "same" would hide a regression.
         """
-        return self.steps == other.steps and not self.gaps and not other.gaps
+        is_known = not (self.gaps or other.gaps) and _UNSTEADY not in map(_packed, self.steps)
+        return is_known and self.steps == other.steps
 
     def same_kernels(self, other: "Record") -> bool:
         """As `same_work`, but for the words of structs, which may be padding."""
         if self.gaps or other.gaps or len(self.steps) != len(other.steps):
             return False
         return all(
-            one == two or (_packed(one) != _packed(two) and _bare(one) == _bare(two))
+            one == two or (_may_differ_in_padding(one, two) and _bare(one) == _bare(two))
             for one, two in zip(self.steps, other.steps, strict=True)
         )
+
+    def without_padding(self, others: Iterable["Record"]) -> "Record":
+        """Without the digests that differ in most processes, so that equal kernels store alike."""
+        alike = [self, *filter(self.same_kernels, others)]
+        steps = list(self.steps)
+        for at, step in enumerate(steps):
+            digests = {_packed(one.steps[at]) for one in alike}
+            if step.kernel and len(digests) > max(len(alike) / 2, 2):
+                steps[at] = replace(step, kernel=replace(step.kernel, packed=_UNSTEADY))
+        return replace(self, steps=tuple(steps))
 
 
 def _packed(step: Step) -> str:
     return step.kernel.packed if step.kernel else ""
+
+
+def _may_differ_in_padding(one: Step, two: Step) -> bool:
+    return _packed(one) != _packed(two) or _packed(one) == _UNSTEADY
 
 
 def _bare(step: Step) -> Step:

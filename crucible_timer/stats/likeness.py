@@ -21,8 +21,6 @@ _EVENT_FLOOR_S = 0.5e-6
 # Results without rounds say nothing of how processes differ. This is asv's own default factor.
 BETWEEN_RUNS = Allowance(0.10)
 
-LOAD = Allowance(0.4, 8e-6)  # how far a busy spell moves the host's time
-
 # The hardware's brakes can cut the clock to a quarter between two readings of it.
 _BRAKED_SWING = 4.0
 

@@ -12,17 +12,17 @@ from crucible_timer.timing.source_lines import users_file
 from crucible_timer.timing.workload import Workload
 
 _BATCHES, _MOST_CALLS = 3, 10
-_BUDGET_S = 0.03
+_BUDGET_S = 0.06  # for all the sides of a case
 _KEPT = 12
 
 
-def profile_functions(workload: Workload) -> tuple[Function, ...]:
+def profile_functions(workload: Workload, sides: int = 2) -> tuple[Function, ...]:
     """The user's slowest functions. Each counts its quickest batch, since noise only adds."""
     batches: list[dict[CodeType, float]] = []
-    began = perf_counter()
-    while len(batches) < _BATCHES and (len(batches) < 2 or perf_counter() - began < _BUDGET_S):
+    began, budget_s = perf_counter(), _BUDGET_S / max(sides, 2)
+    while len(batches) < _BATCHES and (len(batches) < 2 or perf_counter() - began < budget_s):
         try:
-            batches.append(_batch(workload))
+            batches.append(_batch(workload, budget_s / _BATCHES))
         except _ProfilerInUseError:
             return ()
     seconds = {code: min(batch.get(code, 0.0) for batch in batches) for code in batches[0]}
@@ -36,11 +36,11 @@ class _ProfilerInUseError(Exception):
     pass
 
 
-def _batch(workload: Workload) -> dict[CodeType, float]:
+def _batch(workload: Workload, budget_s: float) -> dict[CodeType, float]:
     profiler, calls = cProfile.Profile(builtins=False), 0
     arguments = (1,) if workload.times_own_loop else ()
     began = perf_counter()
-    while not calls or (calls < _MOST_CALLS and perf_counter() - began < _BUDGET_S / _BATCHES):
+    while not calls or (calls < _MOST_CALLS and perf_counter() - began < budget_s):
         for reset in workload.resets[:1]:
             reset()
         try:

@@ -90,7 +90,7 @@ class RunOfCommits:
         self._measurement.take(plan_for, lock, watcher)
 
     def results(self, commit: str) -> dict[str, Measured]:
-        measured = self._measurement.results(self.commits.index(commit))
+        measured = self._measurement.results(place := self.commits.index(commit))
         for name, one in measured.items():
             result, run = one.result, self._measurement.runs[name]
             if result.status is Status.OK and result.facts:
@@ -98,6 +98,12 @@ class RunOfCommits:
                 is_short = len(result.rounds) < run.case.budget.rounds
                 if is_short and isinstance(run.plan, RunPlan) and run.plan.abridges:
                     result = abridged(result)
+                if (profile := result.profile) and profile.record:
+                    others = (state.profile for n, state in enumerate(run.states) if n != place)
+                    record = profile.record.without_padding(
+                        p.record for p in others if p and p.record
+                    )
+                    result = replace(result, profile=replace(profile, record=record))
                 measured[name] = replace(one, result=result)
         return measured
 

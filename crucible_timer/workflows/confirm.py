@@ -227,4 +227,7 @@ def _judge(claim: ClaimedStep, of_time: Judgement, verdict: CaseVerdict) -> Judg
     if claim.cost == ANSWER.name and verdict.answer == "same":
         return Judgement(Verdict.SAME, Reason.EXACTLY_WITHIN)
     cost = verdict.costs.get(claim.cost)
+    if cost and cost.verdict == "inconclusive" and of_time.reason is Reason.SAME_WORK:
+        # The check ended early, which it does only if no cost seems to have moved.
+        return Judgement(Verdict.SAME, Reason.NOT_REPRODUCED, cost.ratio)
     return as_judgement(cost) if cost else Judgement(Verdict.INCONCLUSIVE, Reason.TOO_NOISY)

@@ -57,6 +57,15 @@ def test_each_kind_leads_without_its_consequences(kind):
     assert all(words in cause.text for words, cause in zip(sentences, causes, strict=True))
 
 
+@pytest.mark.parametrize(
+    ("grid", "registers", "fitting"), [(4096, 48, 5), (32, 72, 3)], ids=["more fit", "all fit"]
+)
+def test_registers_explain_a_slowdown_only_if_they_keep_blocks_waiting(grid, registers, fitting):
+    head = launch(50, grid=(grid, 1, 1), registers=registers, blocks_per_sm=fitting, code="b")
+    (cause,) = find_causes(profile(launch(grid=(grid, 1, 1))), profile(head), 40e-6, on_host=False)
+    assert cause.kind == "code"
+
+
 def test_another_data_type_comes_before_the_slight_spill_that_it_brings():
     half, double = ((Argument(DATA_TYPE, one, is_constant=True),) for one in ("Half", "double"))
     head = profile(launch(30, arguments=double, code="b", local_bytes=8))

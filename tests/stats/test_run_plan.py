@@ -45,7 +45,8 @@ def play(commits, in_full=()):
         ([(100, OLD)] * 3 + [(104, NEW)] * 3, [2, 2, 8, 8, 2, 2], [(2, 3, "slower")]),
         ([(100, OLD)] * 3 + [(100, NEW)] * 2, [2, 2, 8, 8, 2], []),
         ([(100, OLD)] * 3 + [(90, OLD)], [2, 2, 8, 8], [(2, 3, "faster")]),
-        ([(100, WAITS)] * 3 + [(103, WAITS)], [2, 2, 8, 8], [(2, 3, "slower")]),
+        ([(100, WAITS)] * 3 + [(107, WAITS)], [2, 2, 8, 8], [(2, 3, "slower")]),
+        ([(100, OLD)] * 3 + [(103, OLD)], [2] * 4, []),  # which is left to the history
         ([(100, None)] * 4, [8] * 4, []),
         ([(100, OLD)] * 3 + [(None, None), (120, NEW)], [2, 2, 8, 2, 8], [(2, 4, "slower")]),
         ([(100, OLD)] * 2 + [(None, None)] * 2, [4, 4, 2, 2], []),
@@ -64,20 +65,17 @@ def test_a_step_in_host_time_is_proved_by_the_same_rounds():
     assert (name, found.verdict) == ("a [host_time]", "slower")
 
 
-@pytest.mark.parametrize(
-    ("host_us", "counts"),
-    [([125] * 8, [1, 1]), ([200, *[100] * 7], [3, 3]), ([200] * 8, [8, 8])],
-    ids=["within the load", "one busy spell", "lasting"],
-)
-def test_a_doubt_on_the_host_gets_a_few_rounds_before_it_gets_all(host_us, counts):
+def test_one_stray_round_gets_a_few_more_and_not_all():
     def measured(commit, count):
-        readings = [1e-6 * us for us in (host_us if commit == 7 else [100] * 8)[:count]]
-        return Measured(replace(at(100, OLD, count), costs=[Cost(host_time.KIND, tuple(readings))]))
+        level_us = 108 if (commit, count) == (7, 1) else 100
+        host_s = 100e-6 * (1 + commit % 2)
+        costs = [Cost(host_time.KIND, (host_s,) * count)]
+        return Measured(replace(at(level_us, OLD, count), costs=costs))
 
     plan, taken, wanted = RunPlan(CASE, 8, ()), None, [1] * 8
     while taken != wanted:
         taken, wanted = wanted, plan.rounds_wanted(list(map(measured, range(8), wanted)))
-    assert taken == [1] * 6 + counts
+    assert taken == [1] * 6 + [3, 3]
 
 
 def test_a_call_that_waits_goes_by_its_kernels():
@@ -109,6 +107,7 @@ def test_two_rounds_that_happen_to_agree_do_not_pass_for_a_precise_level():
     ("head", "verdict"),
     [
         (at(100.5, OLD), "same"),
+        (at(103, profile(launch(packed="other"))), "inconclusive"),
         (at(130, NEW), "slower"),
         (at(70, NEW), "faster"),
         (at(104, NEW), None),
@@ -121,3 +120,10 @@ def test_two_rounds_that_happen_to_agree_do_not_pass_for_a_precise_level():
 def test_compare_draws_from_an_abridged_result_only_what_few_rounds_show(head, verdict):
     judgement = judge_abridged(abridged(at(100, OLD, 2)), head, Thresholds())
     assert (judgement and judgement.verdict) == verdict
+
+
+def test_records_that_differ_only_in_padding_are_stored_as_one_but_not_as_the_same_work():
+    padded = [profile(launch(packed=str(n)), launch(packed=str(n // 4))).record for n in range(8)]
+    stored = [one.without_padding(padded[:n] + padded[n + 1 :]) for n, one in enumerate(padded)]
+    assert stored == [stored[0]] * 4 + [stored[4]] * 4 and stored[0] != stored[4]
+    assert stored[0].same_kernels(padded[7]) and not stored[0].same_work(stored[1])

@@ -166,8 +166,8 @@ class Visit:
         audit = replace(audit, notes=notes)
         return Surveyed(audit, costs, profile, footprint, context, self._bytes_moved)
 
-    def profile_functions(self) -> tuple[Function, ...]:
-        return () if self._method.clock == VALUE else profile_functions(self._workload)
+    def profile_functions(self, sides: int) -> tuple[Function, ...]:
+        return () if self._method.clock == VALUE else profile_functions(self._workload, sides)
 
     def take_block(self, audit: Audit) -> Timed | None:
         """The round, once this block has completed it."""

@@ -32,7 +32,7 @@ def kernel_changes(
             profile = excerpts.profile(series.owner.name) if excerpts else None
         except CrucibleError:  # already among the history's problems
             return None
-        return profile.record if profile and profile.record and not profile.record.gaps else None
+        return Record(profile.record.steps) if profile and profile.record else None  # less its gaps
 
     pairs = []
     for series in history.series:

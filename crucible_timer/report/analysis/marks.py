@@ -20,12 +20,13 @@ from crucible_timer.report.results.without_details import with_hosts_as_gpus
 from crucible_timer.stats.history.exact_steps import Judge, exact_judge, find_exact_steps, is_steady
 from crucible_timer.stats.history.standing import levels_since
 from crucible_timer.stats.history.steps import HistoryStep, find_steps_in_columns
-from crucible_timer.stats.likeness import LOAD
+from crucible_timer.stats.likeness import Allowance
 from crucible_timer.stats.rule import separate
 from crucible_timer.stats.values import is_exact
 
 # A level that fewer results share may be one busy spell of the host.
 _LASTING_RESULTS = 3
+_LOAD = Allowance(0.4, 8e-6)  # how far that moves the host's time
 
 
 class Marks(NamedTuple):
@@ -108,10 +109,10 @@ def _beyond_load(step: HistoryStep, cost: CostKind, counts: Sequence[int]) -> Hi
     fewest = min(
         counts[step.before + 1] - counts[step.start], counts[step.end + 1] - counts[step.after]
     )
-    margin = max(cost.thresholds.margin, LOAD.relative)
+    margin = max(cost.thresholds.margin, _LOAD.relative)
     allowance = (1 + margin) ** (1 if fewest >= _LASTING_RESULTS else 2) - 1
     old, new = step.level_before, step.level_after
-    least = max(cost.min_difference, LOAD.absolute)
+    least = max(cost.min_difference, _LOAD.absolute)
     is_clear = separate(old, new, allowance) and abs(new.value - old.value) >= least
     if is_clear or step.judgement.verdict is Verdict.INCOMPARABLE:
         return step

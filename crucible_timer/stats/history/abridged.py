@@ -5,10 +5,10 @@ from dataclasses import replace
 from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult
-from crucible_timer.model.round import Note, Tier
+from crucible_timer.model.round import Note
 from crucible_timer.stats import likeness
 from crucible_timer.stats.cases import weakness_of
-from crucible_timer.stats.paired.early import FIRST_ROUNDS, times_agree, with_allowance
+from crucible_timer.stats.paired.early import FIRST_JITTER_S, times_agree, with_allowance
 from crucible_timer.stats.rule import judge_estimates, separate
 
 # It takes the place of the usual note on few rounds.
@@ -31,24 +31,11 @@ def launch_alike(base: CaseResult, head: CaseResult) -> bool:
     return bool(old and new and old.same_kernels(new))
 
 
-def few_rounds_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
-    """Whether both launch the same kernels on the same inputs, and take the same time.
-
-    Where the reading holds more than the record shows, as when the call waits for the GPU, the
-    times must agree more closely, and in every round.
-    """
+def roughly_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
+    """Whether both launch the same kernels, in times that lie within `margin`."""
     if not (launch_alike(base, head) and base.value and head.value):
         return False
-    if times_agree(base, head, thresholds):
-        return True
-    if any(one.facts and one.facts.tier is Tier.C for one in (base, head)):
-        return False
-    rounds = [*base.rounds, *head.rounds]
-    return (
-        abs(head.value - base.value) < thresholds.min_effect * base.value
-        and max(rounds) < min(rounds) * (1 + thresholds.margin)
-        and min(len(base.rounds), len(head.rounds)) >= FIRST_ROUNDS
-    )
+    return abs(head.value - base.value) < thresholds.margin * base.value + FIRST_JITTER_S
 
 
 def judge_abridged(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> Judgement | None:
@@ -58,11 +45,11 @@ def judge_abridged(base: CaseResult, head: CaseResult, thresholds: Thresholds) -
         return None
     if likeness.environment_changes(base.facts, head.facts):
         return None
-    if few_rounds_agree(base, head, thresholds):
+    if times_agree(base, head, thresholds):
         return Judgement(Verdict.SAME, Reason.SAME_WORK, head.value / base.value)
     before, after = with_allowance(base), with_allowance(head)
     two_cards = likeness.differ(base.facts.context.card, head.facts.context.card)
     allowance = likeness.between_cards(head.facts) if two_cards else likeness.Allowance(0.0)
     judgement = judge_estimates(before, after, thresholds)
     is_clear = judgement.verdict.is_change and separate(before, after, *allowance)
-    return judgement if is_clear else None
+    return judgement if is_clear or roughly_agree(base, head, thresholds) else None

@@ -10,9 +10,8 @@ from crucible_timer.model.result import CaseResult, Measured, Status
 from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats import likeness
 from crucible_timer.stats.costs import judge_costs
-from crucible_timer.stats.history.abridged import few_rounds_agree, launch_alike
+from crucible_timer.stats.history.abridged import launch_alike, roughly_agree
 from crucible_timer.stats.kernel_time import by_kernels
-from crucible_timer.stats.likeness import LOAD
 from crucible_timer.stats.paired.check_plan import PairedPlan
 
 _ROUNDS_FOR_A_DOUBT = 2
@@ -97,18 +96,9 @@ def as_judgement(cost: CostVerdict) -> Judgement:
 
 
 def _agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
-    """The GPU's times agree, and the host's as far as its load lets a history tell."""
+    """By the GPU's time alone. The host's swings with its load, and only many commits show it."""
     old, new = by_kernels(base), by_kernels(head)
-    if not few_rounds_agree(*((old, new) if old and new else (base, head)), thresholds):
-        return False
-    # A busy host only adds.
-    quickest = sorted(
-        min(cost.readings)
-        for one in (base, head)
-        for cost in one.costs
-        if cost.kind.name == "host_time"
-    )
-    return not quickest or quickest[-1] < quickest[0] * (1 + LOAD.relative) + LOAD.absolute
+    return roughly_agree(*((old, new) if old and new else (base, head)), thresholds)
 
 
 def _running(results: Sequence[Measured]) -> list[int]:

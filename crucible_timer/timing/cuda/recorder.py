@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import itertools
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -59,8 +60,9 @@ class Recorded(NamedTuple):
         first = self
         if not all(one.record.count(StepKind.ALLOCATION) for one in (first, second)):
             first, second = first.without_allocations(), second.without_allocations()
-        if _outline(first.record) != _outline(second.record):
-            gaps = (*first.record.gaps, "work that differs from call to call")
+        outlines = itertools.zip_longest(_outline(first.record), _outline(second.record))
+        if names := [(two or one)[0] for one, two in outlines if one != two]:
+            gaps = (*first.record.gaps, f"work that differs from call to call, from {names[0]} on")
             return first._replace(record=Record(first.record.steps, gaps))
         return first._replace(step_seconds=tuple(map(min, first.step_seconds, second.step_seconds)))
 
@@ -79,7 +81,7 @@ def take_record(subscription: cupti.Subscription, workload: Workload) -> Recorde
     return _Recorder(subscription).run(workload, with_checksums=True)
 
 
-def _outline(record: Record) -> list[object]:
+def _outline(record: Record) -> list[tuple[str, int, object]]:
     return [(step.name, step.bytes, step.kernel and step.kernel.grid) for step in record.steps]
 
 
