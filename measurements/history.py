@@ -7,19 +7,22 @@ python -m measurements.history [PART...] [--commits N] [--timeout S] [--bundle F
   workloads  the 13 workloads, at commits that change none of them
   profile    torch's profiler on the kernel that Liger-Kernel's b7025a70 rewrote, before and after
 
-In the bundle, the tag x<hash> marks the commit that has that hash in Liger-Kernel. The results and
-the report of each part are copied to the folder that OUT names, if it is set. With TIME_SPENT set,
-the log says where the time went.
+In the bundle, the tag x<hash> marks the commit that has that hash in Liger-Kernel. The results of
+each part are packed as the browser tests take them, into the folder that OUT names. With
+TIME_SPENT set, the log says where the time went.
 """
 
 import argparse
 import contextlib
+import gzip
+import io
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections import Counter
@@ -27,7 +30,7 @@ from pathlib import Path
 
 from crucible_timer.config import CONFIG_NAMES, PLUGIN, load_config
 from crucible_timer.git import changed_paths, git
-from crucible_timer.report import Change, ReportSetup, State, analyse, write_report
+from crucible_timer.report import Change, ReportSetup, State, analyse
 from crucible_timer.store.excerpts import Excerpts
 from crucible_timer.store.runs import results_files
 from measurements.workload_repo import make_repo
@@ -149,7 +152,6 @@ def profile(scratch: Path, options: argparse.Namespace) -> Path:
 
 def tell_marks(root: Path) -> None:
     analysis = analyse(ReportSetup.from_config(load_config(root / CONFIG_NAMES[0])))
-    write_report(analysis, root / ".asv" / "html")
     points, own = analysis.history.points, [s for s in analysis.history.series if not s.cost]
     counts = Counter(
         count for one in own for count in points.table["round_count"][one.rows].tolist()
@@ -181,9 +183,17 @@ def _kernels(change: Change, files: list[Path]) -> str:
 def keep(root: Path) -> None:
     if out := os.environ.get("OUT"):
         shutil.copy(root.with_suffix(".log"), out)
-        for name in ("results", "html"):
-            if (folder := root / ".asv" / name).is_dir():
-                shutil.make_archive(f"{out}/{root.name}-{name}", "gztar", folder)
+        with tarfile.open(f"{out}/{root.name}.tar.xz", "w:xz") as archive:
+            for file in sorted((results := root / ".asv" / "results").rglob("[!.]*.json*")):
+                # Unzipped, as the files have most of their text in common.
+                data = (
+                    gzip.decompress(file.read_bytes())
+                    if file.suffix == ".gz"
+                    else file.read_bytes()
+                )
+                member = tarfile.TarInfo(str(file.relative_to(results)))
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
 
 
 _PARTS = {"workloads": workloads, "liger": liger, "profile": profile}

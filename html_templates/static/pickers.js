@@ -20,7 +20,9 @@ function nearest(chosen, value) {
 }
 
 function buildPickers(onChange) {
-  for (const axis of AXES.filter(({ values, isCost }) => values.length > 1 || !isCost)) {
+  const shared = AXES.filter(({ values, isParameter }) => isParameter && values.length === 1);
+  byId("shared").textContent = shared.map(({ name, values }) => `${name}=${values[0]}`).join(", ");
+  for (const axis of AXES.filter(({ values, isCost, isParameter }) => values.length > 1 || !(isCost || isParameter))) {
     axis.select = element("select", { onchange: () => onChange({ series: nearest(axis, axis.select.value), heights: null }) },
       ...axis.values.map((value) => new Option(value, value)));
     axis.tick = element("input", { type: "checkbox", ariaLabel: `Overlay every value of ${axis.name}`, onchange() {

@@ -16,13 +16,13 @@ async function readingsAt(cases, hash, isBase) {
     const sorted = Float64Array.from(samples.length ? samples : point.rounds).sort();
     return {
       hash, isBase, size: Number(series.params[DATA.sizeAxis]), condition: HISTORY.conditions[point.condition],
-      line: DATA.paramNames.flatMap((name, axis) => (axis === DATA.sizeAxis ? [] : `${name}=${series.params[axis]}`)).join(", "),
+      line: DATA.paramNames.flatMap((name, axis) => (axis === DATA.sizeAxis || AXES[axis].values.length < 2 ? [] : `${name}=${series.params[axis]}`)).join(", "),
       levels: [point.value, quantile(sorted, 0.2), quantile(sorted, 0.8)],
     };
   }));
 }
 
-/** One for each rate that the cases state, or else one of their values. */
+/** One for each rate that the cases state, and one of the values of those that state none. */
 function chartsOf(readings, unit) {
   const rates = RATES.map(([rateUnit, scale, work]) => ({
     unit: rateUnit,
@@ -30,7 +30,8 @@ function chartsOf(readings, unit) {
     readings: readings.filter(({ condition }) => condition[work]).map(({ levels: [value, low, high], ...reading }) =>
       ({ ...reading, levels: [value, high, low].map((seconds) => reading.condition[work] / scale / seconds) })),
   })).filter((chart) => chart.readings.length);
-  return rates.length ? rates : [{ unit, readings }];
+  const others = readings.filter(({ condition }) => !RATES.some(([, , work]) => condition[work]));
+  return others.length ? [...rates, { unit, readings: others }] : rates;
 }
 
 function drawScaling(node, { unit, limit, readings }) {

@@ -4,9 +4,11 @@ import functools
 import gzip
 import re
 import shutil
+import tarfile
 import threading
 from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -104,7 +106,18 @@ def apart(stored):
 
 
 @pytest.fixture(scope="module")
-def tabs(stored, apart):
+def liger(stored):
+    """A third report, of Liger-Kernel on an H200, from `measurements.history`."""
+    results = stored.folder / "liger"
+    with tarfile.open(Path(__file__).parents[1] / "fixtures/real/liger-h200.tar.xz") as archive:
+        archive.extractall(results, filter="data")
+    for file in results.rglob("*.gz"):
+        file.write_bytes(gzip.compress(file.read_bytes(), 1))
+    write_report(analyse(ReportSetup(results)), stored.folder / "some" / "prefix" / "liger")
+
+
+@pytest.fixture(scope="module")
+def tabs(stored, apart, liger):
     """A desktop that opens the files, and a phone that asks a server for them under a prefix.
 
     The tests share these, since a new tab takes far longer to compile Plotly than to run a test.
@@ -148,7 +161,7 @@ def page(tabs, device, site):
 
 
 def traces(page, chart):
-    page.wait_for_selector(f"{chart} .main-svg")
+    page.wait_for_selector(f"{chart} >> .main-svg")
     return page.eval_on_selector(chart, "node => node.data")
 
 
@@ -189,6 +202,35 @@ def test_a_regression_leads_to_its_chart_its_samples_and_its_commit(page, site, 
     cells = page.locator(".pairs tbody tr").first.locator("td").all_inner_texts()[1:4]
     before, after, percent = (float(re.match(r"[+\d.]+", text)[0]) for text in cells)
     assert after / before == pytest.approx(1 + percent / 100, abs=0.002)
+
+
+def test_a_real_history_leads_from_its_findings_to_their_kernels_and_sizes(page, site):
+    page.goto(site + "liger/index.html")
+    expect(page.locator("#benchmarks h3")).to_have_text(
+        "fused_residual_rms_norm kernel_operation_mode, kernel_provider, x"
+    )
+    gain = page.locator(".finding", has_text="faster")
+    expect(gain.locator(".cause").first).to_contain_text("spills less to local memory: 1,104 → 96")
+    loss = page.locator("#regressions .finding")
+    expect(loss).to_contain_text("8ded66d2")
+    expect(loss).to_contain_text("confirmed when measured paired")
+    expect(loss.locator(".cause").first).to_contain_text(
+        "the machine code of _fused_add_rms_norm_backward_kernel changed"
+    )
+    loss.locator(".title a.case").click()
+
+    expect(page.locator("h1")).to_have_text("fused_residual_rms_norm")
+    expect(page.locator("#shared")).to_contain_text("M=2048, dtype=float32")
+    chosen = page.locator("#pickers option:checked")
+    expect(chosen).to_have_text(
+        ["'backward'", "'liger_fused_add_rms_norm'", "1024", re.compile("H200"), "time"]
+    )
+    expect(page.locator("#point-facts .kernels tbody tr").first).to_contain_text("_backward_kernel")
+    expect(page.locator("#records pre")).to_contain_text(["ops/fused_add_rms_norm.py"] * 2)
+    expect(page.locator("#scaling h2")).to_contain_text(["GB/s against x", "Time against x"])
+    names = [one["name"] for one in traces(page, "#scaling .chart >> nth=1") if "name" in one]
+    line = "kernel_operation_mode='backward', kernel_provider='huggingface' at 8ded66d2"
+    assert line in names
 
 
 def test_search_and_filters_work_by_keyboard_and_stay_in_the_url(page, site, stored):

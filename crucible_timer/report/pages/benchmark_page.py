@@ -1,5 +1,6 @@
 """A benchmark's page: what its charts draw, and its tables."""
 
+import itertools
 import json
 import re
 from collections import defaultdict
@@ -75,7 +76,7 @@ def _series_data(pages: Pages, series: Series) -> dict[str, Any]:
     return {
         "name": series.case.name,
         "owner": series.owner.name,
-        "params": series.case.params,
+        "params": _values(series),
         "cost": cost_words(series.cost.name) if series.cost else "",
         "unit": series.benchmark.unit,
         "direction": _direction(series),
@@ -91,6 +92,12 @@ def _series_data(pages: Pages, series: Series) -> dict[str, Any]:
             for place, against in pages.baselines.over_time(series)
         ],
     }
+
+
+def _values(series: Series) -> list[str]:
+    """A script's parameters are stored with their names."""
+    names = itertools.chain(series.benchmark.param_names, itertools.repeat(""))
+    return [one.removeprefix(f"{next(names)}=") for one in series.case.params]
 
 
 def _direction(series: Series) -> str:
@@ -120,7 +127,7 @@ def _mark(pages: Pages, change: Change) -> dict[str, Any]:
 def _size_axis(benchmark: Benchmark, cases: Sequence[Series]) -> int | None:
     """An axis of positive numbers: one named like a size, or else the longest, from three up."""
     names = benchmark.param_names
-    params = [one.case.params for one in cases if len(one.case.params) == len(names)]
+    params = [_values(one) for one in cases if len(one.case.params) == len(names)]
     candidates = []
     for axis, name in enumerate(names):
         values = {some[axis] for some in params}

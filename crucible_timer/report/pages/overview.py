@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,6 +71,7 @@ def write_overview(pages: Pages) -> None:
         "index.html",
         "index.html",
         groups=groups,
+        varying=_varying,
         case_count=len({row.series.case.name for row in rows}),
         commits=sorted(history.commits.values(), key=lambda commit: commit.date),
         newest=max((row.commit for row in rows), key=_recency(pages)),
@@ -85,6 +86,13 @@ def write_overview(pages: Pages) -> None:
         stale_days=STALE_DAYS,
         older_csv_files=older_files(pages),
     )
+
+
+def _varying(rows: Sequence[CaseRow]) -> list[str]:
+    """The names of the parameters that tell these cases apart, or all those of a lone case."""
+    params = {row.series.case.params for row in rows}
+    axes = zip(rows[0].series.benchmark.param_names, zip(*params, strict=False), strict=False)
+    return [name for name, values in axes if len(set(values)) > 1 or len(params) == 1]
 
 
 def _recency(pages: Pages) -> Callable[[Commit], tuple[int, int]]:

@@ -11,7 +11,8 @@ import jinja2
 from markupsafe import Markup
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.labels import LONGEST_NAME
+from crucible_timer.model.case import Benchmark
+from crucible_timer.model.labels import LONGEST_NAME, Listed, labels_of
 from crucible_timer.phrases import (
     counted,
     format_change,
@@ -52,7 +53,13 @@ class CaseLabels:
     """What the pages call each case. Links, filters and exports keep to its stored name."""
 
     def __init__(self, series: Iterable[Series]) -> None:
-        self._labels = labels_of_series(one for one in series if len(one.owner.name) > LONGEST_NAME)
+        long = [one for one in series if len(one.owner.name) > LONGEST_NAME]
+        self._labels = labels_of_series(long)
+        names = {name for one in long if len(name := one.owner.benchmark) > LONGEST_NAME}
+        self._operations = labels_of(Listed(name, name, (), ()) for name in sorted(names)).by_name
+
+    def of_benchmark(self, benchmark: Benchmark) -> str:
+        return benchmark.pretty_name or self._operations.get(benchmark.name, benchmark.name)
 
     def of(self, series: Series) -> str:
         owner = series.owner.name
@@ -61,7 +68,8 @@ class CaseLabels:
     def within_benchmark(self, series: Series) -> str:
         """A shorter name, for a row under its benchmark's heading."""
         if series.owner.name in self._labels:
-            return self.of(series)
+            heading = self.of_benchmark(series.benchmark)
+            return self.of(series).removeprefix(f"{heading} ")
         return ", ".join(series.case.params) or series.case.name.rpartition(".")[2]
 
 
