@@ -209,7 +209,7 @@ def compiled(folder: Path) -> None:
     _commit(folder, {"kernels.py": _LAYER, "run.py": _COMPILED})
     _commit(folder, {"kernels.py": _LAYER.replace("+ x, -1)", "+ x.double().sin(), -1)")})
     cases = _check("compile", folder, "HEAD~", "python run.py", 180)
-    _report(cases, "triton_", "run.py")
+    _report(cases, "triton_", "kernels.py")
 
 
 def cudnn(folder: Path) -> None:

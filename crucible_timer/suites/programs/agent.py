@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from crucible_timer.model.program import ProgramRun
+from crucible_timer.suites.programs.convolutions import watch_cudnn
 from crucible_timer.timing.on_import import on_import
 
 if TYPE_CHECKING:
@@ -74,6 +75,7 @@ class _Agent:
         torch.manual_seed(0)
         _wrap("_C._cuda_init", self._after(self._attach), torch)
         _wrap("_C._cuda_resetPeakMemoryStats", self._after(self._note_memory), torch)
+        watch_cudnn(torch, self._unrecorded)
         give_way = functools.partial(self._detach, "what follows its own use of torch's profiler")
         _wrap("autograd.profiler.profile._prepare_trace", self._after(give_way), torch)
 

@@ -8,7 +8,9 @@ _ANONYMOUS = "(anonymous namespace)::"
 # torch's generic kernels differ only in the operation that they are given.
 _OPERATION = re.compile(r"\w*(?:Functor|_kernel|Kernel|Ops?\b|_functor|(?<=launch)_\w+)\w*")
 _WRAPPERS = re.compile(r"gpu_(reduce_)?kernel\w*|(Binary|[AB]?Unary)Functor|ReduceOp|\w+_t")
-_FLOAT_TYPE = re.compile(r"\b(double|float|\w*(?:[Hh]alf|[Ff]loat\d+|_fp\d|float_e)\w*)\b")
+_FLOAT_TYPE = re.compile(
+    r"\b(double|float|_*[Hh]alf(?:_t)?|\w*[Ff]loat16(?:_t)?|\w*\d_e\dm\d\w*)\b"
+)
 
 
 @functools.cache
