@@ -188,12 +188,12 @@ def default_base(repo: Path, branch: str, head: str) -> tuple[str, str | None]:
     """Choose the base of a check that names none, with a note if it is not the merge base.
 
     A head that is on the main branch would be its own merge base. So would a working tree there
-    that only holds a new script or a log, and that would hide a slow commit.
+    that only holds a new script, a log or a config, and that would hide a slow commit.
     """
     base = merge_base(repo, branch, head)
-    if base != head and not _only_adds_untracked_files(repo, base, head):
+    if base != head and not _edits_no_code(repo, base, head):
         return base, None
-    head, start = base, f"{base[:8]} is on {branch} and has no edits"
+    head, start = base, f"{base[:8]} is on {branch} and has no edits of code"
     upstream = try_git(repo, "rev-parse", "--abbrev-ref", f"{branch}@{{upstream}}")
     upstream = upstream or f"origin/{branch}"
     if (pushed := try_git(repo, "merge-base", head, upstream)) and pushed != head:
@@ -205,12 +205,13 @@ def default_base(repo: Path, branch: str, head: str) -> tuple[str, str | None]:
     return head, f"{start} and no parent, so it is compared with itself"
 
 
-def _only_adds_untracked_files(repo: Path, base: str, head: str) -> bool:
+def _edits_no_code(repo: Path, base: str, head: str) -> bool:
     describe = git(repo, "log", "-1", "--no-show-signature", "--format=%P %cn %s", head, "--")
     if describe != f"{base} {OUR_NAME['GIT_COMMITTER_NAME']} {SNAPSHOT_SUBJECT}":
         return False
-    changed = git(repo, "diff-tree", "-r", "--name-only", "--diff-filter=a", base, head)
-    return not changed and not git(repo, "diff-index", "--cached", "--name-only", base, "--")
+    code = "--", *(f":(top,exclude){one}" for one in ("*.gitignore", "*asv.conf.json*", "*.md"))
+    changed = git(repo, "diff-tree", "-r", "--name-only", "--diff-filter=a", base, head, *code)
+    return not changed and not git(repo, "diff-index", "--cached", "--name-only", base, *code)
 
 
 def commits_between(repo: Path, old: str, new: str) -> list[str]:

@@ -157,6 +157,8 @@ def test_a_clean_main_branch_is_compared_with_its_upstream_or_else_its_parent(pr
     assert base == second and "origin/main" in words
     (copy / "edit.py").touch()
     assert default_base(copy, "main", snapshot_working_tree(copy)) == (base, words)
+    (copy / ".gitignore").write_text(".asv/\nlogs/\n")  # as `init` edits it
+    assert default_base(copy, "main", snapshot_working_tree(copy)) == (base, words)
     git(copy, "add", "edit.py")
     assert default_base(copy, "main", snapshot_working_tree(copy)) == (head, None)
 

@@ -10,6 +10,7 @@ from crucible_timer.comments.summary import notes, opening, reproduce, setup
 from crucible_timer.model.ranking import Ranking
 from crucible_timer.model.verdicts import CaseVerdict, Verdicts
 from crucible_timer.phrases import counted, format_change
+from crucible_timer.present.findings import findings_of
 from crucible_timer.present.labels import labelled
 from crucible_timer.present.ranking import (
     RANKING_HEADER,
@@ -29,6 +30,7 @@ def render_table(run: Verdicts) -> str:
         *opening(run),
         table([_row(case) for case in run.cases]) if run.cases else "",
         _geometric_mean(run.cases),
+        _causes(run.cases),
         shared_by(run.cases, code, run.bench),
         "\n".join(f"- {note}" for note in notes(run.cases)),
         setup(run),
@@ -62,6 +64,16 @@ def _row(case: CaseVerdict) -> dict[str, str]:
         "Answer": _ANSWERS[case.answer] if case.is_timed else "",
         "Notes": remarks,
     }
+
+
+def _causes(cases: Sequence[CaseVerdict]) -> str:
+    """The likeliest cause of each finding."""
+    by_name = {case.name: case for case in cases}
+    return "\n".join(
+        f"- {code(finding.title)}: {code(causes[0].text)}"
+        for finding in findings_of(cases)
+        if (causes := by_name[finding.cases[0]].causes)
+    )
 
 
 def _geometric_mean(cases: Sequence[CaseVerdict]) -> str:

@@ -94,7 +94,7 @@ def _program_entries(
         raise state.build_error
     program = ProgramRuns([state], Selection.matching([stand_in]).cases(engine.config))
     with lock_gpu(state.context, _log.warning):
-        cases = [run.case for run in program.take(lambda _: FixedPlan(0), lambda: None)]
+        cases = [run.case for run in program.take(lambda _: FixedPlan(0), lambda *_: None)]
     return [
         own | {"name": case.name, "clock": case.method.clock, "l2": case.method.l2}
         for case in cases

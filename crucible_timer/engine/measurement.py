@@ -139,8 +139,13 @@ class Measurement:
         program = self._programs.setdefault(
             cases[0].source, ProgramRuns(self.sides, cases, self._to_store)
         )
+
+        def on_run(done: int, total: int) -> None:
+            progress = self._progress if done else self._progress.next_pass(total)
+            self._show(replace(progress, cases_done=done, noun="run"))
+
         try:
-            runs = program.take(self._plan_for, lambda: self._show(self._progress.next_pass(None)))
+            runs = program.take(self._plan_for, on_run)
         except KeyboardInterrupt:
             self.runs |= {run.case.name: run for run in program.so_far()}
             raise

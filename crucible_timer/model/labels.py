@@ -130,7 +130,9 @@ def _row(params: Sequence[str], param_names: Sequence[str]) -> _Row:
             value = value.replace(", ", ",")
         row[key, seen[key]] = Parameter(key, value.removeprefix("torch."))
         seen[key] += 1
-    return row
+    # As a Timer's sub_label may spell out another parameter.
+    said = {repr(str(one)) for one in row.values() if one.key}
+    return {at: one for at, one in row.items() if one.value not in said}
 
 
 def _texts(rows: Mapping[str, _Row], shared: _Row, operation: str) -> dict[str, str]:

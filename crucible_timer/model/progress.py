@@ -12,6 +12,7 @@ class Progress:
     cases_done: int = 0  # in this pass
     cases: int | None = None  # not known in a script's first pass
     settled: int = 0  # of all the sources' cases
+    noun: str = "case"  # a program's pass counts its runs
 
     def next_pass(self, cases: int | None) -> "Progress":
         return replace(self, passes=self.passes + 1, cases_done=0, cases=cases)

@@ -114,7 +114,7 @@ def _remarks(case: CaseVerdict, row: Row, about: str) -> tuple[str, ...]:
         others.pop(about, None)
     is_explained = case.verdict.is_change or case.reason == Reason.ANSWER_CHANGED
     reasons = row.reasons if is_explained else []
-    is_unsaid = case.verdict.is_change and about in case.costs
+    is_unsaid = case.verdict is not Verdict.SAME and row.change and about in case.costs
     time = (
         [f"it is {verdict_word(case.verdict, case.unit)}: {row.base} → {row.head}, {row.change}"]
         if is_unsaid

@@ -61,7 +61,9 @@ class _Describer:
         source = printable(progress.source)
         if progress.sources > 1:
             source += f" ({progress.sources_done + 1} of {progress.sources})"
-        count = f"{done:,} of " * bool(progress.cases) + counted(progress.cases or done, "case")
+        count = f"{done:,} of " * bool(progress.cases) + counted(
+            progress.cases or done, progress.noun
+        )
         parts = [
             f"{self._title}: {source}",
             f"pass {progress.passes}",

@@ -10,6 +10,7 @@ from filelock import FileLock
 from crucible_timer.files import read_json, write_atomically
 from crucible_timer.model.amounts import require_amounts
 from crucible_timer.model.codec import encode
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.store.documents import parse_document
 
 FORMAT = 1
@@ -31,6 +32,16 @@ class Confirmation:
 
     def __post_init__(self) -> None:
         require_amounts(self.ratio, *(self.ratio_ci or ()))
+
+    @property
+    def decision(self) -> Judgement | None:
+        """None unless it says slower, faster or the same."""
+        if self.verdict not in (Verdict.SLOWER, Verdict.FASTER, Verdict.SAME):
+            return None
+        verdict = Verdict(self.verdict)
+        usual = Reason.INTERVALS_SEPARATE if verdict.is_change else Reason.WITHIN_MARGIN
+        reason = next((known for known in Reason if known == self.reason), usual)
+        return Judgement(verdict, reason, self.ratio, self.ratio_ci)
 
 
 @dataclass(frozen=True)

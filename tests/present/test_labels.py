@@ -5,7 +5,7 @@ import pytest
 
 from crucible_timer.model.case import case_name
 from crucible_timer.model.judgement import Verdict
-from crucible_timer.model.labels import labels_of
+from crucible_timer.model.labels import Listed, labels_of
 from crucible_timer.model.verdicts import CaseVerdict
 from crucible_timer.patterns import case_filter, pattern_for
 from crucible_timer.present.labels import labelled, title_of
@@ -104,3 +104,9 @@ def test_a_title_names_no_combination_that_is_not_in_it():
     cases = labelled(liger())
     assert title_of(cases[:4]) == "cross_entropy forward, liger/torch, x=4096/40960"
     assert title_of(cases[:3]) == "cross_entropy forward, liger, x=4096 and 2 more"
+
+
+def test_a_text_that_spells_out_another_parameter_is_left_out():
+    params = [(f"rows={rows}", f"sub_label='rows={rows}'") for rows in (64, 256)]
+    cases = [Listed(f"rms({', '.join(some)})", "rms", some, ()) for some in params]
+    assert list(labels_of(cases).by_name.values()) == ["rms rows=64", "rms rows=256"]

@@ -110,6 +110,12 @@ def test_the_geometric_mean_leaves_out_a_changed_answer():
     assert "Geometric mean of 2 cases: +0.0%" in table and "| **changed** |" in table
 
 
+def test_the_table_gives_each_findings_cause_once():
+    spilling = profile(launch(50, local_bytes=640))
+    table = render_table(run(*(change(20, size, seen=spilling) for size in "12")))
+    assert table.count("_rms spills to local memory: 0 → 640 bytes a thread") == 1
+
+
 def test_the_command_to_reproduce_has_every_flag_and_no_secret(tmp_path, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", secret := "hunter2hunter2")
     given = {"commands": (f"run {secret}",), "build": f"make {secret}", "timers": ("a.b",)}

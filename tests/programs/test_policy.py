@@ -42,7 +42,7 @@ def check(*makers, seed=0):
         makers[n](rng) if callable(makers[n]) else run_of(makers[n], rng) for n in indexes
     ]
     try:
-        runs = program.take(lambda case: AgainstBase(case, [True], early=True), lambda: None)
+        runs = program.take(lambda case: AgainstBase(case, [True], early=True), lambda *_: None)
     except KeyboardInterrupt:
         runs = program.so_far()
     return {run.case.name.partition("::")[2]: run.plan.judged(1, run.results()) for run in runs}
@@ -151,3 +151,12 @@ def test_a_total_that_its_kernels_explain_takes_no_more_runs():
     base, head, _ = pairs[""]
     assert judge_costs(base, head)["kernel_time"].verdict == "worse"
     assert len(head.rounds) == 3
+
+
+@pytest.mark.parametrize(("wall_s", "runs"), [(20, 3), (12, 8), (10, 8)])
+def test_without_a_gpu_only_a_large_slowdown_ends_after_three_runs(wall_s, runs):
+    def taking(seconds):
+        return lambda rng: ProgramRun(wall_s=rng.gauss(seconds, 0.01))
+
+    _, head, judgement = check(taking(10), taking(wall_s))[""]
+    assert (len(head.rounds), judgement.verdict) == (runs, "slower" if wall_s > 10 else "same")

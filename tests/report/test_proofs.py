@@ -3,6 +3,7 @@
 import pytest
 
 from crucible_timer.store.confirmations import Confirmation, append_confirmations
+from crucible_timer.workflows.compare import run_compare
 from tests.report.histories import ADD, ENV, facts
 
 
@@ -29,3 +30,14 @@ def test_a_step_is_marked_only_if_it_holds(stored, outcome, state):
     proof = Confirmation(ENV, ADD, "v1", stored.hash(1), stored.hash(2), *outcome)
     append_confirmations(stored.results / "box", [proof])
     assert stored.story() == [(state, 1, 2)]
+
+
+def test_compare_goes_by_a_proof_where_the_stored_results_are_too_noisy(in_git):
+    in_git.measure_all([1, 1.3], noise=0.3, facts=facts(needs_proof=True))
+    in_git.configure(results_dir="results")
+    commits, where = in_git.hashes[:2], {"config": in_git.folder / "asv.conf.json", "machine": None}
+    assert run_compare(*commits, (), **where).cases[0].verdict == "inconclusive"
+    proof = Confirmation(ENV, ADD, "v1", *commits, "slower", "intervals_separate", 1.3, (1.2, 1.4))
+    append_confirmations(in_git.results / "box", [proof])
+    (case,) = run_compare(*commits, (), **where).cases
+    assert (case.verdict, case.ratio_ci) == ("slower", (1.2, 1.4))

@@ -51,7 +51,7 @@ def command(
     With another environment for a side and no commit, both sides are the working tree.
 
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
-    nothing was measured or it cannot tell.
+    nothing was measured or a case could not be judged. A case that is only noisy passes.
     """
     from crucible_timer.cli.invocation import invoked
 

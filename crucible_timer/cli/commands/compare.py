@@ -17,7 +17,7 @@ def command(
     """Judge the stored results of two commits.
 
     Exits 0 if nothing is slower, 1 if something is, 2 on an error or a failed case, and 3 if
-    nothing was measured at the head or it cannot tell.
+    nothing was measured at the head or a case could not be judged. One that is only noisy passes.
     """
     from crucible_timer.cli.conclusion import conclude
     from crucible_timer.config import load_config

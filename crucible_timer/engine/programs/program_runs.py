@@ -34,6 +34,7 @@ from crucible_timer.suites.scripts.script_cases import is_chosen
 
 _KEPT_OUTPUT_LINES = 11
 _MEMORY_SHARE = 0.5
+_OnRun = Callable[[int, int], None]  # it is told how many runs of a pass are done, and of how many
 _UNCOMPARED = AnswerVerdict("unknown", "a program's answers are not compared")
 _TOGETHER = Note("starts_together", "its imports ran beside those of other runs")
 
@@ -66,15 +67,14 @@ class ProgramRuns:
         self._most = most_workers([side.side for side in sides])
         self._notes: set[Note] = set()
 
-    def take(self, plan_for: Callable[[Case], Plan], on_pass: Callable[[], None]) -> list[CaseRun]:
+    def take(self, plan_for: Callable[[Case], Plan], on_run: _OnRun) -> list[CaseRun]:
         """Run the program until no case asks for more."""
-        on_pass()
-        self._run_all([n for n in range(len(self._sides)) if n not in self._surveys], True)
+        self._run_all([n for n in range(len(self._sides)) if n not in self._surveys], True, on_run)
         share_inductor_choices(self._sides[index].site for index in sorted(self._surveys))
         plan = plan_for(replace(self._whole, method=replace(self._whole.method, clock="auto")))
         wanted, is_fixed = max(plan.first_rounds, 1), isinstance(plan, FixedPlan)
         if wanted < self._whole.budget.rounds and not is_fixed:
-            wanted = FIRST_ROUNDS if self._uses_gpu() else self._whole.budget.rounds
+            wanted = FIRST_ROUNDS
         while True:
             if len(self._surveys) < min(len(self._sides), 2):
                 wanted = min(wanted, plan.lone_rounds)
@@ -85,8 +85,7 @@ class ProgramRuns:
                 for index in indexes[:: -1 if number % 2 else 1]
                 if len(self._rounds[index]) <= number
             ]
-            on_pass()
-            self._run_all(turns, False)
+            self._run_all(turns, False, on_run)
             runs = self._case_runs(plan if is_fixed else None)
             asked = [max(run.plan.rounds_wanted(run.results())) for run in runs]
             is_alone = len(self._sides) - len(self._failures) < 2
@@ -106,9 +105,6 @@ class ProgramRuns:
             run.is_settled, run.plan.is_interrupted = False, True
         return runs
 
-    def _uses_gpu(self) -> bool:
-        return any(survey.launches for survey in self._surveys.values())
-
     def _company(self, surveys: bool) -> int:
         """Runs that share a copy could find each other's files, such as a checkpoint."""
         known = self._surveys.values()
@@ -121,7 +117,8 @@ class ProgramRuns:
         most = min(self._most, cores // 2, int(_MEMORY_SHARE * free_host_bytes() / largest))
         return max(most - most % len(known), 1)
 
-    def _run_all(self, turns: Sequence[int], surveys: bool) -> None:
+    def _run_all(self, turns: Sequence[int], surveys: bool, on_run: _OnRun) -> None:
+        on_run(0, total := len(turns))
         while turns := [index for index in turns if index not in self._failures]:
             together = turns[: self._company(surveys)]
             outcomes = self._run_together(together, surveys)
@@ -141,6 +138,7 @@ class ProgramRuns:
                 else:
                     self._rounds[index].append(outcome)
             turns = turns[len(together) :]
+            on_run(total - len(turns), total)
 
     def _run_together(self, indexes: Sequence[int], surveys: bool) -> list[ProgramRun | Stopped]:
         with contextlib.ExitStack() as stack:

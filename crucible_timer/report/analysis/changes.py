@@ -182,7 +182,7 @@ def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
             problems.append(str(error))
             continue
         # The latest wins, but not one that decided nothing over one that did.
-        for entry in sorted(entries, key=lambda entry: _decision(entry) is not None):
+        for entry in sorted(entries, key=lambda entry: entry.decision is not None):
             known[folder, entry.env, entry.case, entry.version, entry.before, entry.after] = entry
     return known, problems
 
@@ -213,7 +213,7 @@ def _unproven_if_a_swing(change: Change, points: Points) -> Change:
     """Mark an open loss unproven if it may be one more of the history's swings."""
     series, step = change.series, change.step
     is_counted = series.cost and not series.cost.sampled
-    is_proven = is_counted or (change.confirmation and _decision(change.confirmation))
+    is_proven = is_counted or (change.confirmation and change.confirmation.decision)
     if is_proven or step.judgement.verdict is not Verdict.SLOWER or step.fixed_at is not None:
         return change
     values = np.where(series.off_branch, np.nan, points.table["value"][series.rows])
@@ -233,7 +233,7 @@ def _draft(
     old, new = points.condition(before).facts, condition.facts
     is_counted = series.cost and not series.cost.sampled and series.cost != ANSWER
     needs_proof = not is_counted and any(one and one.needs_proof for one in (old, new))
-    if confirmation and (judgement := _decision(confirmation) or _refutation(confirmation, step)):
+    if confirmation and (judgement := confirmation.decision or _refutation(confirmation, step)):
         worse = judgement.verdict is Verdict.SLOWER
         step = replace(step, judgement=judgement, worse=worse, fixed_at=None)
     elif needs_proof and step.judgement.verdict.is_change:
@@ -266,15 +266,6 @@ def _unlike_parts(old: Metadata, new: Metadata) -> tuple[tuple[str, str, str], .
         for name, was in before.items()
         if was is not None and (now := after.get(name)) is not None and was != now
     )
-
-
-def _decision(confirmation: Confirmation) -> Judgement | None:
-    if confirmation.verdict not in (Verdict.SLOWER, Verdict.FASTER, Verdict.SAME):
-        return None
-    verdict = Verdict(confirmation.verdict)
-    usual = Reason.INTERVALS_SEPARATE if verdict.is_change else Reason.WITHIN_MARGIN
-    reason = next((known for known in Reason if known == confirmation.reason), usual)
-    return Judgement(verdict, reason, confirmation.ratio, confirmation.ratio_ci)
 
 
 def _refutation(confirmation: Confirmation, step: HistoryStep) -> Judgement | None:

@@ -106,6 +106,8 @@ class ProgramPlan(AgainstBase):
         base, head, judgement = self.judged(side, results)
         if not (base and head and judgement.verdict.is_compared):
             return False
+        if not self._standing.gpu_s and len(head.rounds) < MIN_ROUNDS:  # no kernel speaks for it
+            return judgement.verdict is not Verdict.SLOWER
         if judgement.verdict is Verdict.INCONCLUSIVE and self._has_moved(side, base, head):
             is_large = (judgement.ratio or 1.0) > 1 + self._thresholds(side).margin
             return len(head.rounds) < MIN_ROUNDS or is_large or judgement.shows_a_move

@@ -18,7 +18,7 @@ from crucible_timer.suites.tracebacks import explain
 from crucible_timer.timing.generators import seed_generators, seed_on_import
 
 NEVER_BUILT = re.compile(r"tests?|bench\w*")
-_STAND_INS = "  A helper gives it the base's time or a stand-in, so it cannot assert on those"
+_STAND_INS = "  If that is about a time: a helper gives back the base's time, or a stand-in"
 
 
 class Finished(BaseException):
