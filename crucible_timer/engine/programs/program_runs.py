@@ -71,10 +71,10 @@ class ProgramRuns:
         """Run the program until no case asks for more."""
         self._run_all([n for n in range(len(self._sides)) if n not in self._surveys], True, on_run)
         share_inductor_choices(self._sides[index].site for index in sorted(self._surveys))
-        plan = plan_for(replace(self._whole, method=replace(self._whole.method, clock="auto")))
+        plan = plan_for(self._whole)
         wanted, is_fixed = max(plan.first_rounds, 1), isinstance(plan, FixedPlan)
         if wanted < self._whole.budget.rounds and not is_fixed:
-            wanted = FIRST_ROUNDS
+            wanted = self._whole.budget.rounds if self._to_store else FIRST_ROUNDS
         while True:
             if len(self._surveys) < min(len(self._sides), 2):
                 wanted = min(wanted, plan.lone_rounds)

@@ -14,6 +14,7 @@ from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import VALUE, Case
 from crucible_timer.model.environment import Contrast
 from crucible_timer.model.judgement import Judgement
+from crucible_timer.model.program import PROGRAM_SUITE
 from crucible_timer.model.progress import Progress
 from crucible_timer.model.result import Measured, Status
 from crucible_timer.model.verdicts import AnswerVerdict, CaseVerdict, JudgedPair
@@ -235,12 +236,13 @@ class Pairing:
 
             def plan_for(case: Case) -> AgainstBase | AmongAll:
                 has_records = context.gpu is not None and case.method.clock != "host"
+                early = not self._full and (has_records or case.suite == PROGRAM_SUITE)
                 if len(heads) > 1 and case.method.clock != VALUE:
-                    return AmongAll(case, len(sides), early=not self._full and has_records)
+                    return AmongAll(case, len(sides), early)
                 return AgainstBase(
                     case,
                     [side.environment == sides[0].environment for side in sides[1:]],
-                    early=not self._full and (has_records or case.method.clock == VALUE),
+                    early=early or (not self._full and case.method.clock == VALUE),
                     to_store=to_store,
                 )
 
