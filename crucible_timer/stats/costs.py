@@ -83,6 +83,14 @@ def may_be_clearly_worse(base: CaseResult, head: CaseResult) -> bool:
     return any(change > thresholds.margin for change, thresholds in _open_changes(base, head))
 
 
+def may_be_worse_unpaired(base: CaseResult, head: CaseResult) -> bool:
+    """Whether a cost with too few readings would be worse if more of them read alike."""
+    return any(
+        cost.verdict == "inconclusive" and (cost.ratio or 0) >= _LEAST_UNPAIRED_RATIO
+        for cost in judge_costs(base, head, paired=False).values()
+    )
+
+
 def _open_changes(base: CaseResult, head: CaseResult) -> Iterator[tuple[float, Thresholds]]:
     """Of the inconclusive costs. One that hides behind the time counts as a share of that."""
     before, after = ({cost.kind.name: cost for cost in one.costs} for one in (base, head))

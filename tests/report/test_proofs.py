@@ -1,9 +1,14 @@
 """Steps at results that ask for a proof."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from crucible_timer.model.judgement import Judgement, Reason, Verdict
+from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.store.confirmations import Confirmation, append_confirmations
 from crucible_timer.workflows.compare import run_compare
+from crucible_timer.workflows.confirm import _judge
 from tests.report.histories import ADD, ENV, facts
 
 
@@ -41,3 +46,13 @@ def test_compare_goes_by_a_proof_where_the_stored_results_are_too_noisy(in_git):
     append_confirmations(in_git.results / "box", [proof])
     (case,) = run_compare(*commits, (), **where).cases
     assert (case.verdict, case.ratio_ci) == ("slower", (1.2, 1.4))
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"), [(Reason.SAME_WORK, "same"), (Reason.WITHIN_MARGIN, "inconclusive")]
+)
+def test_a_step_in_host_time_is_refuted_by_a_check_that_ends_early(reason, expected):
+    claim = SimpleNamespace(cost="host_time")
+    costs = {"host_time": CostVerdict("inconclusive", 1e-4, 1.02e-4, "seconds", 1.02)}
+    found = _judge(claim, Judgement(Verdict.SAME, reason), SimpleNamespace(costs=costs))
+    assert found.verdict == expected

@@ -127,3 +127,13 @@ def test_records_that_differ_only_in_padding_are_stored_as_one_but_not_as_the_sa
     stored = [one.without_padding(padded[:n] + padded[n + 1 :]) for n, one in enumerate(padded)]
     assert stored == [stored[0]] * 4 + [stored[4]] * 4 and stored[0] != stored[4]
     assert stored[0].same_kernels(padded[7]) and not stored[0].same_work(stored[1])
+
+
+@pytest.mark.parametrize(("host_us", "verdict"), [(150, "same"), (300, None)])
+def test_compare_does_not_pass_one_round_that_may_hide_a_loss_on_the_host(host_us, verdict):
+    base, head = (
+        replace(abridged(at(100, OLD, 1)), costs=[Cost(host_time.KIND, (us * 1e-6,))])
+        for us in (100, host_us)
+    )
+    judgement = judge_abridged(base, head, Thresholds())
+    assert (judgement and judgement.verdict) == verdict

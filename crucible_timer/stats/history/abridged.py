@@ -8,6 +8,7 @@ from crucible_timer.model.result import CaseResult
 from crucible_timer.model.round import Note
 from crucible_timer.stats import likeness
 from crucible_timer.stats.cases import weakness_of
+from crucible_timer.stats.costs import may_be_worse_unpaired
 from crucible_timer.stats.paired.early import FIRST_JITTER_S, times_agree, with_allowance
 from crucible_timer.stats.rule import judge_estimates, separate
 
@@ -45,11 +46,12 @@ def judge_abridged(base: CaseResult, head: CaseResult, thresholds: Thresholds) -
         return None
     if likeness.environment_changes(base.facts, head.facts):
         return None
-    if times_agree(base, head, thresholds):
+    is_alike = not may_be_worse_unpaired(base, head)
+    if is_alike and times_agree(base, head, thresholds):
         return Judgement(Verdict.SAME, Reason.SAME_WORK, head.value / base.value)
     before, after = with_allowance(base), with_allowance(head)
     two_cards = likeness.differ(base.facts.context.card, head.facts.context.card)
     allowance = likeness.between_cards(head.facts) if two_cards else likeness.Allowance(0.0)
     judgement = judge_estimates(before, after, thresholds)
     is_clear = judgement.verdict.is_change and separate(before, after, *allowance)
-    return judgement if is_clear or roughly_agree(base, head, thresholds) else None
+    return judgement if is_clear or (is_alike and roughly_agree(base, head, thresholds)) else None
