@@ -61,9 +61,9 @@ class _Describer:
         source = printable(progress.source)
         if progress.sources > 1:
             source += f" ({progress.sources_done + 1} of {progress.sources})"
-        count = f"{done:,} of " * bool(progress.cases) + counted(
-            progress.cases or done, progress.noun
-        )
+        count = counted(done, progress.noun)
+        if progress.cases:
+            count = f"{done:,} of {counted(progress.cases, progress.noun)}"
         parts = [
             f"{self._title}: {source}",
             f"pass {progress.passes}",

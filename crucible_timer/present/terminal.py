@@ -159,8 +159,10 @@ def _folded(cases: Sequence[CaseVerdict]) -> list[str]:
     apart = Counter(_APART[case.reason] for case in cases if case.reason in _APART)
     parts = [what if n == len(cases) else f"{n:,} {what}" for what, n in sorted(apart.items())]
     if reach < math.inf:
-        parts.append(f"{'the rest ' * bool(apart)}to within {format_bound(reach)}")
-    opening += (": " if len(parts) > 1 else ", ") * bool(parts) + ", ".join(parts)
+        bound = f"to within {format_bound(reach)}"
+        parts.append(f"the rest {bound}" if apart else bound)
+    if parts:
+        opening += (": " if len(parts) > 1 else ", ") + ", ".join(parts)
     if cases[0].verdict is Verdict.SAME:
         return [opening]
     titles = defaultdict(list)

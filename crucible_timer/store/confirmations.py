@@ -16,6 +16,8 @@ from crucible_timer.store.documents import parse_document
 FORMAT = 1
 FILE_NAME = "confirmations.json.gz"
 
+StepKey = tuple[str, str, str | None, str, str]  # environment, case, its version, before and after
+
 
 @dataclass(frozen=True)
 class Confirmation:
@@ -57,6 +59,12 @@ def read_confirmations(machine_dir: Path) -> list[Confirmation]:
         return []
     cure = "delete it and run `crucible-timer confirm` again"
     return parse_document(read_json(path), path, _File, FORMAT, cure).confirmations
+
+
+def confirmations_in_force(machine_dir: Path) -> dict[StepKey, Confirmation]:
+    """One for each step. The latest wins, but not one that decided nothing over one that did."""
+    entries = sorted(read_confirmations(machine_dir), key=lambda one: one.decision is not None)
+    return {(one.env, one.case, one.version, one.before, one.after): one for one in entries}
 
 
 def append_confirmations(machine_dir: Path, confirmations: Sequence[Confirmation]) -> None:

@@ -29,7 +29,7 @@ from crucible_timer.stats.tails import is_uneven, summed_alike
 from crucible_timer.stats.values import is_exact
 from crucible_timer.store.asv_file import cases_of
 from crucible_timer.store.catalog import Catalog, higher_is_better, read_catalog, unlisted_benchmark
-from crucible_timer.store.confirmations import Confirmation, read_confirmations
+from crucible_timer.store.confirmations import Confirmation, StepKey, confirmations_in_force
 from crucible_timer.store.details import CaseDetails, read_details
 from crucible_timer.store.judging import stock_facts, thresholds_for, worth
 from crucible_timer.store.runs import Run, find_runs, read_run, results_files, with_profiles
@@ -97,7 +97,7 @@ def _judge_environment(
     }
     pairs, details_of = {}, functools.cache(read_details)
     neighbours_of = functools.cache(functools.partial(_neighbours, catalog=catalog))
-    proofs_of = functools.cache(read_confirmations)
+    proofs_of = functools.cache(confirmations_in_force)
     facts_of = functools.cache(functools.partial(read_details, with_samples=False))
     for (name, _, _), benchmark in benchmarks.items():
         runs = base.get(name), head.get(name)
@@ -119,7 +119,7 @@ def _judge_environment(
         if before and after and judgement.reason is Reason.TOO_FEW_ROUNDS:
             judgement = judge_abridged(before, after, thresholds) or judgement
         if runs[0] and runs[1] and judgement.verdict in (Verdict.INCONCLUSIVE, Verdict.SAME):
-            judgement = _proved(name, runs[0], runs[1], proofs_of) or judgement
+            judgement = _proved(name, runs[0], runs[1], proofs_of(runs[1].path.parent)) or judgement
         pairs[name] = _led_by_kernels(JudgedPair(before, after, judgement), thresholds)
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
@@ -138,16 +138,12 @@ def _judge_environment(
 
 
 def _proved(
-    name: str, base: Run, head: Run, proofs_of: Callable[[Path], Sequence[Confirmation]]
+    name: str, base: Run, head: Run, proofs: Mapping[StepKey, Confirmation]
 ) -> Judgement | None:
     """The change that these two commits showed side by side, which outweighs their results."""
-    wanted = head.env_name, name, head.cases[name].version, base.commit, head.commit
-    decisions = [
-        one.decision
-        for one in proofs_of(head.path.parent)
-        if (one.env, one.case, one.version, one.before, one.after) == wanted and one.decision
-    ]
-    return decisions[-1] if decisions and decisions[-1].verdict.is_change else None
+    proof = proofs.get((head.env_name, name, head.cases[name].version, base.commit, head.commit))
+    decision = proof.decision if proof else None
+    return decision if decision and decision.verdict.is_change else None
 
 
 def _led_by_kernels(whole: JudgedPair, thresholds: Thresholds) -> JudgedPair:

@@ -41,11 +41,17 @@ def test_each_thing_is_said_once_within_100_columns():
         assert output.count("includes host time") == output.count("spills to local memory") == 1
 
 
-@pytest.mark.parametrize("reason", [Reason.NEGLIGIBLE, Reason.EXACTLY_WITHIN])
-def test_a_case_that_needs_no_interval_is_left_out_of_the_bound(reason):
+@pytest.mark.parametrize(
+    ("reason", "between"),
+    [
+        (Reason.NEGLIGIBLE, ": 1 with a negligible share of the GPU time, the rest"),
+        (Reason.EXACTLY_WITHIN, ","),
+    ],
+)
+def test_a_case_that_needs_no_interval_is_left_out_of_the_bound(reason, between):
     timed = replace(change(10, "1"), ratio_ci=(0.99, 1.012))
     verdicts = run(timed, replace(change(10, "2"), reason=reason, ratio_ci=None))
-    assert describe(verdicts)[-1].endswith(" to within 1.2%")
+    assert describe(verdicts)[-1] == f"2 cases unchanged{between} to within 1.2%"
     assert "a change of up to 1.2% could have gone unseen" in render(verdicts)
 
 

@@ -254,7 +254,7 @@ def test_a_second_call_may_lack_an_allocation_but_nothing_else(gpu):
         for words in (1, 2)
     )
     assert (outline(same), same.gaps) == ([(StepKind.MEMSET, "memset", 0, 4)], ())
-    assert more.gaps[0].startswith("work that differs from call to call, from ")
+    assert more.gaps == ("work that differs from call to call, from memset on",)
 
 
 def test_calls_of_other_threads_are_heard(gpu):

@@ -24,7 +24,7 @@ from crucible_timer.stats import likeness
 from crucible_timer.stats.history.standing import Standing, standing_of
 from crucible_timer.stats.history.steps import HistoryStep, Kind, mark_fixed
 from crucible_timer.stats.history.swings import swings_like
-from crucible_timer.store.confirmations import Confirmation, read_confirmations
+from crucible_timer.store.confirmations import Confirmation, confirmations_in_force
 
 # The results folder of the machine, the environment, the case, its version, before and after.
 Confirmations = Mapping[tuple[Path, str, str, str | None, str, str], Confirmation]
@@ -177,13 +177,11 @@ def load_confirmations(history: History) -> tuple[Confirmations, list[str]]:
     problems = []
     for folder in sorted({run.path.parent for run in history.points.runs}):
         try:
-            entries = read_confirmations(folder)
+            entries = confirmations_in_force(folder)
         except CrucibleError as error:
             problems.append(str(error))
             continue
-        # The latest wins, but not one that decided nothing over one that did.
-        for entry in sorted(entries, key=lambda entry: entry.decision is not None):
-            known[folder, entry.env, entry.case, entry.version, entry.before, entry.after] = entry
+        known |= {(folder, *key): entry for key, entry in entries.items()}
     return known, problems
 
 

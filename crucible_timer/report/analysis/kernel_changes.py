@@ -1,19 +1,17 @@
 """Where a case's kernels changed with its time, which is a step however noisy its history is."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from crucible_timer.errors import CrucibleError
 from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.record import Record
 from crucible_timer.model.result import KERNEL_TIME
 from crucible_timer.report.analysis.changes import Confirmations, confirmation_between
 from crucible_timer.report.results.history import History, Series
 from crucible_timer.report.results.points import Points
-from crucible_timer.store.excerpts import Excerpts
+from crucible_timer.report.results.profiles import StoredProfiles
 
 _CHANGES = (Verdict.SLOWER, Verdict.FASTER)
 
@@ -22,16 +20,11 @@ def kernel_changes(
     history: History, confirmations: Confirmations, new_commits: Collection[str]
 ) -> dict[Series, list[int]]:
     """The results that follow such a change, if it was proved, or is new and has yet to be."""
-    points, excerpts_of = history.points, functools.lru_cache(maxsize=4)(Excerpts)
+    points, profiles = history.points, StoredProfiles(history.points)
     proved = {one.case for one in confirmations.values() if one.verdict in _CHANGES}
 
     def record_at(series: Series, index: int) -> Record | None:
-        row = series.rows[index]
-        try:
-            excerpts = points.condition(row).has_details and excerpts_of(points.run(row).path)
-            profile = excerpts.profile(series.owner.name) if excerpts else None
-        except CrucibleError:  # already among the history's problems
-            return None
+        profile = profiles.at(series.rows[index], series.owner.name)
         return Record(profile.record.steps) if profile and profile.record else None  # less its gaps
 
     pairs = []

@@ -9,12 +9,12 @@ from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.report.results.history import Series
 from crucible_timer.report.results.points import Points
+from crucible_timer.report.results.profiles import StoredProfiles
 from crucible_timer.stats.cases import judge_results, level_of, weakness_of
 from crucible_timer.stats.history.steps import HistoryStep, Kind
 from crucible_timer.stats.paired.early import has_same_work
 from crucible_timer.stats.rule import separate
 from crucible_timer.store.details import read_details
-from crucible_timer.store.excerpts import Excerpts
 from crucible_timer.timing.sampling.gpu_case import HOST_TIME
 
 
@@ -36,13 +36,10 @@ def refuted_by_records(step: HistoryStep, series: Series, points: Points) -> His
     conditions = [points.condition(row) for row in rows]
     # No record shows the host's time, where the clock has taken it in.
     notes = {note.code for one in conditions if one.facts for note in one.facts.notes}
-    if HOST_TIME.code in notes or not all(one.has_details for one in conditions):
+    if HOST_TIME.code in notes:
         return step
-    try:
-        profiles = [Excerpts(points.run(row).path).profile(series.case.name) for row in rows]
-    except CrucibleError:  # the search for causes names the file
-        return step
-    if not has_same_work(*profiles):
+    profiles = StoredProfiles(points)  # the search for causes names a file that cannot be read
+    if not has_same_work(*(profiles.at(row, series.case.name) for row in rows)):
         return step
     judgement = replace(step.judgement, verdict=Verdict.SAME, reason=Reason.SAME_WORK)
     return replace(step, judgement=judgement, fixed_at=None)

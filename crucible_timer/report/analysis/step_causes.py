@@ -1,13 +1,11 @@
 """Why each case changed, from the records and profiles that are stored with its results."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from crucible_timer.causes.cases import causes_of
-from crucible_timer.errors import CrucibleError
 from crucible_timer.model.case import CaseName
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.record import Profile
@@ -17,10 +15,10 @@ from crucible_timer.report.analysis.changes import Change, KernelRow, State
 from crucible_timer.report.parallel import run_all
 from crucible_timer.report.results.history import Series
 from crucible_timer.report.results.points import Points
+from crucible_timer.report.results.profiles import StoredProfiles
 from crucible_timer.report.results.tracks import Track
 from crucible_timer.stats.kernel_time import kernel_times
 from crucible_timer.stats.tradeoffs import given_the_answer, is_outweighed
-from crucible_timer.store.excerpts import Excerpts
 
 _MOST_KERNELS = 8
 
@@ -86,17 +84,7 @@ def _overruled(event: _Event) -> list[Change]:
 def _explain_all(
     events: Sequence[_Event], owners: Mapping[tuple[Track, CaseName], Series], points: Points
 ) -> tuple[list[_Why], list[str]]:
-    excerpts_of = functools.lru_cache(maxsize=4)(Excerpts)
-    problems = []
-
-    def profile_at(row: int, name: str) -> Profile | None:
-        try:
-            has_details = points.condition(row).has_details
-            return excerpts_of(points.run(row).path).profile(name) if has_details else None
-        except CrucibleError as error:
-            problems.append(str(error))
-            return None
-
+    profiles = StoredProfiles(points)
     whys: list[_Why] = []
     for event in events:
         series, step = event[0].series, event[0].step
@@ -104,11 +92,11 @@ def _explain_all(
         before, after = owner.rows[
             owner.places.searchsorted(series.places[[step.before, step.after]])
         ]
-        new = profile_at(after, owner.case.name)
-        old = new and profile_at(before, owner.case.name)
+        new = profiles.at(after, owner.case.name)
+        old = new and profiles.at(before, owner.case.name)
         base, head = points.result(before), points.result(after)
         whys.append(_explain(event, replace(base, profile=old), replace(head, profile=new)))
-    return whys, problems
+    return whys, profiles.problems
 
 
 def _explain(event: _Event, base: CaseResult, head: CaseResult) -> _Why:

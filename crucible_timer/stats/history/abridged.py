@@ -9,7 +9,7 @@ from crucible_timer.model.round import Note
 from crucible_timer.stats import likeness
 from crucible_timer.stats.cases import weakness_of
 from crucible_timer.stats.costs import may_be_worse_unpaired
-from crucible_timer.stats.paired.early import FIRST_JITTER_S, times_agree, with_allowance
+from crucible_timer.stats.paired.early import margin_s, times_agree, with_allowance
 from crucible_timer.stats.rule import judge_estimates, separate
 
 # It takes the place of the usual note on few rounds.
@@ -36,7 +36,7 @@ def roughly_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) ->
     """Whether both launch the same kernels, in times that lie within `margin`."""
     if not (launch_alike(base, head) and base.value and head.value):
         return False
-    return abs(head.value - base.value) < thresholds.margin * base.value + FIRST_JITTER_S
+    return abs(head.value - base.value) < margin_s(base.value, thresholds)
 
 
 def judge_abridged(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> Judgement | None:

@@ -38,18 +38,15 @@ class RunPlan:
     def rounds_wanted(self, results: Sequence[Measured]) -> list[int]:
         self._looks += 1
         running, full, taken = _running(results), self._case.budget.rounds, list(self._wanted)
-        asked: list[tuple[Sequence[int], int]]
-        asked = [((index,), math.ceil(MIN_ROUNDS / len(running))) for index in running]
-        asked += [((index,), full) for index in self._in_full]
+        for index in running:
+            self._give_at_least(math.ceil(MIN_ROUNDS / len(running)), index)
+        self._give_at_least(full, *self._in_full)
         for pair in pairwise(running if self.abridges else ()):
             base, head = (results[index].result for index in pair)
             if not _agree(base, head, self._case.budget.thresholds):
                 more = self.first_rounds + _ROUNDS_FOR_A_DOUBT
                 is_doubt = launch_alike(base, head) and min(taken[n] for n in pair) < more
-                asked.append((pair, more if is_doubt else full))
-        for indexes, rounds in asked:
-            for index in indexes:
-                self._wanted[index] = min(max(self._wanted[index], rounds), full)
+                self._give_at_least(more if is_doubt else full, *pair)
         raised = (index for index, rounds in enumerate(self._wanted) if rounds == full)
         self._raised_at = dict.fromkeys(raised, self._looks) | self._raised_at
         return list(self._wanted)
@@ -82,6 +79,10 @@ class RunPlan:
                 is_gain = judgement.verdict is Verdict.FASTER
                 if judgement.verdict.is_change and not (is_gain and is_other_work):
                     yield before, after, name, judgement
+
+    def _give_at_least(self, rounds: int, *indexes: int) -> None:
+        for index in indexes:
+            self._wanted[index] = min(max(self._wanted[index], rounds), self._case.budget.rounds)
 
 
 def as_judgement(cost: CostVerdict) -> Judgement:

@@ -21,7 +21,7 @@ FIRST_ROUNDS, SECOND_ROUNDS = 2, 5
 # How far a side's true time may lie beyond its rounds: a share of it, plus the events' jitter.
 # Two rounds often miss a process's second mode, and five seldom do.
 _FIRST_ALLOWANCE, _SECOND_ALLOWANCE = 0.05, 0.0075
-FIRST_JITTER_S, _LAUNCH_JITTER_S = 0.2e-6, 0.05e-6
+_FIRST_JITTER_S, _LAUNCH_JITTER_S = 0.2e-6, 0.05e-6
 
 
 def judge_early(
@@ -39,6 +39,11 @@ def times_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> b
     """Whether a few rounds show that the time is unchanged, whatever the other costs do."""
     judgement = _judge(base, head, thresholds, True, min(len(base.rounds), len(head.rounds)))
     return judgement is not None and judgement.verdict is Verdict.SAME
+
+
+def margin_s(seconds: float, thresholds: Thresholds) -> float:
+    """How far a few rounds of the same work may lie from this time."""
+    return thresholds.margin * seconds + _FIRST_JITTER_S
 
 
 def is_worth_a_second_look(
@@ -77,7 +82,7 @@ def _judge(
         # A word of a struct that is not understood may be padding, or it may be a real change.
         tolerance_s = thresholds.min_effect * base.value
         if old.same_work(new):
-            tolerance_s = max(tolerance_s, thresholds.margin * base.value + FIRST_JITTER_S)
+            tolerance_s = max(tolerance_s, margin_s(base.value, thresholds))
         same = Judgement(Verdict.SAME, Reason.SAME_WORK, head.value / base.value)
         return same if same_environment and difference_s < tolerance_s else None
     if old.steps == new.steps or not is_pinned(base, head):
@@ -154,7 +159,7 @@ def with_allowance(result: CaseResult, rounds: int = FIRST_ROUNDS) -> Estimate:
     is_first = rounds < SECOND_ROUNDS
     share = _FIRST_ALLOWANCE if is_first else _SECOND_ALLOWANCE
     launches = sum(map(bool, result.profile.step_seconds)) if result.profile else 0
-    least_s = FIRST_JITTER_S if is_first else _LAUNCH_JITTER_S
+    least_s = _FIRST_JITTER_S if is_first else _LAUNCH_JITTER_S
     jitter_s = max(least_s, launches * _LAUNCH_JITTER_S, result.facts.tick_s)
     low = max(min(result.rounds) * (1 - share) - jitter_s, result.value / 100)
     return Estimate(result.value, low, max(result.rounds) * (1 + share) + jitter_s)

@@ -236,13 +236,14 @@ class Pairing:
 
             def plan_for(case: Case) -> AgainstBase | AmongAll:
                 has_records = context.gpu is not None and case.method.clock != "host"
-                early = not self._full and (has_records or case.suite == PROGRAM_SUITE)
-                if len(heads) > 1 and case.method.clock != VALUE:
+                is_value, is_program = case.method.clock == VALUE, case.suite == PROGRAM_SUITE
+                early = not self._full and (has_records or is_value or is_program)
+                if len(heads) > 1 and not is_value:
                     return AmongAll(case, len(sides), early)
                 return AgainstBase(
                     case,
                     [side.environment == sides[0].environment for side in sides[1:]],
-                    early=early or (not self._full and case.method.clock == VALUE),
+                    early=early,
                     to_store=to_store,
                 )
 
