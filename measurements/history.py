@@ -93,16 +93,18 @@ def asv_run(root: Path, commits: int, timeout_s: float, *arguments: str) -> floa
     stored = len(results_files(root / ".asv" / "results"))
     each = f"{seconds / max(stored, 1):.1f} s a commit"
     print(f"{root.name}: {stored} of {commits} commits in {seconds:.1f} s, {each}", flush=True)
+    keep(root)
+    if stored:
+        tell_marks(root)
     return seconds
 
 
-def workloads(scratch: Path, options: argparse.Namespace) -> Path:
+def workloads(scratch: Path, options: argparse.Namespace) -> None:
     make_repo(root := scratch / "workloads", options.commits, cpu=options.cpu)
     asv_run(root, options.commits, options.timeout, "ALL")
-    return root
 
 
-def liger(scratch: Path, options: argparse.Namespace) -> Path:
+def liger(scratch: Path, options: argparse.Namespace) -> None:
     root, (arguments, last) = scratch / "liger", _SCRIPTS[options.script]
     name = options.script.removesuffix("_32k")
     script = f"benchmark/scripts/benchmark_{name}.py {arguments}".strip()
@@ -121,7 +123,6 @@ def liger(scratch: Path, options: argparse.Namespace) -> Path:
         plain_s = runs_s[0] + (options.commits - 1) * runs_s[-1]
         scope = ", though ours took only the cases of -b" if filters else ""
         print(f"liger: the script at each commit {plain_s:.0f} s: {seconds / plain_s:.2f}{scope}")
-    return root
 
 
 def plain_runs_s(root: Path, script: str, count: int, timeout_s: float) -> list[float]:
@@ -140,14 +141,13 @@ def plain_runs_s(root: Path, script: str, count: int, timeout_s: float) -> list[
     return seconds
 
 
-def profile(scratch: Path, options: argparse.Namespace) -> Path:
+def profile(scratch: Path, options: argparse.Namespace) -> None:
     git(scratch, "clone", "--quiet", "--branch=main", str(options.bundle), "profile")
     root = scratch / "profile"
     for commit in (f"{_REWRITE}~", _REWRITE):
         git(root, "checkout", "--quiet", commit)
         timed([sys.executable, "-c", _PROFILE], root, options.timeout, {"PYTHONPATH": "src"})
     print(root.with_suffix(".log").read_text())
-    return root
 
 
 def tell_marks(root: Path) -> None:
@@ -216,12 +216,7 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     with tempfile.TemporaryDirectory() as folder:
         for part in options.parts or _PARTS:
-            root = _PARTS[part](Path(folder), options)
-            try:
-                if results_files(root / ".asv" / "results"):
-                    tell_marks(root)
-            finally:
-                keep(root)
+            _PARTS[part](Path(folder), options)
 
 
 if __name__ == "__main__":
