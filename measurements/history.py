@@ -115,9 +115,11 @@ def liger(scratch: Path, options: argparse.Namespace) -> None:
     config |= {f"{name}_dir": f".asv/{name}" for name in ("env", "results", "html")}
     (root / CONFIG_NAMES[0]).write_text(json.dumps(config | {"crucible": {"scripts": [script]}}))
     filters = [word for pattern in options.bench for word in ("-b", pattern)]
-    seconds = asv_run(
-        root, options.commits, options.timeout, f"main~{options.commits}..main", *filters
-    )
+    if options.go_on_from:
+        unpack(options.go_on_from, root / ".asv" / "results")
+    commits = f"main~{options.commits}..main"
+    seconds = asv_run(root, options.commits, options.timeout, commits, "--skip-existing", *filters)
+    seconds += options.spent
     is_whole = len(results_files(root / ".asv" / "results")) == options.commits
     if runs_s := plain_runs_s(root, script, options.plain_runs * is_whole, options.timeout):
         plain_s = runs_s[0] + (options.commits - 1) * runs_s[-1]
@@ -196,6 +198,13 @@ def keep(root: Path) -> None:
                 archive.addfile(member, io.BytesIO(data))
 
 
+def unpack(packed: Path, results: Path) -> None:
+    with tarfile.open(packed) as archive:
+        archive.extractall(results, filter="data")
+    for file in results.rglob("*.gz"):
+        file.write_bytes(gzip.compress(file.read_bytes(), 1))
+
+
 _PARTS = {"workloads": workloads, "liger": liger, "profile": profile}
 
 
@@ -210,6 +219,8 @@ def main() -> None:
     parser.add_argument("--script", choices=_SCRIPTS, default="fused_add_rms_norm")
     parser.add_argument("-b", "--bench", action="append", default=[], help="as for `asv run`")
     parser.add_argument("--plain-runs", type=int, default=2, help="of the script by itself")
+    parser.add_argument("--go-on-from", type=Path, help="the packed results of a stopped run")
+    parser.add_argument("--spent", type=float, default=0, help="seconds that the stopped run took")
     parser.add_argument("--cpu", action="store_true", help="try the workloads out with no GPU")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(_PARTS):

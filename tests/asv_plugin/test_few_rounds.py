@@ -2,7 +2,7 @@
 
 import json
 
-from tests.projects import ONE, TWO, Project
+from tests.projects import ONE, SCRIPTED, TWO, Project
 
 # In place of a GPU's record: one launch, whose code goes with the time that the commit states.
 AS_ON_A_GPU = """
@@ -52,3 +52,16 @@ def test_a_change_of_kernels_is_proved_though_the_history_is_too_noisy_to_show_i
     changes = json.loads((tmp_path / "site/changes.json").read_text())["changes"]
     marked = {one["after"]: one["paired"] for one in changes}
     assert marked == dict(zip(commits[2:], ["faster", "slower"] * 4, strict=True))
+
+
+def test_one_round_shows_no_spread_and_a_remark_on_most_cases_counts_them(tmp_path):
+    suite = SCRIPTED.replace("[1, 2]", "[1, 2, 3, 4, 5, 6]").replace(
+        "import kern", "import kern\n        if n > 1 + 4 * kern.SECONDS: raise NotImplementedError"
+    )
+    project = Project(tmp_path / "p", suite, crucible={"rounds": 1})
+    commit = project.commit(0.25)
+    for output in (project.asv("run", "HEAD^!"), project.asv("show", commit)):
+        assert "500ms" in output
+        assert "±" not in output
+        assert "4 of 6 cases: skipped" in output
+        assert "(1); (2) host clock" in output

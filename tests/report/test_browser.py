@@ -4,7 +4,6 @@ import functools
 import gzip
 import re
 import shutil
-import tarfile
 import threading
 from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -22,6 +21,7 @@ from crucible_timer.report.pages.shared import benchmark_url
 from crucible_timer.report.setup import ReportSetup
 from crucible_timer.store.details import details_path
 from crucible_timer.timing.probes import peak_memory
+from measurements.history import unpack
 from tests.present.records import launch, profile
 from tests.report.histories import ADD, CARD, ENV, Stored, facts, on
 
@@ -109,10 +109,7 @@ def apart(stored):
 def liger(stored):
     """A third report, of Liger-Kernel on an H200, from `measurements.history`."""
     results = stored.folder / "liger"
-    with tarfile.open(Path(__file__).parents[1] / "fixtures/real/liger-h200.tar.xz") as archive:
-        archive.extractall(results, filter="data")
-    for file in results.rglob("*.gz"):
-        file.write_bytes(gzip.compress(file.read_bytes(), 1))
+    unpack(Path(__file__).parents[1] / "fixtures/real/liger-h200.tar.xz", results)
     write_report(analyse(ReportSetup(results)), stored.folder / "some" / "prefix" / "liger")
 
 

@@ -3,12 +3,13 @@
 import itertools
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from asv import results as asv_results
 from asv.commands import show
 from asv.console import log
+from asv_runner.statistics import get_err
 
 from crucible_timer.asv_plugin.results.cells import CaseCell, read_rows
 from crucible_timer.asv_plugin.results.storage import bookkeeping_for
@@ -16,6 +17,8 @@ from crucible_timer.model.case import case_name
 from crucible_timer.model.labels import LONGEST_NAME, Listed, labels_of
 from crucible_timer.phrases import some_of
 from crucible_timer.store.details import read_details
+
+_MOST_NAMED = 3
 
 
 def install() -> None:
@@ -38,6 +41,12 @@ def install() -> None:
 
     show.format_benchmark_result = format_benchmark_result
     asv_results._format_benchmark_result = format_table
+    asv_results.get_err = _spread
+
+
+def _spread(value: float, stats: Mapping[str, Any]) -> float | None:
+    """One round has none, and "±0" would pass for an exact time."""
+    return None if stats.get("repeat") == 1 else get_err(value, stats)
 
 
 def say(text: str) -> None:
@@ -48,7 +57,7 @@ def say(text: str) -> None:
 
 
 def remarks_on(entry: Any, cells: Mapping[str, CaseCell], in_full: bool = False) -> list[str]:
-    """Make a line for each remark, which names its cases unless it holds for all of them."""
+    """Make a line for each remark, which names its cases unless it holds for most of them."""
     cases, labels = defaultdict(list), _long_names_labels(entry)
     described = {name: cell for name, cell in cells.items() if cell.details}
     for name, cell in described.items():
@@ -61,10 +70,15 @@ def remarks_on(entry: Any, cells: Mapping[str, CaseCell], in_full: bool = False)
             texts = facts.labels
         for text in texts:
             cases[text].append(labels.get(name) or name.removeprefix(entry["name"]))
-    return [
-        f"{some_of(names)} {text}" if len(names) < len(cells) else text
-        for text, names in cases.items()
-    ]
+    return [_naming(names, len(cells)) + text for text, names in cases.items()]
+
+
+def _naming(names: Sequence[str], total: int) -> str:
+    if len(names) == total:
+        return ""
+    if len(names) > max(total / 2, _MOST_NAMED):
+        return f"{len(names):,} of {total:,} cases: "
+    return f"{some_of(names, _MOST_NAMED, '; ')} "
 
 
 def _long_names_labels(entry: Any) -> dict[str, str]:
