@@ -179,7 +179,7 @@ def _kernels(change: Change, files: list[Path]) -> str:
     old, new = (p and p.record for p in (Excerpts(file).profile(change.case) for file in files))
     if not (old and new):
         return "no records"
-    return "THE SAME KERNELS" if old.same_kernels(new) else "other kernels"
+    return "THE SAME KERNELS" if old.shows_same_kernels(new) else "other kernels"
 
 
 def keep(root: Path) -> None:

@@ -93,16 +93,18 @@ class Record:
 
     def same_kernels(self, other: "Record") -> bool:
         """As `same_work`, but for the words of structs, which may be padding."""
-        if self.gaps or other.gaps or len(self.steps) != len(other.steps):
-            return False
-        return all(
+        return not (self.gaps or other.gaps) and self.shows_same_kernels(other)
+
+    def shows_same_kernels(self, other: "Record") -> bool:
+        """As `same_kernels`, but only as far as the records go, whatever their gaps hide."""
+        return len(self.steps) == len(other.steps) and all(
             one == two or (_may_differ_in_padding(one, two) and _bare(one) == _bare(two))
             for one, two in zip(self.steps, other.steps, strict=True)
         )
 
     def without_padding(self, others: Iterable["Record"]) -> "Record":
         """Without the digests that differ in most processes, so that equal kernels store alike."""
-        alike = [self, *filter(self.same_kernels, others)]
+        alike = [self, *filter(self.shows_same_kernels, others)]
         steps = list(self.steps)
         for at, step in enumerate(steps):
             digests = {_packed(one.steps[at]) for one in alike}

@@ -15,6 +15,7 @@ from tests.stats.results import FAILED, result, spread_evenly
 
 CASE = Case("benchmarks", "a", (), "1", Method("cuda"))
 OLD, NEW, WAITS = profile(launch()), profile(launch(code="new")), profile(launch(), SYNC)
+GAP = replace(OLD, record=replace(OLD.record, gaps=("data that is copied from the host",)))
 
 
 def at(level_us, seen, count=8, **about):
@@ -47,6 +48,9 @@ def play(commits, in_full=()):
         ([(100, OLD)] * 3 + [(90, OLD)], [2, 2, 8, 8], [(2, 3, "faster")]),
         ([(100, WAITS)] * 3 + [(107, WAITS)], [2, 2, 8, 8], [(2, 3, "slower")]),
         ([(100, OLD)] * 3 + [(103, OLD)], [2] * 4, []),  # which is left to the history
+        ([(100, GAP)] * 8, [1] * 8, []),
+        ([(100, GAP)] * 3 + [(103, GAP)], [2, 2, 8, 8], [(2, 3, "slower")]),
+        ([(100, GAP)] * 3 + [(100, OLD)], [2, 2, 8, 8], []),
         ([(100, None)] * 4, [8] * 4, []),
         ([(100, OLD)] * 3 + [(None, None), (120, NEW)], [2, 2, 8, 2, 8], [(2, 4, "slower")]),
         ([(100, OLD)] * 2 + [(None, None)] * 2, [4, 4, 2, 2], []),
@@ -119,6 +123,12 @@ def test_two_rounds_that_happen_to_agree_do_not_pass_for_a_precise_level():
 )
 def test_compare_draws_from_an_abridged_result_only_what_few_rounds_show(head, verdict):
     judgement = judge_abridged(abridged(at(100, OLD, 2)), head, Thresholds())
+    assert (judgement and judgement.verdict) == verdict
+
+
+@pytest.mark.parametrize(("head_us", "verdict"), [(100, "inconclusive"), (108, None)])
+def test_compare_never_calls_few_rounds_with_a_gap_the_same(head_us, verdict):
+    judgement = judge_abridged(abridged(at(100, GAP, 2)), at(head_us, GAP), Thresholds())
     assert (judgement and judgement.verdict) == verdict
 
 

@@ -16,6 +16,7 @@ from crucible_timer.model.round import Audit, Tier
 from crucible_timer.timing import sampler
 from crucible_timer.timing.context import describe_context
 from crucible_timer.timing.cuda import driver
+from crucible_timer.timing.cuda.telemetry import _PROCESS_LIST_LIFE_S
 from crucible_timer.timing.sampling.audit import audit_call
 from crucible_timer.timing.sampling.plausibility import bandwidth_note
 from crucible_timer.timing.sampling.tiers import combine
@@ -236,10 +237,10 @@ def test_another_process_on_the_card_is_named(spin):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", holder], **pipes) as other:
         other.stdout.readline()
-        time.sleep(1)  # the list of processes is kept that long
+        time.sleep(_PROCESS_LIST_LIFE_S)
         one = timed(spin)
         other.communicate(b"\n")
-    time.sleep(1)
+    time.sleep(_PROCESS_LIST_LIFE_S)
     assert (codes(one), codes(timed(spin))) == ({"shared_card"}, set())
 
 

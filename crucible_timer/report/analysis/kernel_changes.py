@@ -25,7 +25,7 @@ def kernel_changes(
 
     def record_at(series: Series, index: int) -> Record | None:
         profile = profiles.at(series.rows[index], series.owner.name)
-        return Record(profile.record.steps) if profile and profile.record else None  # less its gaps
+        return profile.record if profile else None
 
     pairs = []
     for series in history.series:
@@ -39,7 +39,7 @@ def kernel_changes(
     # Neighbours in this order share their files.
     for series, before, after in sorted(pairs, key=lambda one: one[0].places[one[2]]):
         old, new = record_at(series, before), record_at(series, after)
-        if old and new and not old.same_kernels(new):
+        if old and new and not old.shows_same_kernels(new):
             changes[series].append(after)
     return changes
 

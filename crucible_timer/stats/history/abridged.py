@@ -29,7 +29,7 @@ def is_abridged(result: CaseResult) -> bool:
 
 def launch_alike(base: CaseResult, head: CaseResult) -> bool:
     old, new = (one.profile and one.profile.record for one in (base, head))
-    return bool(old and new and old.same_kernels(new))
+    return bool(old and new and old.gaps == new.gaps and old.shows_same_kernels(new))
 
 
 def roughly_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:

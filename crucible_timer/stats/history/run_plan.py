@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from crucible_timer.model.case import Case, Thresholds, cost_name
@@ -99,6 +100,9 @@ def as_judgement(cost: CostVerdict) -> Judgement:
 def _agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
     """By the GPU's time alone. The host's swings with its load, and only many commits show it."""
     old, new = by_kernels(base), by_kernels(head)
+    if head.profile and head.profile.record and head.profile.record.gaps:
+        # Only the time can show a change inside a gap, so a smaller move counts.
+        thresholds = replace(thresholds, margin=thresholds.min_effect)
     return roughly_agree(*((old, new) if old and new else (base, head)), thresholds)
 
 
