@@ -36,7 +36,7 @@ _GAPS = {
     ),
     Gap.NO_EVIDENCE: (
         "too few usable readings to judge {cases}",
-        f"A verdict needs {MIN_ROUNDS} rounds of positive readings a side, and no --quick.",
+        f"`check` without --quick takes the {MIN_ROUNDS} rounds of positive readings needed.",
     ),
 }
 

@@ -1,5 +1,6 @@
 """From a case's two results and their judgement to the verdict that is shown and saved."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from crucible_timer.causes.cases import causes_of
@@ -9,6 +10,7 @@ from crucible_timer.model.result import KERNEL_TIME, CaseResult, Status
 from crucible_timer.model.verdicts import (
     AnswerVerdict,
     CaseVerdict,
+    CostVerdict,
     JudgedPair,
     Summary,
 )
@@ -34,6 +36,7 @@ def case_verdict(
     thresholds: Thresholds = _USUAL,
     higher_is_better: bool = False,
     param_names: tuple[str, ...] = (),
+    proved_costs: Mapping[str, CostVerdict] | None = None,
 ) -> CaseVerdict:
     base, head, judgement = pair
     judgement = given_the_answer(judgement, answer.verdict == "changed")
@@ -73,7 +76,7 @@ def case_verdict(
         if note := bandwidth_note(head.value, moved, facts.context, facts.sampling.l2):
             labels = (*verdict.head.labels, note.text)
             verdict = replace(verdict, head=replace(verdict.head, labels=labels))
-    costs = judge_costs(base, head, paired)
+    costs = {**judge_costs(base, head, paired), **(proved_costs or {})}
     if kernel_time := judge_kernel_time(pair, costs.get(KERNEL_TIME.name)):
         costs[KERNEL_TIME.name] = kernel_time
     causes, why_no_cause = causes_of(pair, costs)

@@ -80,18 +80,31 @@ def judge_results(
         judgement = replace(judgement, ratio_ci=(low / swing, high * swing))
     if not (head.rounds or (base.ci and head.ci)):
         judgement = Judgement(judgement.verdict, judgement.reason, judgement.ratio)
-    moves = judgement.shows_a_move
-    if moves and not head.rounds and not separate(before, after, *likeness.BETWEEN_RUNS):
+    is_within_runs = not (head.rounds or separate(before, after, *likeness.BETWEEN_RUNS))
+    if judgement.shows_a_move and is_within_runs:
         return too_little(judgement, Reason.NO_ROUNDS)
-    if moves and base.facts and head.facts:
-        if not paired and likeness.environment_changes(base.facts, head.facts):
-            return judgement.withheld(Reason.ENVIRONMENT_CHANGED)
-        two_cards = likeness.differ(base.facts.context.card, head.facts.context.card)
-        if two_cards and not separate(before, after, *likeness.between_cards(head.facts)):
-            return judgement.withheld(Reason.UNPROVEN)
+    judgement = allowing_for_conditions(judgement, base, head, (before, after), paired)
     if paired or not head.rounds:
         return judgement
     return doubt_stored(judgement, base.rounds, head.rounds, thresholds.margin)
+
+
+def allowing_for_conditions(
+    judgement: Judgement,
+    base: CaseResult,
+    head: CaseResult,
+    levels: tuple[Estimate, Estimate],
+    paired: bool = False,
+) -> Judgement:
+    """Withhold a move that another environment or another GPU could have made."""
+    if not (judgement.shows_a_move and base.facts and head.facts):
+        return judgement
+    if not paired and likeness.environment_changes(base.facts, head.facts):
+        return judgement.withheld(Reason.ENVIRONMENT_CHANGED)
+    two_cards = likeness.differ(base.facts.context.card, head.facts.context.card)
+    if two_cards and not separate(*levels, *likeness.between_cards(head.facts)):
+        return judgement.withheld(Reason.UNPROVEN)
+    return judgement
 
 
 def _unless_environment_changed(

@@ -84,10 +84,15 @@ def may_be_clearly_worse(base: CaseResult, head: CaseResult) -> bool:
 
 
 def may_be_worse_unpaired(base: CaseResult, head: CaseResult) -> bool:
-    """Whether a cost with too few readings would be worse if more of them read alike."""
+    """Whether a sampled cost would be worse if more readings of it were alike.
+
+    A busy host only adds, but can make one or two processes read many times too high.
+    """
+    before = {cost.kind.name: cost.readings for cost in base.costs if cost.kind.sampled}
     return any(
-        cost.verdict == "inconclusive" and (cost.ratio or 0) >= _LEAST_UNPAIRED_RATIO
-        for cost in judge_costs(base, head, paired=False).values()
+        min(cost.readings) >= max(_LEAST_UNPAIRED_RATIO * least, least + cost.kind.min_difference)
+        for cost in head.costs
+        if len(cost.readings) > 2 and (least := min(before.get(cost.kind.name, [0])))
     )
 
 

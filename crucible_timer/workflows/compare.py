@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from crucible_timer.config import PLUGIN, Settings, load_config
+from crucible_timer.config import PLUGIN, load_config
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import find_commit, repository_root, resolve_commit
 from crucible_timer.model.case import CaseName, Thresholds
-from crucible_timer.model.judgement import Judgement, Reason, Verdict
-from crucible_timer.model.result import CaseResult
+from crucible_timer.model.judgement import Judgement, Reason
+from crucible_timer.model.result import KERNEL_TIME, CaseResult
 from crucible_timer.model.verdicts import CaseVerdict, JudgedPair, Verdicts, timestamp
 from crucible_timer.patterns import case_filter
 from crucible_timer.present.verdicts import case_verdict
@@ -29,10 +29,10 @@ from crucible_timer.stats.tails import is_uneven, summed_alike
 from crucible_timer.stats.values import is_exact
 from crucible_timer.store.asv_file import cases_of
 from crucible_timer.store.catalog import Catalog, higher_is_better, read_catalog, unlisted_benchmark
-from crucible_timer.store.confirmations import Confirmation, StepKey, confirmations_in_force
 from crucible_timer.store.details import CaseDetails, read_details
 from crucible_timer.store.judging import stock_facts, thresholds_for, worth
 from crucible_timer.store.runs import Run, find_runs, read_run, results_files, with_profiles
+from crucible_timer.workflows.stored_proofs import StoredProofs
 
 _NEIGHBOURS = 20
 
@@ -57,7 +57,7 @@ def run_compare(
             f"{project.results_dir} has no results of {base_commit[:8]} from {machine}; measure "
             f"it with `asv run {base_commit[:8]}^!`, or use `crucible-timer check`"
         )
-    judged = judge_runs(base_runs, head_runs, read_catalog(project.results_dir), project.settings)
+    judged = judge_runs(base_runs, head_runs, project)
     cases = [verdict for case, verdict in judged if is_chosen(case.name, verdict.param_names)]
     return Verdicts(
         base_commit,
@@ -71,7 +71,7 @@ def run_compare(
 
 
 def judge_runs(
-    base_runs: Sequence[Run], head_runs: Sequence[Run], catalog: Catalog, settings: Settings
+    base_runs: Sequence[Run], head_runs: Sequence[Run], project: ReportSetup
 ) -> Iterator[tuple[CaseName, CaseVerdict]]:
     """Judge each environment by itself. The runs are one machine's, in the order of measurement."""
     env_names = sorted({run.env_name for run in (*base_runs, *head_runs)})
@@ -80,13 +80,14 @@ def judge_runs(
             [with_profiles(run) for run in runs if run.env_name == env_name]
             for runs in (base_runs, head_runs)
         )
-        for case, verdict in _judge_environment(base, head, catalog, settings):
+        for case, verdict in _judge_environment(base, head, project):
             yield case, replace(verdict, name=name_in(case.name, env_name, len(env_names)))
 
 
 def _judge_environment(
-    base_runs: Sequence[Run], head_runs: Sequence[Run], catalog: Catalog, settings: Settings
+    base_runs: Sequence[Run], head_runs: Sequence[Run], project: ReportSetup
 ) -> Iterator[tuple[CaseName, CaseVerdict]]:
+    catalog, settings = read_catalog(project.results_dir), project.settings
     base, head = _best_runs(base_runs), _best_runs(head_runs)
     benchmarks = {
         case: catalog.get(benchmark) or unlisted_benchmark(benchmark)
@@ -97,7 +98,8 @@ def _judge_environment(
     }
     pairs, details_of = {}, functools.cache(read_details)
     neighbours_of = functools.cache(functools.partial(_neighbours, catalog=catalog))
-    proofs_of = functools.cache(confirmations_in_force)
+    repo = project.repo or project.results_dir
+    proofs = StoredProofs(repo, base_runs[-1], head_runs[-1]) if base_runs and head_runs else None
     facts_of = functools.cache(functools.partial(read_details, with_samples=False))
     for (name, _, _), benchmark in benchmarks.items():
         runs = base.get(name), head.get(name)
@@ -116,11 +118,8 @@ def _judge_environment(
             higher_is_better=higher_is_better(benchmark, name, settings),
             exact_unit=benchmark.unit if is_exact_value else None,
         )
-        if before and after and judgement.reason is Reason.TOO_FEW_ROUNDS:
-            judgement = judge_abridged(before, after, thresholds) or judgement
-        if runs[0] and runs[1] and judgement.verdict in (Verdict.INCONCLUSIVE, Verdict.SAME):
-            judgement = _proved(name, runs[0], runs[1], proofs_of(runs[1].path.parent)) or judgement
-        pairs[name] = _led_by_kernels(JudgedPair(before, after, judgement), thresholds)
+        pair = JudgedPair(before, after, judgement)
+        pairs[name] = _settled(name, pair, thresholds, proofs) if proofs else pair
     for case, benchmark in benchmarks.items():
         baseline = pairs.get(benchmark.baseline_of(case.params) or "")
         pair, thresholds = pairs[case.name], thresholds_for(benchmark, settings)
@@ -133,23 +132,27 @@ def _judge_environment(
             param_names=benchmark.param_names,
             thresholds=thresholds,
             higher_is_better=higher_is_better(benchmark, case.name, settings),
+            proved_costs=proofs.of_costs(case.name, pair) if proofs else None,
         )
         yield case, verdict
 
 
-def _proved(
-    name: str, base: Run, head: Run, proofs: Mapping[StepKey, Confirmation]
-) -> Judgement | None:
-    """The change that these two commits showed side by side, which outweighs their results."""
-    proof = proofs.get((head.env_name, name, head.cases[name].version, base.commit, head.commit))
-    decision = proof.decision if proof else None
-    return decision if decision and decision.verdict.is_change else None
+def _settled(
+    name: str, whole: JudgedPair, thresholds: Thresholds, proofs: StoredProofs
+) -> JudgedPair:
+    """Allow for few rounds and for proofs, and lead with the kernels' time where that says more."""
 
+    def settle(old: CaseResult, new: CaseResult, found: Judgement, cost: str | None) -> JudgedPair:
+        if found.reason is Reason.TOO_FEW_ROUNDS:
+            found = judge_abridged(old, new, thresholds) or found
+        return proofs.settle(name, JudgedPair(old, new, found), thresholds, cost)
 
-def _led_by_kernels(whole: JudgedPair, thresholds: Thresholds) -> JudgedPair:
-    old, new = (one and by_kernels(one) for one in (whole.base, whole.head))
-    kernels = JudgedPair(old, new, judge_results(old, new, thresholds)) if old and new else None
-    return leading(whole, kernels, thresholds)
+    if not (whole.base and whole.head):
+        return whole
+    old, new, kernels = by_kernels(whole.base), by_kernels(whole.head), None
+    if old and new:
+        kernels = settle(old, new, judge_results(old, new, thresholds), KERNEL_TIME.name)
+    return leading(settle(whole.base, whole.head, whole.judgement, None), kernels, thresholds)
 
 
 def _is_exact(

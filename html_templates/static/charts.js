@@ -114,8 +114,14 @@ function draw(node, traces, { xaxis, yaxis, ...layout }, { onReset, onZoom } = {
 
 /** Rows of x, low and high. Those without bounds are left out. */
 function band(rows, tint, more = {}) {
-  const bounded = rows.filter(([, low, high]) => low <= high);
-  const outline = [...bounded.map(([x, low]) => [x, low]), ...bounded.map(([x, , high]) => [x, high]).reverse()];
+  // A point with no interval breaks the band.
+  const stretches = [[]];
+  for (const row of rows) {
+    if (row[1] <= row[2]) stretches.at(-1).push(row);
+    else stretches.push([]);
+  }
+  const around = (some) => [...some.map(([x, low]) => [x, low]), ...some.map(([x, , high]) => [x, high]).reverse()];
+  const outline = stretches.filter((some) => some.length).flatMap((some) => [[null, null], ...around(some)]).slice(1);
   return {
     x: outline.map(([x]) => x), y: outline.map(([, y]) => y), meta: "band",
     mode: "lines", fill: "toself", fillcolor: `${tint}30`, line: { width: 0 },

@@ -7,7 +7,9 @@ const FIRST_ROWS = 20;
 
 function valueCell(value, unit, condition) {
   if (!condition) return element("td", { className: "muted" }, "none");
-  return element("td", {}, formatValue(value, unit) || condition.status, ...labelElements(condition.labels));
+  // The same labels stand in most rows, so a cell has only their first words.
+  const firstWords = condition.labels.map((text) => text.split(/[,:] /)[0]);
+  return element("td", { title: condition.labels.join("\n") }, formatValue(value, unit) || condition.status, ...labelElements(firstWords));
 }
 
 function caseRow(cell, commit) {

@@ -105,7 +105,8 @@ function seriesTraces(series, number, name, { focus, visible, xOf, height, scale
     const indices = where(({ value, aside }, index) => index >= edges[era] && index < stop && !aside && !Number.isNaN(value));
     const bounds = indices.map((index) => [xOf(series, index), records[index].low / scale, records[index].high / scale]);
     // A lone point would leave its band without a width.
-    const rows = bounds.length === 1 ? [-0.1, 0.1].map((shift) => [bounds[0][0] + shift, ...bounds[0].slice(1)]) : bounds;
+    const isLone = (at) => ![at - 1, at + 1].some((other) => Number.isFinite(bounds[other]?.[1]));
+    const rows = bounds.flatMap(([x, ...ends], at) => (isLone(at) ? [-0.1, 0.1] : [0]).map((shift) => [x + shift, ...ends]));
     const isSparse = records.length <= MOST_MARKERS || indices.length === 1;
     const group = { legendgroup: lineKey(series), legendrank: number };
     return [band(rows, tint, group), dots(indices, {

@@ -14,7 +14,7 @@ function markElements(mark) {
   const { nextStep } = mark;
   return element("div", { className: mark.verdict ?? "" },
     element("p", {}, element("span", { className: "word" }, mark.text)),
-    mark.isOfLevels && mark.verdict ? element("p", { className: "hint" }, "These are levels over several commits.") : "",
+    mark.isOfLevels && mark.verdict ? element("p", { className: "hint" }, "These are averages over the commits on each side of the step.") : "",
     mark.limit ? element("p", { className: "hint" }, mark.limit) : "",
     ...mark.causes.map((text) => element("p", { className: "cause" }, text)),
     mark.kernels.length ? kernelTable(mark.kernels) : "",
@@ -23,11 +23,12 @@ function markElements(mark) {
 }
 
 function factsOf(series, index) {
-  const { place, value, low, high, condition, aside } = series.records[index];
+  const { place, value, low, high, condition, aside, roundCount } = series.records[index];
   const { status, why, labels, setup } = HISTORY.conditions[condition];
   const commit = commitAt(series.track, place);
   const interval = formatRange(low, high, (number) => formatValue(number, series.unit));
-  const sureness = interval ? `99% interval: ${interval}` : series.isExact ? "It is exact." : "No interval was stored.";
+  const sureness = interval ? `99% interval: ${interval}` : series.isExact ? "It is exact."
+    : roundCount ? "It has too few rounds for an interval." : "No interval was stored.";
   return [
     element("p", {}, element("span", { className: "reading" }, formatValue(value, series.unit) || status), ...labelElements(labels)),
     why ? element("pre", {}, why) : element("p", { className: "hint" }, sureness),

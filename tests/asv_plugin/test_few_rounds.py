@@ -60,8 +60,9 @@ def test_one_round_shows_no_spread_and_a_remark_on_most_cases_counts_them(tmp_pa
     )
     project = Project(tmp_path / "p", suite, crucible={"rounds": 1})
     commit = project.commit(0.25)
-    for output in (project.asv("run", "HEAD^!"), project.asv("show", commit)):
+    for output in (project.asv("run", "HEAD^!"), shown := project.asv("show", "--details", commit)):
         assert "500ms" in output
         assert "±" not in output
         assert "4 of 6 cases: skipped" in output
         assert "(1); (2) host clock" in output
+    assert "ci_99: (n/a, n/a), (n/a, n/a)" in shown

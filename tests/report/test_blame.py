@@ -9,6 +9,7 @@ from crucible_timer.config import Accepted, load_config, parse_settings
 from crucible_timer.model.result import Cost
 from crucible_timer.report import ReportSetup, analyse
 from crucible_timer.report.analysis.neighbours import OUTCOMES, NeighbourField, Neighbours
+from crucible_timer.report.pages.case_labels import CaseLabels
 from crucible_timer.report.pages.next_steps import NextSteps
 from crucible_timer.timing.probes import peak_memory
 from tests.present.records import launch, profile
@@ -106,7 +107,7 @@ def test_a_copied_entry_accepts_its_own_row_and_no_other(in_git, seed):
 
     assert len(analysis.findings) > 2
     for finding in analysis.findings:
-        entry = json.loads(NextSteps(analysis).of(finding.changes)[1].text)
+        entry = json.loads(NextSteps(analysis, CaseLabels(())).of(finding.changes)[1].text)
         after = in_git.analyse(accepted=parse_settings({"accepted": [entry]}, "config").accepted)
         others = [one for one in analysis.findings if one is not finding]
         assert open_rows(after.findings) == open_rows(others)

@@ -1,10 +1,13 @@
 """The pages in a real browser. No test may see a console error or a request to elsewhere."""
 
+import csv
 import functools
 import gzip
+import json
 import re
 import shutil
 import threading
+from collections import Counter
 from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -13,7 +16,7 @@ from unittest import mock
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from crucible_timer.config import Accepted
+from crucible_timer.config import Accepted, parse_settings
 from crucible_timer.model.result import Cost, Sampling
 from crucible_timer.phrases import format_value
 from crucible_timer.report import analyse, write_report
@@ -228,6 +231,32 @@ def test_a_real_history_leads_from_its_findings_to_their_kernels_and_sizes(page,
     names = [one["name"] for one in traces(page, "#scaling .chart >> nth=1") if "name" in one]
     line = "kernel_operation_mode='backward', kernel_provider='huggingface' at 8ded66d2"
     assert line in names
+
+
+def test_a_real_history_shows_short_names_and_no_interval_from_one_round(page, site, stored):
+    case = "fused_residual_rms_norm backward, liger_fused_add_rms_norm, x=1024"
+    page.goto(site + "liger/index.html")
+    command, entry = page.locator("#regressions .next code").all_text_contents()
+    assert command.endswith(f" 8ded66d2 -b '{case}'")
+    accepted = parse_settings({"accepted": [json.loads(entry)]}, "config")
+    analysis = analyse(ReportSetup(stored.folder / "liger", settings=accepted))
+    assert Counter(one.state for one in analysis.changes) == {"accepted": 8, "improved": 4}
+    assert entry.count("kernel_name") == 1
+
+    page.locator("#regressions .title a.case").click()
+    expect(page.locator("#point-facts")).to_contain_text("99% interval: ")
+    (band,) = (one["x"] for one in traces(page, "#history") if one.get("meta") == "band")
+    assert {round(x) for x in band if x is not None} == {24, 25, 29}
+    page.locator("#point-facts .hash").click()
+    page.get_by_text("Newer →").click()
+    expect(page.locator(".setup .label")).to_have_count(0)
+    page.fill("#search", case)
+    page.get_by_role("link", name=case, exact=True).click()
+    expect(page.locator("#point-facts")).to_contain_text("too few rounds for an interval")
+
+    with (stored.folder / "some/prefix/liger/results.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert {row["rounds"] for row in rows if row["low"] or row["high"]} == {"8"}
 
 
 def test_search_and_filters_work_by_keyboard_and_stay_in_the_url(page, site, stored):

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from crucible_timer.config import Settings
 from crucible_timer.model.round import Telemetry, Tier
+from crucible_timer.report import ReportSetup
 from crucible_timer.stats.interval import estimate
 from crucible_timer.stats.tails import UNEVEN, summarize_rounds
-from crucible_timer.store.catalog import read_catalog
 from crucible_timer.store.details import CaseDetails, write_details
 from crucible_timer.store.runs import find_runs
 from crucible_timer.workflows.compare import judge_runs
@@ -21,7 +20,7 @@ UNSTEADY = facts(tier=Tier.C, telemetry=Telemetry(1320, 1980, 9.0))
 
 def compare(stored, base, head):
     runs = [find_runs(stored.results, stored.hash(number)) for number in (base, head)]
-    ((_, verdict),) = judge_runs(*runs, read_catalog(stored.results), Settings())
+    ((_, verdict),) = judge_runs(*runs, ReportSetup(stored.results))
     return verdict
 
 

@@ -108,22 +108,37 @@ def test_two_rounds_that_happen_to_agree_do_not_pass_for_a_precise_level():
 
 
 @pytest.mark.parametrize(
-    ("head", "verdict"),
+    ("head", "reason"),
     [
-        (at(100.5, OLD), "same"),
-        (at(103, profile(launch(packed="other"))), "inconclusive"),
-        (at(130, NEW), "slower"),
-        (at(70, NEW), "faster"),
+        (at(100.5, OLD), "same_work"),
+        (at(103, profile(launch(packed="other"))), "too_noisy"),
+        (at(107, OLD), None),
+        (at(130, NEW), "intervals_separate"),
+        (at(70, NEW), "intervals_separate"),
         (at(104, NEW), None),
-        (at(100, NEW), None),
-        (at(118, NEW, card="B"), None),
-        (at(130, NEW, driver="590"), None),
+        (at(100, NEW), "too_noisy"),
+        (at(118, NEW, card="B"), "unproven_across_cards"),
+        (at(130, NEW, driver="590"), "environment_changed"),
+        (at(100, OLD, driver="590"), "too_noisy"),
         (at(130, NEW, 2), None),  # few rounds by the user's own choice
     ],
 )
-def test_compare_draws_from_an_abridged_result_only_what_few_rounds_show(head, verdict):
+def test_compare_draws_from_an_abridged_result_only_what_few_rounds_show(head, reason):
     judgement = judge_abridged(abridged(at(100, OLD, 2)), head, Thresholds())
-    assert (judgement and judgement.verdict) == verdict
+    assert (judgement and judgement.reason) == reason
+
+
+@pytest.mark.parametrize(
+    ("whole_us", "kernels_us", "reason"),
+    [(215, 100, "too_noisy"), (400, 100, "not_proved_paired"), (208, 108, None)],
+)
+def test_one_slow_round_of_a_call_that_waits_convicts_no_commit(whole_us, kernels_us, reason):
+    base, head = (
+        replace(abridged(at(whole, WAITS, 1)), costs=[Cost(KERNEL_TIME, (kernels * 1e-6,))])
+        for whole, kernels in ((200, 100), (whole_us, kernels_us))
+    )
+    judgement = judge_abridged(base, head, Thresholds())
+    assert (judgement and judgement.reason) == reason
 
 
 @pytest.mark.parametrize(("head_us", "verdict"), [(100, "inconclusive"), (108, None)])
@@ -139,11 +154,17 @@ def test_records_that_differ_only_in_padding_are_stored_as_one_but_not_as_the_sa
     assert stored[0].same_kernels(padded[7]) and not stored[0].same_work(stored[1])
 
 
-@pytest.mark.parametrize(("host_us", "verdict"), [(150, "same"), (300, None)])
-def test_compare_does_not_pass_one_round_that_may_hide_a_loss_on_the_host(host_us, verdict):
+@pytest.mark.parametrize(
+    ("host_us", "verdict"),
+    [([150] * 3, "same"), ([300] * 3, None), ([900, 900, 110], "same"), ([900], "same")],
+)
+def test_compare_does_not_pass_a_loss_on_the_host_that_several_rounds_hint_at(host_us, verdict):
     base, head = (
-        replace(abridged(at(100, OLD, 1)), costs=[Cost(host_time.KIND, (us * 1e-6,))])
-        for us in (100, host_us)
+        replace(
+            abridged(at(100, OLD, len(some))),
+            costs=[Cost(host_time.KIND, tuple(us * 1e-6 for us in some))],
+        )
+        for some in ([100], host_us)
     )
     judgement = judge_abridged(base, head, Thresholds())
     assert (judgement and judgement.verdict) == verdict

@@ -17,7 +17,7 @@ from crucible_timer.model.verdicts import CaseVerdict, worst_first
 from crucible_timer.present.labels import labelled
 from crucible_timer.present.terminal import shared_note, table
 from crucible_timer.present.words import tally
-from crucible_timer.store.catalog import read_catalog
+from crucible_timer.report import ReportSetup
 from crucible_timer.store.runs import Run, find_runs
 from crucible_timer.workflows.compare import judge_runs
 
@@ -76,8 +76,8 @@ def _runs(conf: Any, commit: str, machine: str, env_names: Collection[str] | Non
 
 
 def _judged(conf: Any, runs: Sequence[Sequence[Run]]) -> list[tuple[CaseName, CaseVerdict]]:
-    catalog = read_catalog(Path(conf.results_dir))
-    return list(judge_runs(runs[0], runs[1], catalog, config_of(conf).settings))
+    project = ReportSetup.from_config(config_of(conf))
+    return list(judge_runs(runs[0], runs[1], project))
 
 
 def asv_would_miss(case: CaseVerdict, factor: float) -> bool:

@@ -62,7 +62,7 @@ def _parts(pages: Pages, members: Sequence[Series]) -> list[dict[str, dict[str, 
         for number in dict.fromkeys(numbers.tolist()):
             is_in = numbers == number
             rows = series.rows[is_in]
-            table = pages.points.table[rows]
+            table = pages.points.as_shown(rows)
             columns = [series.places[is_in], series.off_branch[is_in]]
             columns += [table[name] for name in _POINT_COLUMNS]
             packed = [pack(columns), pack(coarsen(pages.points.rounds_of(rows)))]

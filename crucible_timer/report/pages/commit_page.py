@@ -16,7 +16,7 @@ from crucible_timer.report.analysis.neighbours import NeighbourField, Neighbours
 from crucible_timer.report.pages.formats import pack
 from crucible_timer.report.pages.shared import Pages, commit_url
 from crucible_timer.report.results.commits import Commit
-from crucible_timer.report.results.points import Condition
+from crucible_timer.report.results.points import FLOOR, Condition
 from crucible_timer.report.results.tracks import Track
 
 _TAGS = {
@@ -157,4 +157,5 @@ def _setup(conditions: Sequence[Condition]) -> dict[str, str]:
     for condition in conditions:
         for key, value in condition.setup.items():
             values[key].add(value)
+    values.pop(FLOOR, None)  # each process has its own, which would pass for a change
     return {key: ", ".join(sorted(some)) for key, some in values.items()}

@@ -42,7 +42,7 @@ class _Rows:
     """Makes the CSV's rows, from pieces that are quoted once, as there can be a million."""
 
     def __init__(self, pages: Pages) -> None:
-        self._series, self._table = _own_series(pages), pages.points.table
+        self._series, self._points = _own_series(pages), pages.points
         runs, conditions = pages.points.runs, pages.points.conditions
         self._commits = np.array([f"{r.commit},{format_moment(r.date)}" for r in runs], object)
         self._remarks = np.array(
@@ -53,7 +53,8 @@ class _Rows:
         """The header, and the results at these places on their lines."""
         yield _HEADER
         for series in self._series:
-            table = self._table[series.rows[(series.places >= first) & (series.places < stop)]]
+            is_in = (series.places >= first) & (series.places < stop)
+            table = self._points.as_shown(series.rows[is_in])
             if not len(table):
                 continue
             track = series.track

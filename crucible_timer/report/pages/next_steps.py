@@ -1,16 +1,21 @@
 """What to do about a finding, ready to copy."""
 
+import contextlib
 import json
+import os
 import re
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from crucible_timer.patterns import pattern_for
+from crucible_timer.errors import CrucibleError
+from crucible_timer.model.labels import LONGEST_NAME
+from crucible_timer.patterns import case_filter, pattern_for
 from crucible_timer.report.analysis.acceptance import Regressions
 from crucible_timer.report.analysis.analyse import Analysis
 from crucible_timer.report.analysis.changes import Change, State
+from crucible_timer.report.pages.case_labels import CaseLabels
 
 _ACCEPTABLE = (State.OPEN, State.STALE)
 # What a context or asv notes beside the packages. pip cannot change these.
@@ -29,7 +34,8 @@ class NextStep(NamedTuple):
 class NextSteps:
     """Suggests how to confirm, narrow down or accept each finding."""
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, labels: CaseLabels) -> None:
+        self._labels = labels
         self._regressions = Regressions(analysis.changes)
         self._cases: dict[str, set[str]] = defaultdict(set)  # by benchmark
         for series in analysis.history.series:
@@ -45,16 +51,25 @@ class NextSteps:
         if lead.state not in _ACCEPTABLE:
             return []
         span = lead.told_span
-        arguments = f"{span.before.short} {span.after.short} {_selection(lead)}"
+        arguments = f"{span.before.short} {span.after.short} {self._short_selection(lead)}"
         # bisect follows what the benchmark itself measures.
         if span.count == 1 or lead.series.cost:
+            again = " again" if lead.confirmation else ""
             measure = NextStep(
-                "Measure the two commits paired", f"crucible-timer check {arguments}"
+                f"Measure the two commits paired{again}", f"crucible-timer check {arguments}"
             )
         else:
             measure = NextStep("Find the commit", f"crucible-timer bisect {arguments}")
         purpose = 'Or accept it: add this to the list "accepted", inside "crucible" in the config'
         return [measure, NextStep(purpose, self._entry(changes))]
+
+    def _short_selection(self, change: Change) -> str:
+        """By the case's label, if it has one that -b understands."""
+        label, names = self._labels.of_owner(change.series), change.series.benchmark.param_names
+        with contextlib.suppress(CrucibleError):
+            if label != change.case and case_filter([label])(change.case, names):
+                return f"-b {shlex.quote(label)}"
+        return _selection(change)
 
     def _entry(self, changes: Sequence[Change]) -> str:
         """An entry of `accepted` for these cases, whose commit stands for this loss in each."""
@@ -66,7 +81,7 @@ class NextSteps:
 
         commit = next(filter(is_unambiguous, reversed(span.hashes)), span.after.hash)
         benchmark = changes[0].case if len(cases) == 1 else self._pattern(changes)
-        entry = {"commit": commit[:8], "benchmark": benchmark, "reason": "why it is worth it"}
+        entry = {"commit": commit[:8], "reason": "why it is worth it", "benchmark": benchmark}
         return json.dumps(entry, ensure_ascii=False)
 
     def _pattern(self, changes: Sequence[Change]) -> str:
@@ -76,7 +91,16 @@ class NextSteps:
         whole = sorted(name for name in benchmarks if self._cases[name] <= cases.keys())
         rest = sorted(name for name, case in cases.items() if case.benchmark not in whole)
         patterns = [pattern_for(whole).removesuffix("$") + r"(\(.*\))?$"] if whole else []
-        return "|".join(patterns + ([pattern_for(rest)] if rest else []))
+        return "|".join(patterns + ([_compact_pattern(rest)] if rest else []))
+
+
+def _compact_pattern(names: list[str]) -> str:
+    """A script's names share hundreds of characters, which are said once."""
+    shared = os.path.commonprefix(names)  # noqa: RUF071 - they are no paths
+    if len(names) == 1 or len(shared) <= LONGEST_NAME:
+        return pattern_for(names)
+    endings = pattern_for([name.removeprefix(shared) for name in names])
+    return pattern_for([shared]).removesuffix("$") + endings.removeprefix("^")
 
 
 def step_for_break(change: Change) -> NextStep:

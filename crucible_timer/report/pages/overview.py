@@ -3,10 +3,11 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.phrases import format_throughput
 from crucible_timer.report.analysis.pairs import stopped_running
@@ -37,6 +38,8 @@ class CaseRow:
 def case_row(pages: Pages, series: Series) -> CaseRow:
     row = series.rows[series.newest]
     result, condition = pages.points.result(row), pages.points.condition(row)
+    if 0 < len(result.rounds) < MIN_ROUNDS:
+        result = replace(result, ci=None)
     facts, throughput = result.facts, ""
     if facts and result.value:
         throughput = format_throughput(result.value, facts.bytes_moved, facts.flops)

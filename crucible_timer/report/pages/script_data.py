@@ -23,7 +23,7 @@ def write_script_data(pages: Pages) -> None:
             for track in pages.tracks
         ],
         "series": [
-            [series.case.name, unit, pages.chart_url(series), _changes_in(unit)]
+            [pages.case_labels.of(series), unit, pages.chart_url(series), _changes_in(unit)]
             for series in tabled_series(pages.analysis)
             for unit in [series.benchmark.unit]
         ],

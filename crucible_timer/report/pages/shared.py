@@ -2,7 +2,6 @@
 
 import functools
 import traceback
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -11,8 +10,6 @@ import jinja2
 from markupsafe import Markup
 
 from crucible_timer.errors import CrucibleError
-from crucible_timer.model.case import Benchmark
-from crucible_timer.model.labels import LONGEST_NAME, Listed, labels_of
 from crucible_timer.phrases import (
     counted,
     format_change,
@@ -25,10 +22,11 @@ from crucible_timer.report.analysis.analyse import Analysis
 from crucible_timer.report.analysis.baselines import Baselines
 from crucible_timer.report.analysis.findings import rank_of
 from crucible_timer.report.pages import formats, moves, search
+from crucible_timer.report.pages.case_labels import CaseLabels
 from crucible_timer.report.pages.next_steps import NextSteps
 from crucible_timer.report.pages.sparkline import sparkline
 from crucible_timer.report.results.commits import Commit
-from crucible_timer.report.results.history import Series, labels_of_series
+from crucible_timer.report.results.history import Series
 from crucible_timer.report.setup import ReportSetup
 
 
@@ -49,30 +47,6 @@ def _built_in_folder() -> Path:
     return installed if installed.is_dir() else package.with_name("html_templates")
 
 
-class CaseLabels:
-    """What the pages call each case. Links, filters and exports keep to its stored name."""
-
-    def __init__(self, series: Iterable[Series]) -> None:
-        long = [one for one in series if len(one.owner.name) > LONGEST_NAME]
-        self._labels = labels_of_series(long)
-        names = {name for one in long if len(name := one.owner.benchmark) > LONGEST_NAME}
-        self._operations = labels_of(Listed(name, name, (), ()) for name in sorted(names)).by_name
-
-    def of_benchmark(self, benchmark: Benchmark) -> str:
-        return benchmark.pretty_name or self._operations.get(benchmark.name, benchmark.name)
-
-    def of(self, series: Series) -> str:
-        owner = series.owner.name
-        return self._labels.get(owner, owner) + series.case.name.removeprefix(owner)
-
-    def within_benchmark(self, series: Series) -> str:
-        """A shorter name, for a row under its benchmark's heading."""
-        if series.owner.name in self._labels:
-            heading = self.of_benchmark(series.benchmark)
-            return self.of(series).removeprefix(f"{heading} ")
-        return ", ".join(series.case.params) or series.case.name.rpartition(".")[2]
-
-
 class Pages:
     """Renders templates into the report's folder."""
 
@@ -80,14 +54,15 @@ class Pages:
         self.analysis, self.folder = analysis, folder
         self.points = analysis.history.points
         self.baselines = Baselines(analysis)
-        self.next_steps = NextSteps(analysis)
+        self.case_labels = CaseLabels(analysis.history.series)
+        self.next_steps = NextSteps(analysis, self.case_labels)
         self.tracks = list(dict.fromkeys(series.track for series in analysis.history.series))
         self._environment = _environment(analysis.project)
         self._environment.globals.update(
             analysis=analysis,
             project=analysis.project,
             tracks=self.tracks,
-            case_labels=CaseLabels(analysis.history.series),
+            case_labels=self.case_labels,
             baselines=self.baselines,
             next_steps=self.next_steps.of,
             step_of=moves.step_of,

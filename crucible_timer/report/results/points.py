@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crucible_timer.model.case import CaseName
+from crucible_timer.model.judgement import MIN_ROUNDS
 from crucible_timer.model.result import CaseResult, CostKind, Metadata, Status
 from crucible_timer.phrases import format_share
 from crucible_timer.stats.history.columns import Columns
@@ -18,6 +19,7 @@ Indices = NDArray[np.intp]
 Item = TypeVar("Item", bound=Hashable)
 
 EXACT = "exact"  # in place of a clock, for a cost that is counted
+FLOOR = "clock's floor"
 
 POINT = np.dtype(
     [
@@ -96,7 +98,7 @@ class Condition:
         if self.has_details and self.status is Status.OK and sampling.clock != EXACT:
             parts |= {"clock": sampling.clock, "tier": self.facts.tier.value}
             if self.facts.floor_s:
-                parts["clock's floor"] = f"{self.facts.floor_s * 1e6:.1f} µs, not subtracted"
+                parts[FLOOR] = f"{self.facts.floor_s * 1e6:.1f} µs, not subtracted"
         return {heading: text for heading, text in parts.items() if text}
 
 
@@ -165,6 +167,13 @@ class Points:
 
     def condition(self, row: int) -> Condition:
         return self.conditions[self.table["condition"][row]]
+
+    def as_shown(self, rows: Indices) -> NDArray[Any]:
+        """These rows, less the intervals that too few rounds have made too narrow to be true."""
+        table = self.table[rows]
+        has_few = (table["round_count"] > 0) & (table["round_count"] < MIN_ROUNDS)
+        table["low"][has_few] = table["high"][has_few] = np.nan
+        return table
 
     def result(self, row: int) -> CaseResult:
         _, _, number, count, _, first, value, low, high = self.table[row].item()

@@ -6,11 +6,17 @@ from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.round import Note
-from crucible_timer.stats import likeness
-from crucible_timer.stats.cases import weakness_of
+from crucible_timer.stats.cases import allowing_for_conditions, weakness_of
 from crucible_timer.stats.costs import may_be_worse_unpaired
-from crucible_timer.stats.paired.early import margin_s, times_agree, with_allowance
-from crucible_timer.stats.rule import judge_estimates, separate
+from crucible_timer.stats.kernel_time import by_kernels, is_by_kernels
+from crucible_timer.stats.likeness import environment_changes
+from crucible_timer.stats.paired.early import (
+    judge_whole_call,
+    margin_s,
+    times_agree,
+    with_allowance,
+)
+from crucible_timer.stats.rule import judge_estimates
 
 # It takes the place of the usual note on few rounds.
 _ABRIDGED = Note("few_rounds", "few rounds, as its neighbours launch the same kernels")
@@ -32,26 +38,31 @@ def launch_alike(base: CaseResult, head: CaseResult) -> bool:
     return bool(old and new and old.gaps == new.gaps and old.shows_same_kernels(new))
 
 
-def roughly_agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
-    """Whether both launch the same kernels, in times that lie within `margin`."""
-    if not (launch_alike(base, head) and base.value and head.value):
-        return False
-    return abs(head.value - base.value) < margin_s(base.value, thresholds)
+def on_the_gpu(base: CaseResult, head: CaseResult) -> tuple[CaseResult, CaseResult]:
+    """Both without the host's time, which swings with its load, so only many commits show it."""
+    old, new = by_kernels(base), by_kernels(head)
+    return (old, new) if old and new and not is_by_kernels(head) else (base, head)
 
 
 def judge_abridged(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> Judgement | None:
-    """The verdict on stored results that have too few rounds for the rule, if there is one."""
+    """The verdict on stored results that have too few rounds for the rule.
+
+    None where they hint at a loss that so few cannot settle.
+    """
     is_sound = all(is_abridged(one) or not weakness_of(one) for one in (base, head))
-    if not (is_sound and base.facts and head.facts and base.value and head.value):
+    old, new = on_the_gpu(base, head)
+    if not (is_sound and base.facts and head.facts and old.value and new.value):
         return None
-    if likeness.environment_changes(base.facts, head.facts):
+    is_alike, levels = launch_alike(base, head), (with_allowance(base), with_allowance(head))
+    judgement = judge_estimates(*levels, thresholds)
+    if is_alike and new is not head:
+        judgement = judge_whole_call((base, head), (old, new), thresholds)
+        judgement = judgement.withheld(Reason.NOT_PAIRED) if judgement.shows_a_move else judgement
+    if judgement.shows_a_move:
+        return allowing_for_conditions(judgement, base, head, levels)
+    least_s = margin_s(old.value, thresholds) if is_alike else thresholds.min_effect * old.value
+    if new.value - old.value >= least_s or may_be_worse_unpaired(base, head):
         return None
-    is_alike = not may_be_worse_unpaired(base, head)
-    if is_alike and times_agree(base, head, thresholds):
-        return Judgement(Verdict.SAME, Reason.SAME_WORK, head.value / base.value)
-    before, after = with_allowance(base), with_allowance(head)
-    two_cards = likeness.differ(base.facts.context.card, head.facts.context.card)
-    allowance = likeness.between_cards(head.facts) if two_cards else likeness.Allowance(0.0)
-    judgement = judge_estimates(before, after, thresholds)
-    is_clear = judgement.verdict.is_change and separate(before, after, *allowance)
-    return judgement if is_clear or (is_alike and roughly_agree(base, head, thresholds)) else None
+    if times_agree(base, head, thresholds) and not environment_changes(base.facts, head.facts):
+        return Judgement(Verdict.SAME, Reason.SAME_WORK, judgement.ratio)
+    return judgement

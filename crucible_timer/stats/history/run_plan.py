@@ -11,9 +11,9 @@ from crucible_timer.model.result import CaseResult, Measured, Status
 from crucible_timer.model.verdicts import CostVerdict
 from crucible_timer.stats import likeness
 from crucible_timer.stats.costs import judge_costs
-from crucible_timer.stats.history.abridged import launch_alike, roughly_agree
-from crucible_timer.stats.kernel_time import by_kernels
+from crucible_timer.stats.history.abridged import launch_alike, on_the_gpu
 from crucible_timer.stats.paired.check_plan import PairedPlan
+from crucible_timer.stats.paired.early import margin_s
 
 _ROUNDS_FOR_A_DOUBT = 2
 
@@ -98,12 +98,14 @@ def as_judgement(cost: CostVerdict) -> Judgement:
 
 
 def _agree(base: CaseResult, head: CaseResult, thresholds: Thresholds) -> bool:
-    """By the GPU's time alone. The host's swings with its load, and only many commits show it."""
-    old, new = by_kernels(base), by_kernels(head)
+    """Whether both launch the same kernels, in times on the GPU that lie within `margin`."""
+    old, new = (one.value for one in on_the_gpu(base, head))
+    if not (launch_alike(base, head) and old and new):
+        return False
     if head.profile and head.profile.record and head.profile.record.gaps:
         # Only the time can show a change inside a gap, so a smaller move counts.
         thresholds = replace(thresholds, margin=thresholds.min_effect)
-    return roughly_agree(*((old, new) if old and new else (base, head)), thresholds)
+    return abs(new - old) < margin_s(old, thresholds)
 
 
 def _running(results: Sequence[Measured]) -> list[int]:
