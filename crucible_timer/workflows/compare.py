@@ -145,7 +145,7 @@ def _settled(
     def settle(old: CaseResult, new: CaseResult, found: Judgement, cost: str | None) -> JudgedPair:
         if found.reason is Reason.TOO_FEW_ROUNDS:
             found = judge_abridged(old, new, thresholds) or found
-        return proofs.settle(name, JudgedPair(old, new, found), thresholds, cost)
+        return proofs.settle(name, JudgedPair(old, new, found), cost)
 
     if not (whole.base and whole.head):
         return whole

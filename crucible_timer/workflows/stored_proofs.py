@@ -7,12 +7,12 @@ from pathlib import Path
 
 from crucible_timer.errors import CrucibleError
 from crucible_timer.git import commits_between
-from crucible_timer.model.case import Thresholds, cost_name
-from crucible_timer.model.judgement import Judgement, Verdict
+from crucible_timer.model.case import cost_name
+from crucible_timer.model.judgement import Verdict
 from crucible_timer.model.result import KERNEL_TIME
 from crucible_timer.model.verdicts import CostVerdict, JudgedPair
 from crucible_timer.stats.costs import judge_costs
-from crucible_timer.stats.history.proved import Proof, borne_out, proved_along
+from crucible_timer.stats.history.proved import Proof, proved_along
 from crucible_timer.store.confirmations import confirmations_in_force
 from crucible_timer.store.runs import Run
 
@@ -23,7 +23,6 @@ class StoredProofs:
     """A change that was shown side by side outweighs two results that cannot settle it."""
 
     def __init__(self, repo: Path, base: Run, head: Run) -> None:
-        self._ends = {base.commit: 0, head.commit: 1}
         self._proofs: dict[_Series, list[Proof]] = defaultdict(list)
         for one in confirmations_in_force(head.path.parent).values():
             if one.env == head.env_name and one.decision and one.decision.verdict.is_change:
@@ -31,27 +30,24 @@ class StoredProofs:
         way = _way(repo, base.commit, head.commit) if self._proofs else []
         self._places = {commit: place for place, commit in enumerate(way)}
 
-    def settle(
-        self, case: str, pair: JudgedPair, thresholds: Thresholds, cost: str | None
-    ) -> JudgedPair:
+    def settle(self, case: str, pair: JudgedPair, cost: str | None) -> JudgedPair:
         """The pair of the case's times, or of that cost's, with a proof's verdict if it has one."""
         _, head, stored = pair
         if not head or stored.verdict not in (Verdict.INCONCLUSIVE, Verdict.SAME):
             return pair
-        series = cost_name(case, cost) if cost else case
-        proof = self._proved((series, head.version), stored.ratio, thresholds)
-        return pair._replace(judgement=proof or stored)
+        proofs = self._proofs[cost_name(case, cost) if cost else case, head.version]
+        return pair._replace(judgement=proved_along(proofs, self._places, stored.ratio) or stored)
 
     def of_costs(self, case: str, pair: JudgedPair) -> dict[str, CostVerdict]:
         """The costs that only a proof shows to have changed. The kernels' time is settled apart."""
         base, head, _ = pair
         if not (base and head):
             return {}
-        kinds, proved = {cost.kind.name: cost.kind for cost in head.costs}, {}
+        proved = {}
         for name, cost in judge_costs(base, head, paired=False).items():
+            proofs = self._proofs[cost_name(case, name), head.version]
             is_open = cost.verdict == "inconclusive" and name != KERNEL_TIME.name
-            series = cost_name(case, name), head.version
-            if is_open and (proof := self._proved(series, cost.ratio, kinds[name].thresholds)):
+            if is_open and (proof := proved_along(proofs, self._places, cost.ratio)):
                 proved[name] = replace(
                     cost,
                     verdict="worse" if proof.verdict is Verdict.SLOWER else "better",
@@ -60,19 +56,10 @@ class StoredProofs:
                 )
         return proved
 
-    def _proved(
-        self, series: _Series, ratio: float | None, thresholds: Thresholds
-    ) -> Judgement | None:
-        proofs = self._proofs.get(series, ())
-        of_these_two = proved_along(proofs, self._ends)
-        return of_these_two or borne_out(
-            proved_along(proofs, self._places), ratio, thresholds.margin
-        )
-
 
 def _way(repo: Path, base: str, head: str) -> list[str]:
-    """The commits from the base to the head. Empty where git knows of no such line."""
+    """The commits from the base to the head, or only those two where git knows of no such line."""
     for older, newer, stride in ((base, head, 1), (head, base, -1)):
         with contextlib.suppress(CrucibleError):
             return commits_between(repo, older, newer)[::stride]
-    return []
+    return [base, head]

@@ -69,11 +69,11 @@ def compared(stored, base, head):
         ([(1, 2, 1.04)], 0, 2, "slower", 1.04),
         ([(1, 2, 1.04)], 2, 0, "faster", 1 / 1.04),
         ([(1, 2, 1.04)], 2, 4, "inconclusive", 1.04),  # which that step is not between
-        ([(1, 2, 1.04), (3, 4, 1.05)], 0, 5, "slower", 1.04 * 1.05),
-        ([(1, 2, 1.04), (0, 3, 1.04), (3, 4, 1.05)], 0, 5, "slower", 1.04 * 1.05),
+        ([(1, 2, 1.04), (3, 4, 1.05)], 0, 5, "slower", 1.08),
+        ([(1, 2, 0.9), (0, 5, 1.06)], 0, 5, "slower", 1.06),  # a proof of these two decides
+        ([(0, 5, 1.06)], 5, 0, "faster", 1 / 1.06),
         ([(1, 2, 1.04), (3, 4, 0.9)], 0, 5, "inconclusive", 1.08),
         ([(3, 4, 0.9)], 0, 5, "inconclusive", 1.08),  # the results go the other way
-        ([(3, 4, 1.5)], 0, 5, "slower", 1.08),
     ],
 )
 def test_compare_counts_the_steps_that_were_proved_between_its_commits(

@@ -130,12 +130,13 @@ def test_compare_draws_from_an_abridged_result_only_what_few_rounds_show(head, r
 
 @pytest.mark.parametrize(
     ("whole_us", "kernels_us", "reason"),
-    [(215, 100, "too_noisy"), (400, 100, "not_proved_paired"), (208, 108, None)],
+    [(215, 100, "too_noisy"), (400, 100, "not_proved_paired"), (208, 108, None), (120, 108, None)],
 )
-def test_one_slow_round_of_a_call_that_waits_convicts_no_commit(whole_us, kernels_us, reason):
+@pytest.mark.parametrize("after", [WAITS, profile(launch(code="new"), SYNC)])
+def test_one_round_of_a_call_that_waits_goes_by_its_kernels(after, whole_us, kernels_us, reason):
     base, head = (
-        replace(abridged(at(whole, WAITS, 1)), costs=[Cost(KERNEL_TIME, (kernels * 1e-6,))])
-        for whole, kernels in ((200, 100), (whole_us, kernels_us))
+        replace(abridged(at(whole, seen, 1)), costs=[Cost(KERNEL_TIME, (kernels * 1e-6,))])
+        for seen, whole, kernels in ((WAITS, 200, 100), (after, whole_us, kernels_us))
     )
     judgement = judge_abridged(base, head, Thresholds())
     assert (judgement and judgement.reason) == reason

@@ -6,8 +6,10 @@ from crucible_timer.model.case import Thresholds
 from crucible_timer.model.judgement import Judgement, Reason, Verdict
 from crucible_timer.model.result import CaseResult
 from crucible_timer.model.round import Note
+from crucible_timer.model.verdicts import JudgedPair
 from crucible_timer.stats.cases import allowing_for_conditions, weakness_of
 from crucible_timer.stats.costs import may_be_worse_unpaired
+from crucible_timer.stats.exit_codes import looks_worse
 from crucible_timer.stats.kernel_time import by_kernels, is_by_kernels
 from crucible_timer.stats.likeness import environment_changes
 from crucible_timer.stats.paired.early import (
@@ -53,16 +55,21 @@ def judge_abridged(base: CaseResult, head: CaseResult, thresholds: Thresholds) -
     old, new = on_the_gpu(base, head)
     if not (is_sound and base.facts and head.facts and old.value and new.value):
         return None
-    is_alike, levels = launch_alike(base, head), (with_allowance(base), with_allowance(head))
-    judgement = judge_estimates(*levels, thresholds)
-    if is_alike and new is not head:
-        judgement = judge_whole_call((base, head), (old, new), thresholds)
-        judgement = judgement.withheld(Reason.NOT_PAIRED) if judgement.shows_a_move else judgement
+    levels = with_allowance(base), with_allowance(head)
+    if new is head:
+        judgement = judge_estimates(*levels, thresholds)
+    elif (judgement := judge_whole_call((base, head), (old, new), thresholds)).shows_a_move:
+        judgement = judgement.withheld(Reason.NOT_PAIRED)  # a busy host can do as much
+    is_alike = launch_alike(base, head)
+    least_s = margin_s(old.value, thresholds) if is_alike else thresholds.min_effect * old.value
+    hints_at_loss = new.value - old.value >= least_s or may_be_worse_unpaired(base, head)
+    is_plain_loss = judgement.verdict is Verdict.SLOWER or looks_worse(
+        JudgedPair(base, head, judgement), thresholds, higher_is_better=False
+    )
+    if hints_at_loss and not is_plain_loss:
+        return None
     if judgement.shows_a_move:
         return allowing_for_conditions(judgement, base, head, levels)
-    least_s = margin_s(old.value, thresholds) if is_alike else thresholds.min_effect * old.value
-    if new.value - old.value >= least_s or may_be_worse_unpaired(base, head):
-        return None
     if times_agree(base, head, thresholds) and not environment_changes(base.facts, head.facts):
         return Judgement(Verdict.SAME, Reason.SAME_WORK, judgement.ratio)
     return judgement
