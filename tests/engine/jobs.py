@@ -5,9 +5,15 @@ import sys
 import time
 from types import SimpleNamespace
 
+from crucible_timer.engine.workers.forks import serve_forks
+
 
 def look(module, host):
     host.send(SimpleNamespace(pid=os.getpid(), server=os.getppid(), imported=module in sys.modules))
+
+
+def serve(host):
+    serve_forks(host)
 
 
 def exit_leaving_a_child(host):

@@ -13,6 +13,7 @@ import pytest
 
 from crucible_timer.engine.workers.handles import Server, WorkerLostError
 from crucible_timer.engine.workers.imports import guess_libraries
+from crucible_timer.engine.workers.messages import Preload
 from crucible_timer.model.environment import Interpreter, Site
 from crucible_timer.model.progress import Progress
 from crucible_timer.present.progress import show_progress
@@ -46,6 +47,17 @@ def test_workers_are_forked_from_one_server_that_has_imported_the_libraries(star
     assert first.imported
     assert first.pid != second.pid
     assert first.server == second.server != os.getpid()
+
+
+def test_a_sides_server_is_ended_though_an_interrupt_left_a_copy_of_its_socket(start):
+    side = start().fork(Site(), jobs.serve, is_server=True)
+    side.send(Preload(()))
+    side.receive(90)
+    with open(os.dup(side.connection.fileno()), "rb"):
+        closing = threading.Thread(target=side.close)
+        closing.start()
+        closing.join(60)
+        assert not closing.is_alive()
 
 
 def test_workers_inherit_what_triton_works_out_on_its_first_call(start):

@@ -19,7 +19,7 @@ number = 1
 
 def time_op(loops):
     import kern
-    return loops * kern.SECONDS * random.SystemRandom().uniform(0.999, 1.001)
+    return loops * kern.SECONDS * random.SystemRandom().uniform(0.9999, 1.0001)
 """
 SCRIPT = """
 import crucible_timer, kern

@@ -7,12 +7,15 @@ import os
 import signal
 import socket
 import sys
+import time
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recvfds
 
 from crucible_timer.engine.workers.imports import can_fork, preload
 from crucible_timer.engine.workers.messages import End, Fork, HasExited, Loaded, Preload
 from crucible_timer.processes import die_with, tie_new_groups
+
+_SERVER_GRACE_S, _EXIT_POLL_S = 3, 1e-3
 
 
 def serve_forks(host: Connection) -> tuple[Connection, Fork]:
@@ -33,7 +36,7 @@ def serve_forks(host: Connection) -> tuple[Connection, Fork]:
                     children[pid] = request
                     host.send(pid)
                 case HasExited(pid):
-                    host.send(bool(os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)))
+                    host.send(_has_exited(pid))
                 case End(pid):
                     host.send(_end(pid, children.pop(pid)))
     for pid, request in children.items():
@@ -70,11 +73,19 @@ def _fork(host: Connection) -> tuple[int, Connection | None]:
     return 0, Connection(connection)
 
 
+def _has_exited(pid: int) -> bool:
+    return bool(os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
+
+
 def _end(pid: int, request: Fork) -> int:
     # The process is our own child and not yet reaped, so its number can mean nothing else.
-    os.kill(pid, signal.SIGTERM if request.is_server else signal.SIGKILL)
     if request.is_server:
-        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        os.kill(pid, signal.SIGTERM)
+        # It ends when the host hangs up, but Ctrl-C can leave the host with a copy of the socket.
+        deadline = time.monotonic() + _SERVER_GRACE_S
+        while not _has_exited(pid) and time.monotonic() < deadline:
+            time.sleep(_EXIT_POLL_S)
+    os.kill(pid, signal.SIGKILL)
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
