@@ -53,7 +53,7 @@ def test_a_sides_server_is_ended_though_an_interrupt_left_a_copy_of_its_socket(s
     side = start().fork(Site(), jobs.serve, is_server=True)
     side.send(Preload(()))
     side.receive(90)
-    with open(os.dup(side.connection.fileno()), "rb"):
+    with os.fdopen(os.dup(side.connection.fileno()), "rb"):
         closing = threading.Thread(target=side.close)
         closing.start()
         closing.join(60)
