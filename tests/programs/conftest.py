@@ -11,7 +11,7 @@ gpu = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "libcupti.so"))
 _C = types.SimpleNamespace(_cuda_init=lambda: None)
 cuda = types.SimpleNamespace(is_initialized=lambda: False)
 manual_seed = lambda seed: None
-_speed, _names = random.uniform(0.999, 1.001), {}
+_speed, _names = random.uniform(0.9999, 1.0001), {}
 """
 GPU = """
 import torch

@@ -1,6 +1,5 @@
 """`check --command`, through real shells and Pythons, with a CUPTI that is told each time."""
 
-import re
 import sys
 
 import pytest
@@ -47,8 +46,7 @@ def test_each_kernel_is_judged_and_traced_to_its_line(folder, on_fake_gpu):
     assert cases["swiglu"]["ratio"] == pytest.approx(35 / 60, rel=0.01)
     assert "norm is launched with 64 threads a block, not 256 (model.py:5)" in output
     assert "new copy of 32 MiB on the GPU (model.py:10)" in output
-    # 23 of 2,083 µs is 1.104%, and each process of the fake GPU differs by up to 0.1%.
-    assert re.search(r"1\.1[01]% of the program's GPU time", output) and "in place" in output
+    assert "1.10% of the program's GPU time" in output and "in place" in output
     assert whole["costs"]["kernel_time"]["base"] == pytest.approx(5 * 2083e-6, rel=0.01)
     assert (whole["costs"]["syncs"]["base"], whole["costs"]["syncs"]["head"]) == (0, 5)
 
