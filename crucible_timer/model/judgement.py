@@ -2,8 +2,14 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 MIN_ROUNDS = 8  # on each side, for a verdict by the rounds alone
+
+
+def are_too_few(rounds: Any) -> Any:
+    """Of a count of rounds, or an array of them. A result with none has asv's own interval."""
+    return (rounds > 0) & (rounds < MIN_ROUNDS)
 
 
 class Verdict(StrEnum):

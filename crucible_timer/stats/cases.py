@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from crucible_timer.model.amounts import LARGEST, SMALLEST
 from crucible_timer.model.case import Thresholds
-from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict
+from crucible_timer.model.judgement import MIN_ROUNDS, Judgement, Reason, Verdict, are_too_few
 from crucible_timer.model.result import ABSENT, CaseResult, Status
 from crucible_timer.model.round import Note, Tier
 from crucible_timer.stats import likeness
@@ -136,7 +136,7 @@ def weakness_of(result: CaseResult) -> Reason | None:
         return Reason.QUICK_RUN
     if result.facts and result.facts.tier is Tier.C:
         return Reason.UNSTEADY_CLOCKS
-    if 0 < len(result.rounds) < MIN_ROUNDS:
+    if are_too_few(len(result.rounds)):
         return Reason.TOO_FEW_ROUNDS
     return None
 

@@ -74,20 +74,21 @@ def judge_runs(
     base_runs: Sequence[Run], head_runs: Sequence[Run], project: ReportSetup
 ) -> Iterator[tuple[CaseName, CaseVerdict]]:
     """Judge each environment by itself. The runs are one machine's, in the order of measurement."""
+    catalog = read_catalog(project.results_dir)
     env_names = sorted({run.env_name for run in (*base_runs, *head_runs)})
     for env_name in env_names:
         base, head = (
             [with_profiles(run) for run in runs if run.env_name == env_name]
             for runs in (base_runs, head_runs)
         )
-        for case, verdict in _judge_environment(base, head, project):
+        for case, verdict in _judge_environment(base, head, catalog, project):
             yield case, replace(verdict, name=name_in(case.name, env_name, len(env_names)))
 
 
 def _judge_environment(
-    base_runs: Sequence[Run], head_runs: Sequence[Run], project: ReportSetup
+    base_runs: Sequence[Run], head_runs: Sequence[Run], catalog: Catalog, project: ReportSetup
 ) -> Iterator[tuple[CaseName, CaseVerdict]]:
-    catalog, settings = read_catalog(project.results_dir), project.settings
+    settings, repo = project.settings, project.repo or project.results_dir
     base, head = _best_runs(base_runs), _best_runs(head_runs)
     benchmarks = {
         case: catalog.get(benchmark) or unlisted_benchmark(benchmark)
@@ -98,7 +99,6 @@ def _judge_environment(
     }
     pairs, details_of = {}, functools.cache(read_details)
     neighbours_of = functools.cache(functools.partial(_neighbours, catalog=catalog))
-    repo = project.repo or project.results_dir
     proofs = StoredProofs(repo, base_runs[-1], head_runs[-1]) if base_runs and head_runs else None
     facts_of = functools.cache(functools.partial(read_details, with_samples=False))
     for (name, _, _), benchmark in benchmarks.items():

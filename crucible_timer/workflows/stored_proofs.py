@@ -25,8 +25,8 @@ class StoredProofs:
     def __init__(self, repo: Path, base: Run, head: Run) -> None:
         self._proofs: dict[_Series, list[Proof]] = defaultdict(list)
         for one in confirmations_in_force(head.path.parent).values():
-            if one.env == head.env_name and one.decision and one.decision.verdict.is_change:
-                self._proofs[one.case, one.version].append((one.before, one.after, one.decision))
+            if one.env == head.env_name and (step := one.decision) and step.verdict.is_change:
+                self._proofs[one.case, one.version].append((one.before, one.after, step))
         way = _way(repo, base.commit, head.commit) if self._proofs else []
         self._places = {commit: place for place, commit in enumerate(way)}
 
@@ -43,11 +43,14 @@ class StoredProofs:
         base, head, _ = pair
         if not (base and head):
             return {}
+        names = {cost.kind.name for cost in head.costs} - {KERNEL_TIME.name}
+        proofs = {name: self._proofs[cost_name(case, name), head.version] for name in names}
         proved = {}
+        # Only those with a proof, since each takes a bootstrap.
+        head = replace(head, costs=[one for one in head.costs if proofs.get(one.kind.name)])
         for name, cost in judge_costs(base, head, paired=False).items():
-            proofs = self._proofs[cost_name(case, name), head.version]
-            is_open = cost.verdict == "inconclusive" and name != KERNEL_TIME.name
-            if is_open and (proof := proved_along(proofs, self._places, cost.ratio)):
+            is_open = cost.verdict == "inconclusive"
+            if is_open and (proof := proved_along(proofs[name], self._places, cost.ratio)):
                 proved[name] = replace(
                     cost,
                     verdict="worse" if proof.verdict is Verdict.SLOWER else "better",

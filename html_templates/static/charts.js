@@ -112,9 +112,8 @@ function draw(node, traces, { xaxis, yaxis, ...layout }, { onReset, onZoom } = {
   });
 }
 
-/** Rows of x, low and high. Those without bounds are left out. */
+/** Rows of x, low and high. One without bounds breaks the band. */
 function band(rows, tint, more = {}) {
-  // A point with no interval breaks the band.
   const stretches = [[]];
   for (const row of rows) {
     if (row[1] <= row[2]) stretches.at(-1).push(row);

@@ -15,7 +15,7 @@ from asv_runner.statistics import get_err
 from crucible_timer.asv_plugin.results.cells import CaseCell, read_rows
 from crucible_timer.asv_plugin.results.storage import bookkeeping_for
 from crucible_timer.model.case import case_name
-from crucible_timer.model.judgement import MIN_ROUNDS
+from crucible_timer.model.judgement import are_too_few
 from crucible_timer.model.labels import LONGEST_NAME, Listed, labels_of
 from crucible_timer.phrases import some_of
 from crucible_timer.store.details import read_details
@@ -37,7 +37,7 @@ def install() -> None:
         if "clock" not in entry or not bookkeeping.path:
             return info, table
         for stats in filter(None, results._stats.get(entry["name"]) or ()):
-            if stats.get("repeat", MIN_ROUNDS) < MIN_ROUNDS:  # --details would print their interval
+            if are_too_few(stats.get("repeat", 0)):  # --details would print their interval
                 stats |= {"ci_99_a": math.nan, "ci_99_b": math.nan}
         if "_rows" not in vars(results):
             results._rows = read_rows(results, read_details(bookkeeping.path, with_samples=False))

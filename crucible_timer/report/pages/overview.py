@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crucible_timer.model.judgement import MIN_ROUNDS
+from crucible_timer.model.judgement import are_too_few
 from crucible_timer.model.result import CaseResult, Status
 from crucible_timer.phrases import format_throughput
 from crucible_timer.report.analysis.pairs import stopped_running
@@ -38,7 +38,7 @@ class CaseRow:
 def case_row(pages: Pages, series: Series) -> CaseRow:
     row = series.rows[series.newest]
     result, condition = pages.points.result(row), pages.points.condition(row)
-    if 0 < len(result.rounds) < MIN_ROUNDS:
+    if are_too_few(len(result.rounds)):
         result = replace(result, ci=None)
     facts, throughput = result.facts, ""
     if facts and result.value:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crucible_timer.model.case import CaseName
-from crucible_timer.model.judgement import MIN_ROUNDS
+from crucible_timer.model.judgement import are_too_few
 from crucible_timer.model.result import CaseResult, CostKind, Metadata, Status
 from crucible_timer.phrases import format_share
 from crucible_timer.stats.history.columns import Columns
@@ -171,7 +171,7 @@ class Points:
     def as_shown(self, rows: Indices) -> NDArray[Any]:
         """These rows, less the intervals that too few rounds have made too narrow to be true."""
         table = self.table[rows]
-        has_few = (table["round_count"] > 0) & (table["round_count"] < MIN_ROUNDS)
+        has_few = are_too_few(table["round_count"])
         table["low"][has_few] = table["high"][has_few] = np.nan
         return table
 
